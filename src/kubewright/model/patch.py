@@ -1,6 +1,7 @@
 """Differences between two JSON values."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 
@@ -20,6 +21,25 @@ def json_patch(old: Any, new: Any, path: str = "") -> Iterator[dict[str, Any]]:
             yield from json_patch(*pair, f"{path}/{index}")
     elif old != new or isinstance(old, bool) != isinstance(new, bool):
         yield {"op": "replace", "path": path, "value": new}
+
+
+def patched(old: Any, operations: Iterable[dict[str, Any]]) -> Any:
+    """The reverse of `json_patch`, for the operations that it makes."""
+    new = copy.deepcopy(old)
+    for operation in operations:
+        holder, key = {"": new}, ""
+        for step in operation["path"].split("/")[1:]:
+            holder = holder[key]
+            key = int(step) if isinstance(holder, list) else _unescaped(step)  # type: ignore[assignment]
+        if operation["op"] == "remove":
+            del holder[key]
+        else:
+            holder[key] = operation["value"]
+    return new
+
+
+def _unescaped(step: str) -> str:
+    return step.replace("~1", "/").replace("~0", "~")
 
 
 def rebase(old: Any, new: Any, onto: Any) -> Any:

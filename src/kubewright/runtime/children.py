@@ -74,6 +74,7 @@ class Child(Generic[R]):
     async def apply(self, adopt: bool, initial: Sequence[str], recreate: Propagation | None) -> R:
         entry = await self._known()
         seeds = [(path, _pop(self.body, path)) for path in map(_wire_path, initial)]
+        self.work.seeded += [(self.cache.api.kind, self.key, path) for path, _ in seeds]
         applied = drift.digest(self.body, self.cache.endpoint.holds_secrets)
         self.body["metadata"]["annotations"][marks.APPLIED] = applied
         if entry is None:

@@ -73,12 +73,19 @@ class Controller:
             runtime.cache(index.kind).interests.indexes.append(index)
 
     async def start(self) -> None:
-        """Begin to work, once parents and children have been listed, or are known not to list."""
+        await self.listed()
+        self.started = True
+        self._schedule()
+
+    async def listed(self) -> None:
+        """Wait until parents and children have been listed, or are known not to list."""
         for view in (self.view, self._everyone, *self.children.values()):
             for store in view.stores.values():
                 await store.answered.wait()
-        self.started = True
-        self._schedule()
+
+    async def run_once(self, entry: Entry) -> tuple[Outcome, float | None]:
+        """One pass in a passive runtime: its outcome, and when the next would be due."""
+        return await asyncio.create_task(self._reconcile(entry))
 
     def stop(self) -> None:
         self.started = False

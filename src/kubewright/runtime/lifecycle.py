@@ -39,6 +39,7 @@ class Pass:
                     await asyncio.wait_for(self._record(SKIPPED), 2)
                 raise
             outcome = outcome_of(error)
+            self.work.ending = error if self.work.runtime.tracer else None
         self.work.closed = True
         outcome = await self._record(outcome)
         if self.thread and not self.thread.done():

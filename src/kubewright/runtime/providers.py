@@ -27,6 +27,11 @@ class Provider(Generic[P, T]):
         self.open = contextlib.asynccontextmanager(function)
 
 
+Opener = Callable[
+    [Provider[..., Any], Any, dict[str, Any]], contextlib.AbstractAsyncContextManager[Any]
+]
+
+
 def provider(function: Callable[P, AsyncIterator[T]]) -> Provider[P, T]:
     """Declare a client: open it, `yield` it, close it. A pass gets it from `ctx.use`."""
     return Provider(function)
@@ -61,7 +66,10 @@ class _Instance:
 
 class Providers:
     def __init__(self, replacements: Mapping[Provider[..., Any], Provider[..., Any]]) -> None:
-        self._replacements = replacements
+        self.open: Opener = lambda source, args, kwargs: replacements.get(source, source).open(
+            *args, **kwargs
+        )
+        """Makes the context manager for one client. A tool can put its own in between."""
         self._shared: dict[Hashable, _Instance] = {}
         self._used: dict[Hashable, set[_Instance]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -73,7 +81,7 @@ class Providers:
             raise DefinitionError("ctx.use takes a function that is decorated with @kw.provider")
         key = source, _frozen(args), _frozen(kwargs)
         if (instance := self._shared.get(key)) is None:
-            manager = self._replacements.get(source, source).open(*args, **kwargs)
+            manager = self.open(source, args, kwargs)
             instance = self._shared[key] = _Instance(key, source.name, manager)
             self._tasks.add(instance.task)
             instance.task.add_done_callback(self._tasks.discard)

@@ -68,6 +68,12 @@ class Queue:
         horizon = asyncio.get_running_loop().time() + seconds
         return any(t.when() < horizon for key, t in self._timers.items() if key in self._failures)
 
+    def hurry(self) -> bool:
+        """Let all the time pass that keys are waiting for, and tell whether any was."""
+        for key in self._timers:
+            self.add(key)
+        return bool(self._timers)
+
     def close(self) -> None:
         for timer in self._timers.values():
             timer.cancel()

@@ -6,7 +6,7 @@ import contextvars
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 from kubewright.client.client import Client
 from kubewright.client.errors import NotServed
@@ -17,16 +17,23 @@ from kubewright.runtime.controller import Controller, needs
 from kubewright.runtime.events import Events
 from kubewright.runtime.leader import Election, LeadershipLost
 from kubewright.runtime.operator import Operator
+from kubewright.runtime.outcome import Outcome
 from kubewright.runtime.providers import Provider, Providers
-
-if TYPE_CHECKING:
-    from kubewright.runtime.tracing import Tracer
+from kubewright.runtime.work import Work
 
 log = logging.getLogger("kubewright.runtime")
 
 
+class Tracer(Protocol):
+    def span(self, work: Work) -> contextlib.AbstractContextManager[Callable[[Outcome], None]]:
+        """Encloses a pass. What it yields is told the outcome."""
+
+
 class Runtime:
-    """`async with Runtime(operator, client):` runs it in the background until the block ends."""
+    """`async with Runtime(operator, client):` runs it in the background until the block ends.
+
+    A `passive` one keeps its caches, but starts no pass by itself, and no background task.
+    """
 
     def __init__(
         self,
@@ -37,12 +44,13 @@ class Runtime:
         selector: Labels | None = None,
         election: Election | None = None,
         providers: Mapping[Provider[..., Any], Provider[..., Any]] | None = None,
-        tracer: "Tracer | None" = None,
+        tracer: Tracer | None = None,
+        passive: bool = False,
     ) -> None:
         operator.crds()  # fails now on a type that cannot work
         self.operator, self.name, self.client = operator, operator.name, client
         self.namespaces, self.selector = list(dict.fromkeys(namespaces)), Selector.of(selector)
-        self.election, self.tracer = election, tracer
+        self.election, self.tracer, self._passive = election, tracer, passive
         self.deadlines = client._transport.deadlines
         self.events = Events(client._transport, operator.name)
         self.providers = Providers(providers or {})
@@ -163,6 +171,8 @@ class Runtime:
             self.ended.set()
 
     async def _start(self) -> None:
+        if self._passive:
+            return
         if self.election:
             await self.election.won.wait()
         self._authors = {self.spawn(f"task {f.__name__}", f) for f in self.operator.tasks}

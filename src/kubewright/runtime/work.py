@@ -55,7 +55,10 @@ class Work:
         self.interests: set[tuple[KindCache, Topic, Selector]] = set()
         self.kept: set[str] = set()
         """UIDs of the children that this pass asked for."""
-        self.providers: set[Any] = set()
+        self.seeded: list[tuple[str, Key, list[str]]] = []
+        """The kind, key and path of each field that was passed in `initial=`."""
+        self.ending: BaseException | None = None
+        """What ended the pass early. It is kept only for a tracer."""
         self.requeue: float | None = None
         self.again = False
         """This pass changed something that it had read."""
