@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
+import msgspec
+
 from kubewright.client.client import Client
 
 T = TypeVar("T")
@@ -40,9 +42,24 @@ def add_list(parser: ArgumentParser, *flags: str, metavar: str, help: str) -> No
     parser.add_argument(*flags, type=split, action="extend", default=[], metavar=metavar, help=help)
 
 
-def with_client(args: Namespace, job: Callable[[Client], Awaitable[T]]) -> T:
+def add_json(parser: ArgumentParser) -> None:
+    add_switch(parser, "--json", "print the result as JSON")
+
+
+def print_json(result: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(result)).decode())
+
+
+def printable(line: str) -> str:
+    """Text from a cluster must not steer the terminal."""
+    return "".join(c if c.isprintable() else " " for c in line)
+
+
+def with_client(
+    args: Namespace, job: Callable[[Client], Awaitable[T]], manager: str = "kubewright"
+) -> T:
     async def main() -> T:
-        async with Client(args.kubeconfig, args.context) as client:
+        async with Client(args.kubeconfig, args.context, field_manager=manager) as client:
             return await job(client)
 
     return asyncio.run(main())

@@ -1,0 +1,88 @@
+"""What one write would do to one object, and whether pods would restart for it."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import msgspec
+from msgspec import UNSET
+
+from kubewright.insight.diff import Difference, differences
+from kubewright.insight.lines import Line
+from kubewright.manifests.options import Json
+from kubewright.model.resource import describe
+from kubewright.runtime import marks
+
+_WORKLOADS = "Deployment", "StatefulSet", "DaemonSet"
+_BOOKKEEPING = "managedFields", "resourceVersion", "generation"
+
+
+class Change(msgspec.Struct):
+    action: Literal["create", "update", "delete", "status"]
+    subject: str
+    differences: list[Difference] = []
+    restarts_pods: bool = False
+    line: Line | None = None
+
+    def redacted(self, redact: Callable[[str], str]) -> "Change":
+        def clean(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: clean(item) for key, item in value.items()}
+            if isinstance(value, list):
+                return list(map(clean, value))
+            return redact(value) if isinstance(value, str) else value
+
+        found = [Difference(d.path, clean(d.before), clean(d.after)) for d in self.differences]
+        return msgspec.structs.replace(self, differences=found)
+
+
+def change_between(before: Json | None, after: Json | None, status: bool = False) -> Change | None:
+    """`None` stands for an object that is absent, and is returned if nothing differs."""
+    if (obj := before or after) is None:
+        return None
+    metadata, kind = obj["metadata"], obj["kind"]
+    subject = describe(kind, metadata.get("namespace", ""), metadata["name"])
+    builtin = obj["apiVersion"] in ("v1", "apps/v1")
+    if before is None:
+        return Change("create", subject)
+    if after is None:
+        runs = builtin and kind in (*_WORKLOADS, "ReplicaSet", "Pod")
+        return Change("delete", subject, restarts_pods=runs)
+    found = list(differences(_visible(before, status), _visible(after, status)))
+    if builtin and kind == "Secret":
+        found = [_hidden(d) if d.path.split(".")[0] == "data" else d for d in found]
+    restarts = builtin and _restarts(kind, before, after)
+    return Change("status" if status else "update", subject, found, restarts) if found else None
+
+
+def _visible(obj: Json, status: bool) -> Json:
+    """Others' writes to a status between the two reads are no part of a change to the spec."""
+    if status:
+        shown = {k: v for k, v in obj.get("status", {}).items() if k != "observedGeneration"}
+        conditions = {c["type"]: f"{c['status']}, {c.get('reason')}" for c in _conditions(obj)}
+        return {"status": shown | {"conditions": conditions}}
+    metadata = {k: v for k, v in obj["metadata"].items() if k not in _BOOKKEEPING}
+    unshown = marks.APPLIED, "kubectl.kubernetes.io/last-applied-configuration"
+    notes = {k: v for k, v in metadata.get("annotations", {}).items() if k not in unshown}
+    return obj | {"metadata": metadata | {"annotations": notes}, "status": None}
+
+
+def _conditions(obj: Json) -> list[Json]:
+    return obj.get("status", {}).get("conditions") or []
+
+
+def _hidden(difference: Difference) -> Difference:
+    def hide(value: Any, text: str) -> Any:
+        whole = dict.fromkeys(value, text) if isinstance(value, dict) else text
+        return UNSET if value is UNSET else whole
+
+    return Difference(
+        difference.path, hide(difference.before, "***"), hide(difference.after, "*** (new)")
+    )
+
+
+def _restarts(kind: str, before: Json, after: Json) -> bool:
+    old, new = before.get("spec", {}), after.get("spec", {})
+    if kind == "Pod":
+        return [c["image"] for c in old["containers"]] != [c["image"] for c in new["containers"]]
+    rolls = not new.get("paused") and new.get("updateStrategy", {}).get("type") != "OnDelete"
+    return kind in _WORKLOADS and rolls and old["template"] != new["template"]

@@ -1,0 +1,93 @@
+"""The line of an author's code that is behind a write, a call or a verdict."""
+
+import inspect
+import linecache
+import re
+import sys
+import sysconfig
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import msgspec
+
+import kubewright
+from kubewright.runtime.sync import SyncContext
+from kubewright.runtime.work import Work
+
+_FRAMEWORK = Path(kubewright.__file__).parent
+_LIBRARIES = str(_FRAMEWORK), "<", *(sysconfig.get_path(p) for p in ("stdlib", "purelib"))
+
+
+class Line(msgspec.Struct, frozen=True):
+    file: str
+    number: int
+    text: str
+
+    def __str__(self) -> str:
+        path = Path(self.file)
+        shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+        return f"{shown}:{self.number}: {self.text}"
+
+
+def line_at(file: str, number: int) -> Line:
+    return Line(file, number, linecache.getline(file, number).strip())
+
+
+def definition(function: Callable[..., Any], pattern: str = "") -> Line:
+    """A function's `def`; or the first line from there on in its file that matches `pattern`."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None:
+        return Line(repr(function), 0, "")
+    numbered = list(enumerate(linecache.getlines(code.co_filename), 1))
+    rest, before = numbered[code.co_firstlineno - 1 :], numbered[: code.co_firstlineno - 1]
+    for wanted in filter(None, (pattern, r"\bdef ")):
+        for number, text in rest + before:
+            if re.search(wanted, text):
+                return line_at(code.co_filename, number)
+    return line_at(code.co_filename, code.co_firstlineno)
+
+
+def handler_of(work: Work) -> Callable[..., Any]:
+    return (work.finalizing and work.reconciler.cleanup) or work.reconciler.function
+
+
+def current_line(work: Work | None, outside: str = "") -> Line | None:
+    """Where the author's code stands now. Frames in the file `outside` do not count."""
+    places = traceback.walk_stack(sys._getframe())
+    return _innermost(places, work, outside) or _innermost(_blocked(work), work)
+
+
+def ending_line(work: Work) -> Line:
+    """Where a pass was ended by an exception; or else the function that ran to its end."""
+    error = work.ending
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    places = list(traceback.walk_tb(error.__traceback__ if error else None))
+    return _innermost(reversed(places), work) or definition(handler_of(work))
+
+
+def _blocked(work: Work | None) -> Iterator[tuple[FrameType, int]]:
+    """A plain `def` function waits in a thread of its own while its `ctx` call runs."""
+    for top in sys._current_frames().values():
+        places = list(traceback.walk_stack(top))
+        calls = (frame for frame, _ in places if frame.f_code is SyncContext.run.__code__)
+        if any(frame.f_locals["self"]._work is work for frame in calls):
+            yield from places
+
+
+def _innermost(
+    places: Iterable[tuple[FrameType, int]], work: Work | None, outside: str = ""
+) -> Line | None:
+    # An operator that is installed, or bundled, lies among the libraries.
+    module = getattr(work and work.reconciler.function, "__module__", "")
+    package = f"{module.rpartition('.')[0] or module}."
+    for frame, number in places:
+        file, name = frame.f_code.co_filename, frame.f_globals.get("__name__")
+        if name == "asyncio.events":  # what lies beyond only started the loop
+            break
+        if file != outside and (f"{name}.".startswith(package) or not file.startswith(_LIBRARIES)):
+            return line_at(file, number)
+    return None

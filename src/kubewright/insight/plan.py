@@ -1,0 +1,222 @@
+"""One pass over each object in a live cluster, with every write turned into a dry run."""
+
+import asyncio
+import contextlib
+import contextvars
+import dataclasses
+import functools
+import sys
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any, NoReturn, TypeVar
+
+import msgspec
+
+from kubewright.client.client import Client
+from kubewright.client.errors import Forbidden, Invalid, NotServed
+from kubewright.client.http import Reply
+from kubewright.insight.changes import Change, change_between
+from kubewright.insight.lines import Line, current_line, ending_line
+from kubewright.insight.requests import Address, Forward, Request, intercept, reply
+from kubewright.manifests.compatibility import breaking_changes
+from kubewright.manifests.crd import crds
+from kubewright.manifests.options import Json, Options
+from kubewright.model.errors import Error
+from kubewright.model.resource import untyped
+from kubewright.model.selector import Labels
+from kubewright.runtime.controller import Controller
+from kubewright.runtime.operator import Operator
+from kubewright.runtime.outcome import Outcome
+from kubewright.runtime.providers import Provider
+from kubewright.runtime.runtime import Runtime
+from kubewright.runtime.webhooks.certificates import CRD
+from kubewright.runtime.work import Work, current
+
+T = TypeVar("T")
+
+
+class Step(msgspec.Struct):
+    """What one pass would do."""
+
+    subject: str
+    changes: list[Change] = []
+    outcome: str = ""
+    """ready, waiting, failed, error, stale or skipped; or stopped, if it could not be followed."""
+    message: str = ""
+    line: Line | None = None
+
+
+class Plan(msgspec.Struct):
+    crds: list[Change] = []
+    breaking: list[str] = []
+    passes: list[Step] = []
+    notes: list[str] = []
+
+
+class Stopped(Error):
+    """A pass has come to something that has no dry run."""
+
+
+_planning: contextvars.ContextVar["_Planner | None"] = contextvars.ContextVar("plan", default=None)
+"""Set while an author's code runs, but not while its requests to the API server do."""
+
+
+async def plan(
+    client: Client, operator: Operator, namespaces: Sequence[str] = (), labels: Labels | None = None
+) -> Plan:
+    """After this, `client` can no longer write."""
+    await client.version()
+    result, planner = Plan(), _Planner()
+    try:
+        await _plan_crds(client, operator, result)
+    except Forbidden:
+        result.notes.append("The CRDs were left out, since you may not change them.")
+    intercept(client, _unwatched(planner.handle))
+    credentials: Any = client._transport._credentials
+    credentials.get = _unwatched(credentials.get)
+    _watch_the_exits()
+    runtime = Runtime(
+        operator, client, namespaces=namespaces, selector=labels, tracer=planner, passive=True
+    )
+    runtime.providers.open = planner.refuse_provider
+    async with runtime:
+        token = _planning.set(planner)
+        try:
+            for controller in runtime.controllers:
+                await _pass_over_all(controller)
+        finally:
+            _planning.reset(token)
+    result.passes = sorted(planner.steps.values(), key=lambda step: step.subject)
+    return result
+
+
+async def _plan_crds(client: Client, operator: Operator, result: Plan) -> None:
+    for crd in crds(operator, Options(name=operator.name, namespace=client.namespace)):
+        name = crd["metadata"]["name"]
+        if (live := await client.get(untyped(CRD), name)) is None:
+            result.crds.append(Change("create", f"{CRD.kind} {name}"))
+            continue
+        result.breaking += breaking_changes([live.to_dict()], [crd])
+        # How the webhook is reached belongs to the installation, and not to this version.
+        spec = {key: crd["spec"][key] for key in ("names", "scope", "versions")}
+        steps = [{"op": "add", "path": f"/spec/{key}", "value": spec[key]} for key in spec]
+        try:
+            after = await client.patch(live, steps, dry_run=True)
+        except Invalid as error:
+            result.breaking.append(f"{name}: the server would refuse it: {error}")
+        else:
+            result.crds += filter(None, [change_between(live.to_dict(), after.to_dict())])
+
+
+async def _pass_over_all(controller: Controller) -> None:
+    await controller.listed()
+    stores, slots = controller.view.stores.values(), asyncio.Semaphore(8)
+    for view in (controller.view, *controller.children.values()):
+        for store in view.stores.values():
+            if store.error and not isinstance(store.error, NotServed):
+                raise store.error
+
+    async def one(key: tuple[str, str]) -> None:
+        async with slots:
+            entry = controller.view.get(key)
+            if entry and controller.runtime.selector.matches(entry.labels):
+                await controller.run_once(entry)
+
+    await asyncio.gather(*(one(entry.key) for store in stores for entry in list(store.entries())))
+
+
+class _Planner:
+    def __init__(self) -> None:
+        self.steps: dict[Work, Step] = {}
+        self._unborn: set[Address] = set()
+        """Objects that exist only in the replies to dry runs."""
+
+    @contextlib.contextmanager
+    def span(self, work: Work) -> Iterator[Callable[[Outcome], None]]:
+        step = self.steps[work] = Step(str(work))
+
+        def finish(outcome: Outcome) -> None:
+            if not step.outcome:
+                step.outcome = outcome.state
+                step.message = work.redact(f"{outcome.reason}: {outcome.message}".strip(": "))
+                step.line = ending_line(work) if work.ending else None
+            step.changes = [change.redacted(work.redact) for change in step.changes]
+
+        yield finish
+
+    def refuse_provider(self, source: Provider[..., Any], args: Any, kwargs: Any) -> NoReturn:
+        self.stop(f"it would open the outside client `{source.name}`")
+
+    def stop(self, why: str) -> NoReturn:
+        work = current.get()
+        if work and not (step := self.steps[work]).outcome:
+            step.outcome, step.message, step.line = "stopped", why, current_line(work)
+        raise Stopped(why)
+
+    async def handle(self, request: Request, forward: Forward) -> Reply:
+        if request.method == "GET" or "dryRun" in request.query:
+            return await forward(request)
+        if request.method == "CONNECT":
+            self.stop(f"it would {request.address.subresource} into Pod {request.name}")
+        if (work := current.get()) is None or request.is_event:
+            return reply({})
+        if self.steps[work].outcome:  # even if the author caught the stop, the rest is guesswork
+            raise Stopped(self.steps[work].message)
+        return await self._dry_run(request, forward, work)
+
+    async def _dry_run(self, request: Request, forward: Forward, work: Work) -> Reply:
+        address = dataclasses.replace(request.address, name=request.name, subresource="")
+        line = current_line(work)
+        if address in self._unborn:
+            self.stop(f"it would change {request.name}, which it has only planned to create")
+        before = None
+        if request.method != "POST" or request.address.subresource:
+            path = request.path.removesuffix(f"/{request.address.subresource}")
+            code, _, raw = await forward(Request("GET", path, {}, []))
+            before = msgspec.json.decode(raw) if code == 200 else None
+        if Address("", "namespaces", "", address.namespace) in self._unborn:
+            self.stop(
+                f"it would write in the namespace {address.namespace}, which is not there yet"
+            )
+        answer = await forward(_dry(request))
+        if answer[0] < 300:
+            gone = request.verb in ("delete", "evict")
+            after = None if gone else msgspec.json.decode(answer[2])
+            self._unborn |= {address} if before is None else set()
+            if change := change_between(before, after, request.address.subresource == "status"):
+                change.line = line
+                self.steps[work].changes.append(change)
+        return answer
+
+
+def _dry(request: Request) -> Request:
+    """A deletion's options are read from its body, if it has one, and not from the URL."""
+    body: Json = request.body
+    if request.verb == "delete":
+        body = (body or {}) | {"dryRun": ["All"]}
+    elif request.verb == "evict":
+        body = body | {"deleteOptions": body["deleteOptions"] | {"dryRun": ["All"]}}
+    return dataclasses.replace(request, query=request.query | {"dryRun": "All"}, body=body)
+
+
+def _unwatched(function: Callable[..., Awaitable[T]]) -> Callable[..., Awaitable[T]]:
+    async def call(*arguments: Any) -> T:
+        token = _planning.set(None)
+        try:
+            return await function(*arguments)
+        finally:
+            _planning.reset(token)
+
+    return call
+
+
+@functools.cache
+def _watch_the_exits() -> None:
+    """Stop a pass that reaches out without a provider, as far as Python can tell."""
+    starts = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork"}
+
+    def audit(event: str, args: tuple[Any, ...]) -> None:
+        reaches = event in ("socket.connect", "socket.sendto")
+        if (reaches or event in starts) and (planner := _planning.get()) and current.get():
+            planner.stop(f"it would connect to {args[1]}" if reaches else "it would run a program")
+
+    sys.addaudithook(audit)
