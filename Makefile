@@ -11,8 +11,9 @@ run: $(VENV)/.run  ## The hello operator on a local cluster
 test: $(VENV)/.dev  ## The tests, on real API servers
 	$(BIN)/pytest -q -n 2 -m "not slow and not e2e" $(ARGS)
 
-test-slow: $(VENV)/.dev $(BIN)/promtool  ## Installation, the generator, and a short soak
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -q -m slow $(ARGS)
+test-slow: $(VENV)/.dev $(BIN)/promtool  ## Installation, the generator, a short soak, and `verify`
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -q -m slow --ignore=tests/verify $(ARGS)
+	$(BIN)/pytest -q -n 2 -m slow tests/verify $(ARGS)
 
 e2e: $(VENV)/.dev  ## Real pods, in private network namespaces; it needs root. ONLY=name runs one file
 	tests/e2e/install
@@ -30,6 +31,7 @@ soak: $(VENV)/.dev  ## 200 objects under every fault, for ten minutes
 bench: $(VENV)/.dev  ## Against kopf
 	$(INSTALL) --group bench
 	$(BIN)/python benchmarks/run.py $(ARGS)
+	$(BIN)/python benchmarks/verify_time.py
 
 generate: $(VENV)/.dev  ## The built-in kinds, from a real server's OpenAPI
 	$(BIN)/python -m kubewright.scaffold.builtin src/kubewright/k8s

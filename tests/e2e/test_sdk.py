@@ -44,7 +44,7 @@ def tutorial(rig, shell, tmp_path_factory):
 
 def test_the_tutorial_word_for_word(tutorial, rig):
     _, printed = tutorial
-    assert "1 passed" in printed
+    assert "2 passed" in printed
     assert "greeter is running in greeter-system" in printed
     assert "Hello from helloapp-sample-" in printed
     assert "greeter" not in rig.kubectl("get", "clusterroles,deployments", "-A", "-o=name")

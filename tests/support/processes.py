@@ -32,10 +32,16 @@ def environment(**more):
     return inherited | {"PYTHONPATH": tests, "KUBECONFIG": "/nonexistent"} | more
 
 
-def cli(*arguments, cwd=None, timeout=120, **env):
+def cli(*arguments, cwd=None, timeout=120, stdin=subprocess.DEVNULL, **env):
     command = [*KUBEWRIGHT, *map(str, arguments)]
     return subprocess.run(
-        command, capture_output=True, text=True, cwd=cwd, timeout=timeout, env=environment(**env)
+        command,
+        capture_output=True,
+        text=True,
+        cwd=cwd,
+        timeout=timeout,
+        stdin=stdin,
+        env=environment(**env),
     )
 
 

@@ -68,15 +68,10 @@ def load(target: str | None) -> Operator:
 
 
 def samples(operator: Operator) -> list[Path]:
-    """The files in `samples/`, beside the operator's module or else at its project's root."""
-    for folder in operator.source.parents if operator.source else ():
-        if (folder / "samples").is_dir():
-            from kubewright.model.yaml import files_in
+    from kubewright.model.yaml import files_in
+    from kubewright.testing.verification import samples_folder
 
-            return files_in(folder / "samples")
-        if not (folder / "__init__.py").exists() and folder.name != "src":
-            break
-    return []
+    return files_in(folder) if (folder := samples_folder(operator)) else []
 
 
 def _from_name(name: str, root: Path) -> ModuleType:

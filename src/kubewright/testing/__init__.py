@@ -1,7 +1,20 @@
 """Real clusters and real faults, for testing operators."""
 
 from kubewright.testing.cluster import LocalCluster
+from kubewright.testing.offline import PassResult, one_pass
 from kubewright.testing.relay import Relay
 from kubewright.testing.running import Running, eventually, running
+from kubewright.testing.verification import verify
+from kubewright.testing.verifier.stand_in import StandIn
 
-__all__ = ["LocalCluster", "Relay", "Running", "eventually", "running"]
+__all__ = [
+    "LocalCluster",
+    "PassResult",
+    "Relay",
+    "Running",
+    "StandIn",
+    "eventually",
+    "one_pass",
+    "running",
+    "verify",
+]

@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import subprocess
+import threading
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -54,6 +55,8 @@ class LocalCluster:
         self._running: dict[str, subprocess.Popen[bytes]] = {}
         self._announced: set[str] = set()
         self._node: Background | None = None
+        self.node_paused = threading.Event()
+        """While it is set, the simulated node starts no pod and binds no claim."""
 
     def __enter__(self) -> Self:
         self.bin = control_plane(self._version)
@@ -158,7 +161,9 @@ class LocalCluster:
         if self._controllers:
             self._start_controllers()
         if self._with_node:
-            self._node = Background(lambda started: simulate(self.kubeconfig, started))
+            self._node = Background(
+                lambda started: simulate(self.kubeconfig, self.node_paused, started)
+            )
 
     def _start_servers(self) -> None:
         self.port, etcd, peer = free_ports(3)
@@ -236,6 +241,7 @@ class LocalCluster:
     def _run(self, program: str, *flags: str) -> None:
         # Neither a proxy nor a stray ETCD_* variable of the user's applies to these.
         environment = {"PATH": os.defpath, "HOME": str(self.workspace.path)}
+        environment |= {"GOGC": "400", "GOMEMLIMIT": "1GiB"}  # less CPU for more memory
         if program == "etcd":
             environment["ETCD_UNSUPPORTED_ARCH"] = "arm64"
         command = [self.bin / program, *flags]

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ipaddress
 import itertools
+import threading
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,9 @@ NAME = "simulated"
 _MESSAGE = "Simulated: no container runs on this node."
 
 
-async def simulate(kubeconfig: Path, started: Callable[[], None]) -> None:
+async def simulate(kubeconfig: Path, paused: threading.Event, started: Callable[[], None]) -> None:
     async with Client(kubeconfig, field_manager="simulated-node") as client:
-        node = _Node(client)
+        node = _Node(client, paused)
         await node.register()
         started()
         await asyncio.gather(
@@ -31,8 +32,8 @@ async def simulate(kubeconfig: Path, started: Callable[[], None]) -> None:
 
 
 class _Node:
-    def __init__(self, client: Client) -> None:
-        self.client = client
+    def __init__(self, client: Client, paused: threading.Event) -> None:
+        self.client, self.paused = client, paused
         # Loopback, so that an operator that calls a pod reaches nothing outside this machine.
         self.addresses = itertools.cycle(range(1, 1 << 16))
 
@@ -59,6 +60,8 @@ class _Node:
                 watch = self.client.watch(kind, namespace=ALL_NAMESPACES, on_error=lambda _: None)
                 async with contextlib.aclosing(watch):
                     async for event in watch:
+                        while self.paused.is_set():
+                            await asyncio.sleep(0.01)
                         try:
                             await act(event.object) if event.type != "DELETED" else None
                         except Error as error:

@@ -187,7 +187,7 @@ async def running(
     async with (
         Client(cluster.kubeconfig_for("admin", ["system:masters"], namespace=home)) as admin,
         Client(kubeconfig, field_manager=operator.name, deadlines=deadlines) as client,
-        _webhooks(operator, options, admin, client, port),
+        serving_webhooks(operator, options, admin, client, port),
         Runtime(
             operator, client, namespaces=namespaces, selector=selector, providers=providers
         ) as runtime,
@@ -196,7 +196,7 @@ async def running(
 
 
 @contextlib.asynccontextmanager
-async def _webhooks(
+async def serving_webhooks(
     operator: Operator, options: Options, admin: Client, client: Client, port: int
 ) -> AsyncIterator[None]:
     """Serve the operator's webhooks, and stop the API server from calling them afterwards."""

@@ -1,0 +1,322 @@
+"""The checks: which runs are made, and what each is held against."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+
+from kubewright.client.errors import ApiError, Forbidden, Invalid
+from kubewright.model.errors import Error
+from kubewright.model.schema import schema_of
+from kubewright.runtime.operator import Operator
+from kubewright.testing.verifier import judge
+from kubewright.testing.verifier.changes import Change, changes_of
+from kubewright.testing.verifier.conversions import round_trips
+from kubewright.testing.verifier.examiner import Case, Enough, Examiner, Verdict
+from kubewright.testing.verifier.judge import Judge, Reference, Script
+from kubewright.testing.verifier.messages import SIMULATED, Act, Json
+from kubewright.testing.verifier.report import Finding
+from kubewright.testing.verifier.samples import Ident
+from kubewright.testing.verifier.scripts import Scripts
+from kubewright.testing.verifier.secrecy import Secrecy
+from kubewright.testing.verifier.trial import Point, Record
+
+_STEPS = {step: step for step in ("create", "edit", "delete")}
+_FAULTS = {
+    "crash-before": "the operator was killed before",
+    "crash-after": "the operator was killed after",
+    "lost-reply": "the reply was lost to",
+    "failure": "an error came, with nothing done, for",
+    "conflict": "someone else changed the object just before",
+    "delete": "the parent was deleted just before",
+    "crash-delete": "the operator was killed, and the parent deleted, after",
+}
+NAMES = (
+    "conversion",
+    "clean",
+    "crash",
+    "lost-reply",
+    "failure",
+    "conflict",
+    "stale-cache",
+    "missed-event",
+    "deletion",
+    "change",
+)
+
+
+class Checks:
+    def __init__(
+        self,
+        operator: Operator,
+        examiner: Examiner,
+        judge: Judge,
+        edits: Sequence[Change],
+        most_changes: int,
+        real: Sequence[str],
+    ) -> None:
+        self.operator, self.examiner, self.judge = operator, examiner, judge
+        self.setting, self.scripts = examiner.setting, Scripts()
+        self._given, self._most_changes, self._real = edits, most_changes, real
+        self._reconcilers = {(r.api.group, r.api.kind): r for r in operator.reconcilers}
+        self._changes: dict[Ident, list[Change]] = {}
+        self._clean = Reference(examiner.run, self.scripts.lifecycle)
+        self._points: dict[Point, Act] = {}
+        self._deletable = True
+
+    def wanted(self) -> Iterator[tuple[str, Callable[[], Awaitable[None]]]]:
+        for name in NAMES:
+            if self.examiner.wants(name) or name == "clean":
+                yield name, getattr(self, name.replace("-", "_"))
+
+    async def conversion(self) -> None:
+        await self._convert([*self.setting.samples, *(edit.after for edit in self._given)])
+
+    async def clean(self) -> None:
+        """An operator must be sound undisturbed, or there is nothing to compare it with."""
+        await self._make_changes()
+        step = "the samples were created, edited and deleted, with no fault"
+        by_kind = {ident[:2]: changes for ident, changes in reversed(self._changes.items())}
+        candidates = [[edit] for edit in self._given] or list(by_kind.values())[::-1]
+        scouting = functools.partial(self.scripts.scout, candidates=candidates)
+        scout = await self.examiner.run(scouting, False)
+        self.examiner.count("clean", len(self.setting.parents))
+        broken = judge.failure(scout.endings.get("create", {}))
+        if broken and self._real:
+            raise Error(f"{broken.problem}\nIs `{self._real[0]}` reachable? Or give it a StandIn.")
+        early = judge.restlessness(scout) if "restart" not in scout.states else None
+        if finding := broken or early or judge.needless_write(scout, ("repeat", "restart")):
+            self._give_up(finding, "the samples were created, with no fault", scout)
+        clean = await self._clean.at_least(2)
+        if finding := self._unsound(clean[0]):
+            clean = await self._clean.at_least(3)
+            if finding := self._unsound(clean[2]):
+                self._give_up(finding, step, clean[2])
+        self.examiner.secrecy = Secrecy(self.setting.samples, clean)
+        self.examiner.look_for_secrets(clean[0], step, "clean")
+        again = {point for point, _ in clean[1].acts}
+        for point, act in clean[0].acts:
+            if point in again and (
+                act.effective or point.nth < (1 if act.effective is False else 5)
+            ):
+                self._points[point] = act
+        self._note_gaps(clean[0])
+        if self.examiner.wants("conversion"):  # again, now that the objects have a status
+            await self._convert(list(clean[0].objects["edit"].values()))
+
+    async def crash(self) -> None:
+        for fault in ("crash-after", "crash-before"):
+            if not any(finding.check == "crash" for finding in self.examiner.report.findings):
+                await self._strike("crash", fault, lambda act: act.effective is not False)
+
+    async def lost_reply(self) -> None:
+        await self._strike("lost-reply", "lost-reply", lambda act: act.effective is not False)
+
+    async def failure(self) -> None:
+        await self._strike("failure", "failure", lambda act: True)
+
+    async def conflict(self) -> None:
+        await self._strike("conflict", "conflict", lambda act: act.guarded is not None)
+
+    async def stale_cache(self) -> None:
+        used = [
+            kind.__api__
+            for r in self.operator.reconcilers
+            for kind in (*(read.kind for read in r.reads), *r.owns, r.kind)
+        ]
+        present = {ident[:2] for step in self._clean.records[0].objects.values() for ident in step}
+        kinds = dict.fromkeys((api.group, api.kind) for api in used)
+        cases = []
+        for kind in (kind for kind in kinds if kind in present):
+            step = f"the operator heard of every change to a {kind[1]} only after all else"
+            cases.append(Case("stale-cache", step, self.scripts.lagging(kind), self._like_clean))
+        await self.examiner.examine(cases)
+
+    async def missed_event(self) -> None:
+        def like_new(step: str) -> Verdict:
+            problem = "it ends unlike a clean creation"
+            return lambda record, patient: self.judge.compare(
+                record, self._clean, {step: "create"}, problem, patient, has_history=True
+            )
+
+        once = [r.api.kind for r in self.operator.reconcilers if r.once]
+        bereaved = functools.partial(self.scripts.bereaved, once=once)
+        cases: list[tuple[str, Script, Verdict]] = [
+            ("the objects were edited, and deleted,", self.scripts.while_down, self._like_clean),
+            ("the children were deleted", bereaved, like_new("again")),
+            ("the objects were deleted and made again", self.scripts.replaced, like_new("create")),
+        ]
+        await self.examiner.examine(
+            [
+                Case("missed-event", f"{what} while the operator was down", script, verdict)
+                for what, script, verdict in cases[: 2 + self._deletable]
+            ]
+        )
+
+    async def deletion(self) -> None:
+        async def verdict(record: Record, patient: bool) -> Finding | None:
+            return self.judge.leftovers(record)
+
+        sites: dict[tuple[str, str, str], Point] = {}  # one object of a kind speaks for the rest
+        for point, act in self._points.items():
+            if point.step == "create" and act.effective is not False:
+                sites.setdefault((point.parent.split()[0], point.what, point.code), point)
+        cleans = any(reconciler.cleanup for reconciler in self.operator.reconcilers)
+        faults = [
+            (fault, point)
+            for point in sites.values()
+            for fault in ("delete", "crash-delete")
+            if fault == "delete" or self._points[point].is_call or (cleans and not point.nth)
+        ]
+        await self.examiner.examine(
+            [
+                Case("deletion", self._told(fault, p), self.scripts.short_life, verdict, fault, [p])
+                for fault, p in faults * self._deletable
+            ]
+        )
+
+    async def change(self) -> None:
+        made = list(filter(None, itertools.chain(*itertools.zip_longest(*self._changes.values()))))
+        cases, limit = [], len(self._given) + self._most_changes
+        for change in (*self._given, *made):
+            script, verdict = self.scripts.there_and_back(change), self._like_fresh(change)
+            cases.append(Case("change", f"the change {change}, and back", script, verdict))
+        if len(cases) > limit:
+            self.examiner.note(
+                f"{len(cases) - limit} more spec changes; --changes raises the limit."
+            )
+        await self.examiner.examine(cases[:limit])
+
+    def _like_fresh(self, change: Change) -> Verdict:
+        fresh = Reference(self.examiner.run, lambda trial: self.scripts.create(trial, change))
+
+        async def verdict(record: Record, patient: bool) -> Finding | None:
+            if "change" not in record.states:
+                return None
+            usual, endings = record.endings["create"], record.endings["change"]
+            finding = judge.failure(endings, bugs_only=True)
+            if not finding and (
+                judge.same_verdicts(usual, endings) or not judge.is_refusal(endings)
+            ):
+                [new, *_] = await fresh.at_least(1)
+                if new.restless or judge.same_verdicts(usual, new.endings["create"]):
+                    problem = "it ends unlike an object that was created that way"
+                    steps = {"change": "create"}
+                    finding = await self.judge.compare(record, fresh, steps, problem, patient, True)
+            back = record.endings.get("back")
+            refused = back is None or (
+                judge.is_refusal(back) and judge.same_verdicts(usual, endings)
+            )
+            if finding or refused:
+                return finding
+            problem, steps = "changed back, it ends unlike it began", {"back": "create"}
+            return await self.judge.compare(record, self._clean, steps, problem, patient, True)
+
+        return verdict
+
+    async def _like_clean(self, record: Record, patient: bool) -> Finding | None:
+        problem = "after the step '{step}' it is not where the clean run was"
+        return await self.judge.compare(record, self._clean, _STEPS, problem, patient)
+
+    async def _strike(self, check: str, fault: str, applies: Callable[[Act], bool]) -> None:
+        await self.examiner.examine_together(
+            [
+                Case(
+                    check,
+                    self._told(fault, p),
+                    self.scripts.lifecycle,
+                    self._like_clean,
+                    fault,
+                    [p],
+                )
+                for p, act in self._points.items()
+                if applies(act)
+            ]
+        )
+
+    def _told(self, fault: str, point: Point) -> str:
+        act = self._points[point]
+        what = str(act) if act.guarded else act.what  # a child's name may differ in the next run
+        nth = f" (number {point.nth + 1})" if point.nth else ""
+        return f"on {point.step} of {point.parent}, {_FAULTS[fault]} `{what}`{nth}"
+
+    def _unsound(self, record: Record) -> Finding | None:
+        if finding := judge.restlessness(record) or judge.failure(record.endings["edit"]):
+            return finding
+        endings = record.endings["delete"]
+        self._deletable = not judge.is_refusal(endings) and not _simulated(record, "delete")
+        return self.judge.leftovers(record) if self._deletable else None
+
+    def _give_up(self, finding: Finding, step: str, record: Record) -> None:
+        self.examiner.add(self.examiner.filled(finding, "clean", step, "clean", record))
+        raise Enough
+
+    async def _make_changes(self) -> None:
+        """Those that the server would accept in a new object, and not default away."""
+        for sample in self.setting.samples:
+            ident = Ident.of(sample)
+            if ident not in self.setting.parents or self._reconcilers[ident[:2]].once:
+                continue
+            versions = (cls for versions in self.operator.crds() for cls in versions)
+            head = sample["apiVersion"], sample["kind"]
+            cls = next(
+                (c for c in versions if (c.__api__.api_version, c.__api__.kind) == head), None
+            )
+            schema = schema_of(cls, descriptions=False) if cls else {}
+            self._changes[ident], results = [], [await self._as_stored(sample)]
+            for change in changes_of(sample, schema, self.setting.samples):
+                if not self.judge.ignores(ident.kind, change.path):
+                    stored = await self._as_stored(change.after)
+                    if stored and stored not in results:
+                        results.append(stored)
+                        self._changes[ident].append(change)
+
+    async def _as_stored(self, obj: Json) -> Json | None:
+        with contextlib.suppress(ApiError):
+            return await self.setting.stage.apply(obj, dry_run=True) | {"metadata": None}
+        return None
+
+    async def _convert(self, objects: Sequence[Json]) -> None:
+        if any(finding.check == "conversion" for finding in self.examiner.report.findings):
+            return
+        for data, finding in round_trips(self.operator.conversions, objects):
+            self.examiner.count("conversion")
+            if finding and await self._is_valid(data):
+                finding.check = finding.case = "conversion"
+                self.examiner.add(finding)
+                return
+
+    async def _is_valid(self, data: Json) -> bool:
+        names = {key: data["metadata"].get(key, "") for key in ("name", "namespace")}
+        try:
+            await self.setting.stage.apply(data | {"metadata": names}, dry_run=True)
+        except ApiError as error:
+            return not isinstance(error, Invalid | Forbidden)
+        return True
+
+    def _note_gaps(self, record: Record) -> None:
+        note, stage = self.examiner.note, self.setting.stage
+        for ending in record.endings["create"].values():
+            if ending.state not in ("ready", "skipped"):
+                verdict = f"{ending.reason}: {ending.message}".strip(": ")
+                note(f"Whatever follows for {ending.parent}, which stops at {verdict}.")
+        seen = {parent.split()[0] for step in record.endings.values() for parent in step}
+        for kind in (r.api.kind for r in self.operator.reconcilers if r.api.kind not in seen):
+            note(f"{kind}, of which there is no sample.")
+        for kind in stage.unserved:
+            note(f"{kind}, whose CRD is not among the samples.")
+        if not self.scripts.edits:
+            note(
+                "Faults during an edit: no change made the operator write. Add one to the samples."
+            )
+        if not self._deletable:
+            note("Deletion, which the operator refused or could not finish here.")
+        if self.operator.tasks:
+            note("The writes and calls of background tasks.")
+        if any(kind == ("", "Pod") for kind in stage.endpoints):
+            note("Containers: pods are reported Ready, but nothing runs in them.")
+        note("Races between passes: each reconciler worked on one object at a time.")
+
+
+def _simulated(record: Record, step: str) -> bool:
+    return any(ending.reason == SIMULATED for ending in record.endings[step].values())

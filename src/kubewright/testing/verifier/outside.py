@@ -1,0 +1,140 @@
+"""Inside a life: the stand-ins, and a wrapper that sees each call on a provider's client."""
+
+import contextlib
+import dataclasses
+import enum
+import functools
+import inspect
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from kubewright.model.base import Model
+from kubewright.model.errors import Error
+from kubewright.runtime.providers import Provider
+from kubewright.testing.verifier.stand_in import StandIn
+
+Around = Callable[[str], contextlib.AbstractContextManager[None]]
+
+_DATA_MODULES = "builtins", "collections", "datetime", "decimal", "pathlib", "uuid"
+
+
+class Outside:
+    def __init__(self, classes: Sequence[type[StandIn]], saved: bytes | None) -> None:
+        self._stand_ins: dict[Provider[..., Any], StandIn] = {}
+        attributes = pickle.loads(saved) if saved else {}
+        for number, cls in enumerate(classes):
+            stand_in = self._stand_ins[cls.provider] = cls.__new__(cls) if saved else cls()
+            vars(stand_in).update(attributes[number] if saved else {})
+
+    def replaces(self, source: Provider[..., Any]) -> bool:
+        return source in self._stand_ins
+
+    def open(
+        self, source: Provider[..., Any], args: Any, kwargs: dict[str, Any]
+    ) -> contextlib.AbstractAsyncContextManager[Any]:
+        if not self.replaces(source):
+            return source.open(*args, **kwargs)
+        return contextlib.asynccontextmanager(self._stand_ins[source].open)(*args, **kwargs)
+
+    def failure(self, source: Provider[..., Any]) -> Exception:
+        return self._stand_ins.get(source, StandIn()).failure()
+
+    def state(self, only: Provider[..., Any] | None = None) -> dict[str, Any]:
+        chosen = [s for source, s in self._stand_ins.items() if only in (None, source)]
+        return {stand_in.provider.name: _plain(stand_in.state()) for stand_in in chosen}
+
+    def saved(self) -> bytes:
+        try:
+            return pickle.dumps([vars(stand_in) for stand_in in self._stand_ins.values()])
+        except Exception as error:
+            raise Error(f"a StandIn's attributes must be picklable: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Model):
+        return value.to_dict()
+    if isinstance(value, enum.Enum):
+        return value.name
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, Mapping):
+        return {_key(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return dict.fromkeys(map(_key, value), True)
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, msgspec.Struct):
+        return _plain(msgspec.structs.asdict(value))
+    if dataclasses.is_dataclass(value):
+        return {
+            field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)
+        }
+    return _plain(vars(value)) if " object at 0x" in str(value) else str(value)
+
+
+def _key(key: object) -> str:
+    return "/".join(map(str, key)) if isinstance(key, tuple) else str(key)
+
+
+def watched(value: Any, name: str, around: Around) -> Any:
+    """`value`, with each call on it, or on its attributes, made inside `around`."""
+    if inspect.isroutine(value) or isinstance(value, functools.partial):
+        return _enclosed(value, name, around)
+    is_data = type(value).__module__.partition(".")[0] in _DATA_MODULES
+    if is_data or isinstance(value, type | Model | enum.Enum | tuple):
+        return value
+    special = {key: _forwarding(key) for key in _SPECIAL if hasattr(type(value), key)}
+    return type(type(value).__name__, (_Watched,), special)(value, name, around)
+
+
+def _enclosed(function: Callable[..., Any], name: str, around: Around) -> Callable[..., Any]:
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        with around(name):
+            return await function(*args, **kwargs)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(around(name))
+            result = function(*args, **kwargs)
+            return _finish(result, stack.pop_all()) if inspect.iscoroutine(result) else result
+
+    return functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
+
+
+async def _finish(coroutine: Any, stack: contextlib.ExitStack) -> Any:
+    with stack:
+        return await coroutine
+
+
+class _Watched:
+    def __init__(self, *parts: Any) -> None:
+        vars(self)["_watched"] = parts
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return type(self._watched[0])
+
+    def __getattr__(self, attribute: str) -> Any:
+        target, name, around = vars(self)["_watched"]
+        return watched(getattr(target, attribute), f"{name}.{attribute}", around)
+
+    def __setattr__(self, attribute: str, value: Any) -> None:
+        setattr(self._watched[0], attribute, value)
+
+
+_WORDS = "call enter exit aenter aexit getitem setitem delitem contains iter aiter len bool str"
+_SPECIAL = [f"__{word}__" for word in _WORDS.split()]
+
+
+def _forwarding(key: str) -> Callable[..., Any]:
+    def method(self: _Watched, *args: Any, **kwargs: Any) -> Any:
+        target, name, around = self._watched
+        bound = getattr(target, key)
+        return (_enclosed(bound, name, around) if key == "__call__" else bound)(*args, **kwargs)
+
+    return method

@@ -1,0 +1,108 @@
+import json
+import os
+import shlex
+import socket
+
+import pytest
+
+from support.processes import cli, operator_file, refusal
+
+SAMPLE = "apiVersion: test.kubewright.dev/v1\nkind: Widget\nmetadata: {name: w}\n"
+LEAKY = """
+@kw.provider
+async def cloud():
+    raise SystemExit
+    yield
+
+@operator.reconciler(Widget)
+async def reconcile(widget, ctx):
+    print("a line on stdout")
+    async with kw.Client() as own:
+        await own.list(Widget)
+    if not widget.status.outside_id:
+        widget.status.outside_id = (await ctx.use(cloud)).machines.create()
+"""
+STAND_INS = """
+import os
+from kubewright.testing import StandIn
+from op import cloud
+
+class Machines(list):
+    def create(self):
+        self.append(os.urandom(8).hex())
+        return self[-1]
+
+class Cloud(StandIn, provider=cloud, retains=True):
+    def __init__(self):
+        self.machines = Machines()
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "samples").mkdir()
+    (tmp_path / "samples/w.yaml").write_text(SAMPLE)
+    return tmp_path
+
+
+@pytest.mark.slow
+def test_a_finding_is_replayed_by_its_command_and_the_users_cluster_is_left_alone(project, cluster):
+    operator_file(project, LEAKY)
+    (project / "samples/stand_ins.py").write_text(STAND_INS)
+    with socket.create_server(("127.0.0.1", 0)) as mine:
+        mine.setblocking(False)
+        server = f"https://127.0.0.1:{mine.getsockname()[1]}"
+        kubeconfig = str(cluster.kubeconfig_for("me", server=server))
+        result = cli("verify", "op.py", "-x", "--json", cwd=project, KUBECONFIG=kubeconfig)
+        with pytest.raises(BlockingIOError):
+            mine.accept()
+    assert result.returncode == 1, result.stderr
+    assert "clean: 1 tried, ok" in result.stderr
+    report = json.loads(result.stdout)
+    [finding] = report["findings"]
+    assert "killed after `call cloud.machines.create`" in finding["step"]
+    assert finding["differences"][0]["path"] == "outside cloud machines[1]"
+    assert report["not_covered"][-1].startswith("The checks after that finding: lost-reply")
+
+    again = cli(*shlex.split(finding["replay"])[1:], cwd=project)
+    assert again.returncode == 1
+    assert f"op.py:{finding['line']['number']}: widget.status.outside_id = " in again.stdout
+    assert again.stdout.count("<- the fault") == 1
+
+
+@pytest.mark.slow
+def test_a_real_outside_system_is_announced_before_it_is_opened(project):
+    source = f"""
+        @kw.provider
+        async def cloud():
+            yield Path({str(project / "opened")!r})
+
+        @operator.reconciler(Widget)
+        async def reconcile(widget, ctx):
+            (await ctx.use(cloud)).touch()
+    """
+    operator_file(project, source)
+    terminal, theirs = os.openpty()
+    os.write(terminal, b"n\n")
+    declined = cli("verify", "op.py", "--only=clean", cwd=project, stdin=theirs)
+    assert (declined.returncode, (project / "opened").exists()) == (2, False)
+    assert "warning: The provider `cloud` has no StandIn" in declined.stderr
+    unattended = cli("verify", "op.py", "--only=clean", cwd=project)
+    assert (unattended.returncode, (project / "opened").exists()) == (0, True)
+    assert "warning: The provider `cloud` has no StandIn" in unattended.stderr
+    assert "The state of `cloud`, which has no StandIn." in unattended.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["absent.py"], "does not exist"),
+        (["hello", "-f", "absent.yaml"], "absent.yaml"),
+        (["hello", "-f", "samples"], "no sample is for hello, which reconciles HelloApp"),
+        (["hello", "--only", "carsh"], "there is no check 'carsh'"),
+        (["hello", "--stand-ins", "absent.py"], "not a Python file"),
+    ],
+)
+def test_what_cannot_run_exits_with_2(project, arguments, said):
+    result = cli("verify", *arguments, cwd=project)
+    assert (result.returncode, said in refusal(result)) == (2, True)
