@@ -4,8 +4,10 @@ import socket
 import pytest
 
 from kubewright.cli.target import load
+from kubewright.insight.changes import change_between
 from kubewright.k8s.apps.v1 import Deployment
 from kubewright.k8s.core.v1 import ServiceAccount
+from kubewright.model.redact import Redactor
 from support.kinds import Widget
 from support.processes import cli, operator_file, refusal
 from support.world import WRITES, unique
@@ -107,8 +109,11 @@ async def test_a_pass_stops_at_anything_outside(world, plan, tmp_path):
                         await ctx.use(cloud)
                     elif widget.metadata.name == "b":
                         await asyncio.open_connection(*{listener.getsockname()})
-                    else:
+                    elif widget.metadata.name == "c":
                         subprocess.run(["touch", {str(tmp_path / "opened")!r}])
+                if widget.metadata.name == "d":
+                    dial = socket.create_connection, {listener.getsockname()}
+                    await asyncio.get_running_loop().run_in_executor(None, *dial)
                 await ctx.apply(ConfigMap(metadata=kw.ObjectMeta(name="later")))
 
             @reconcile.finalizer
@@ -118,7 +123,7 @@ async def test_a_pass_stops_at_anything_outside(world, plan, tmp_path):
             async def task():
                 Path({str(tmp_path / "opened")!r}).touch()
         """
-        for name in "abc":
+        for name in "abcd":
             await world.widget(name)
         shown = plan(operator_file(tmp_path, source))
         with pytest.raises(BlockingIOError):
@@ -128,7 +133,7 @@ async def test_a_pass_stops_at_anything_outside(world, plan, tmp_path):
     assert ": await ctx.use(cloud)" in shown
     assert "since it would connect to ('127.0.0.1'" in shown
     assert "since it would run a program" in shown
-    assert "Passes that had to stop: 3." in shown
+    assert "Passes that had to stop: 4." in shown
     assert "/later" not in shown
     assert not any(w.metadata.finalizers for w in await world.client.list(Widget))
 
@@ -151,6 +156,24 @@ async def test_an_eviction_and_a_refused_change_are_shown(world, plan, tmp_path)
     assert f"- Pod {world.namespace}/p  [stops pods]" in shown
     assert "! would fail: Invalid: " in shown
     assert "deletionTimestamp" not in world.kubectl("get", "pod/p", "-ojson")
+
+
+def test_secret_values_outside_secrets_are_hidden_and_scaling_down_is_marked():
+    def app(replicas, *env):
+        pod = {"spec": {"containers": [{"name": "c", "env": list(env)}]}}
+        head = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a"}}
+        return head | {"spec": {"replicas": replicas, "template": pod}}
+
+    redact, key = Redactor(), "first-line-of-a-hunter-key\nsecond-line-of-a-hunter-key"
+    redact.learn({"stringData": {"a": "new-hunter", "b": key}})
+    old = {"A": "moved-hunter", "B": "old-hunter", "DB_PASSWORD": "gone-hunter", "C": "x", "D": "1"}
+    new = {"B": "new-hunter", "C": "key: |\n  " + key.replace("\n", "\n  "), "D": "2"}
+    before, after = ([{"name": k, "value": v} for k, v in side.items()] for side in (old, new))
+    moved = {"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}
+    change = change_between(app(2, *before), app(1, moved, *after)).redacted(redact)
+    assert "hunter" not in str(change)
+    assert "D.value', before='1', after='2'" in str(change)
+    assert (change.restarts_pods, change.stops_pods) == (True, True)
 
 
 async def test_changes_to_crds_are_shown(world, plan, tmp_path):

@@ -110,6 +110,20 @@ async def test_a_status_of_any_shape_is_borne(world, status):
     assert found.tree.subject == f"Gadget {world.namespace}/w"
 
 
+@pytest.mark.parametrize(
+    ("status", "reason"),
+    [
+        ({"phase": "Failed"}, "Failed"),
+        ({"conditions": [{"type": "Available", "status": "False", "reason": "Down"}]}, "Down"),
+        ({"conditions": [{"type": "Degraded", "status": "True", "reason": "Slow"}]}, "Slow"),
+    ],
+)
+async def test_other_words_for_trouble_are_understood(world, status, reason):
+    gadget = await world.widget(kind=Gadget)
+    await world.client.patch(gadget, {"status": status}, subresource="status")
+    assert (await cause_of(world, "gadget", "w")).reason == reason
+
+
 async def test_what_may_not_be_read_is_said(world):
     await world.client.create(config_map("c"))
     world.kubectl("create", "role", "r", "--verb=get", "--resource=configmaps")

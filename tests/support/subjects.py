@@ -1,6 +1,7 @@
 """Small operators for `verify` to judge: each buggy one has one planted bug, on a marked line."""
 
 import base64
+import contextlib
 import logging
 import secrets
 import time
@@ -40,6 +41,14 @@ async def cloud():
     yield
 
 
+class Session:
+    def __init__(self, cloud):
+        self.cloud = cloud
+
+    async def create(self, name):
+        return await self.cloud.create(name)
+
+
 class Cloud(StandIn, provider=cloud):
     def __init__(self):
         self.databases, self._polls = {}, 0
@@ -50,6 +59,10 @@ class Cloud(StandIn, provider=cloud):
 
     async def find(self, name):
         return next((id for id, db in self.databases.items() if db["name"] == name), None)
+
+    @contextlib.asynccontextmanager
+    async def session(self):
+        yield Session(self)
 
     async def is_available(self, id):
         self._polls += 1
@@ -150,7 +163,8 @@ async def blind_retry(shop, ctx):
     if not await api.find("shop"):
         for _ in range(3):
             try:
-                await api.create("shop")  # BUG
+                async with api.session() as session:
+                    await session.create("shop")  # BUG
                 break
             except ConnectionError:
                 continue

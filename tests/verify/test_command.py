@@ -1,10 +1,16 @@
+import asyncio
 import json
 import os
 import shlex
 import socket
+import time
 
 import pytest
 
+import kubewright as kw
+from kubewright.model import yaml
+from kubewright.testing.verifier import samples, trial
+from support.kinds import Widget
 from support.processes import cli, operator_file, refusal
 
 SAMPLE = "apiVersion: test.kubewright.dev/v1\nkind: Widget\nmetadata: {name: w}\n"
@@ -61,7 +67,7 @@ def test_a_finding_is_replayed_by_its_command_and_the_users_cluster_is_left_alon
     report = json.loads(result.stdout)
     [finding] = report["findings"]
     assert "killed after `call cloud.machines.create`" in finding["step"]
-    assert finding["differences"][0]["path"] == "outside cloud machines[1]"
+    assert finding["differences"][-1]["path"] == "outside cloud machines[1]"
     assert report["not_covered"][-1].startswith("The checks after that finding: lost-reply")
 
     again = cli(*shlex.split(finding["replay"])[1:], cwd=project)
@@ -91,6 +97,44 @@ def test_a_real_outside_system_is_announced_before_it_is_opened(project):
     assert (unattended.returncode, (project / "opened").exists()) == (0, True)
     assert "warning: The provider `cloud` has no StandIn" in unattended.stderr
     assert "The state of `cloud`, which has no StandIn." in unattended.stdout
+
+
+@pytest.mark.slow
+def test_what_differs_from_one_process_to_the_next_is_found(project):
+    source = """
+        @operator.reconciler(Widget, owns=[ConfigMap])
+        async def reconcile(widget, ctx):
+            data = {"order": ",".join(set("abcdefghijklmnopqrst"))}
+            await ctx.apply(ConfigMap(metadata=kw.ObjectMeta(name="c"), data=data))
+    """
+    operator_file(project, source)
+    result = cli("verify", "op.py", cwd=project)
+    assert result.returncode == 1, result.stderr
+    assert "run after a restart with nothing changed, writes: apply ConfigMap" in result.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pause", [asyncio.sleep, time.sleep])
+def test_a_hung_pass_is_named_with_its_line(op, pause, kube_verify, monkeypatch):
+    @op.reconciler(Widget)
+    async def reconcile(widget, ctx):
+        await pause(600)
+
+    monkeypatch.setattr(trial, "STEP_SECONDS", 3)
+    with pytest.raises(AssertionError, match=r"(?s)over Widget default/w is still.*pause\(600\)"):
+        kube_verify(op, Widget(metadata=kw.ObjectMeta(name="w")))
+
+
+def test_samples_are_taken_as_people_save_them(tmp_path):
+    saved = SAMPLE.replace("name: w", "name: w, uid: u, finalizers: [a/b], ownerReferences: [{}]")
+    (path := tmp_path / "w.yaml").write_bytes(
+        f"\ufeff---\n{saved}---\n".replace("\n", "\r\n").encode()
+    )
+    assert samples.read([path]) == yaml.load(SAMPLE)
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}}
+    for wrong in ({"data": ["a"]}, {"apiVersion": 1}, {"metadata": {}}, {"stringData": {"a": 1}}):
+        with pytest.raises(kw.Error, match="sample"):
+            samples.read([secret | wrong])
 
 
 @pytest.mark.parametrize(

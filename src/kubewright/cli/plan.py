@@ -68,7 +68,7 @@ def _report(found: Plan) -> Iterator[str]:
     counts = Counter(change.action for change in changes)
     totals = ", ".join(f"{counts[action]} to {action}" for action in ("create", "update", "delete"))
     yield f"Passes: {len(found.passes)}. Objects: {totals}."
-    if restarts := sum(change.restarts_pods for change in changes):
+    if restarts := sum(change.restarts_pods or change.stops_pods for change in changes):
         yield f"Changes that restart or stop pods: {restarts}."
     if stopped := sum(step.outcome == "stopped" for step in found.passes):
         yield f"Passes that had to stop: {stopped}. What they would do next is not shown."
@@ -76,7 +76,7 @@ def _report(found: Plan) -> Iterator[str]:
 
 def _change(change: Change, margin: str) -> Iterator[str]:
     what = f"the status of {change.subject}" if change.action == "status" else change.subject
-    effect = "stops pods" if change.action == "delete" else "restarts pods"
-    yield f"{margin}{_SIGNS[change.action]} {what}{f'  [{effect}]' * change.restarts_pods}"
+    effects = "  [restarts pods]" * change.restarts_pods + "  [stops pods]" * change.stops_pods
+    yield f"{margin}{_SIGNS[change.action]} {what}{effects}"
     for difference in change.differences:
         yield from (f"{margin}    {line}" for line in difference.lines())

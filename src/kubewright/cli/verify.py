@@ -4,6 +4,7 @@ if it could not run."""
 import os
 import shlex
 import sys
+import traceback
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,6 +45,9 @@ def main(args: Namespace) -> int:
     except Error as error:
         say(f"error: {error}")
         return 2
+    except Exception:  # Python's own status for this would pass for a finding
+        traceback.print_exc()
+        return 2
     for finding in report.findings:
         finding.replay = shlex.join(["kubewright", "verify", *_again(args), "--only", finding.case])
     if args.json:
@@ -68,11 +72,9 @@ def _verify(args: Namespace) -> Report:
     if args.stand_ins and not (args.stand_ins.is_file() and args.stand_ins.suffix == ".py"):
         raise Error(f"{args.stand_ins} is not a Python file; check --stand-ins")
     path = args.stand_ins or (folder and folder / "stand_ins.py")
-    documents, stand_ins = (
-        read(args.filename or samples(operator)),
-        stand_ins_in(path) if path else [],
-    )
-    options = args.only, args.ignore, args.changes, args.thorough, args.first
+    documents = read(args.filename or samples(operator))
+    stand_ins, ignored = stand_ins_in(path) if path else ([], [])
+    options = args.only, [*args.ignore, *ignored], args.changes, args.thorough, args.first
     return Session(operator, documents, stand_ins, *options, say, warn).run()
 
 

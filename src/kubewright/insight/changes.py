@@ -1,5 +1,6 @@
 """What one write would do to one object, and whether pods would restart for it."""
 
+import re
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from kubewright.model.resource import describe
 from kubewright.runtime import marks
 
 _WORKLOADS = "Deployment", "StatefulSet", "DaemonSet"
+_CREDENTIAL = re.compile(r"pass|pw|secret|token|key|credential", re.I)
 _BOOKKEEPING = "managedFields", "resourceVersion", "generation"
 
 
@@ -21,18 +23,34 @@ class Change(msgspec.Struct):
     subject: str
     differences: list[Difference] = []
     restarts_pods: bool = False
+    stops_pods: bool = False
     line: Line | None = None
 
     def redacted(self, redact: Callable[[str], str]) -> "Change":
-        def clean(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: clean(item) for key, item in value.items()}
-            if isinstance(value, list):
-                return list(map(clean, value))
-            return redact(value) if isinstance(value, str) else value
-
-        found = [Difference(d.path, clean(d.before), clean(d.after)) for d in self.differences]
+        """What replaces a secret value, or gives way to one, is taken to be secret too."""
+        moved = {d.path.rpartition(".")[0] for d in self.differences if "secretKeyRef" in str(d)}
+        found = []
+        for difference in self.differences:
+            sides = [_cleaned(side, redact) for side in (difference.before, difference.after)]
+            holder, _, key = difference.path.rpartition(".")
+            named = key == "value" and (
+                holder in moved or _CREDENTIAL.search(holder.split(".")[-1])
+            )
+            told = sides != [difference.before, difference.after] and UNSET not in sides
+            found.append(
+                _hidden(difference) if named or told else Difference(difference.path, *sides)
+            )
         return msgspec.structs.replace(self, differences=found)
+
+
+def _cleaned(value: Any, redact: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        secret = "value" in value and _CREDENTIAL.search(str(value.get("name")))
+        cleaned = {key: _cleaned(item, redact) for key, item in value.items()}
+        return cleaned | {"value": "***"} if secret else cleaned
+    if isinstance(value, list):
+        return [_cleaned(item, redact) for item in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 def change_between(before: Json | None, after: Json | None, status: bool = False) -> Change | None:
@@ -41,17 +59,22 @@ def change_between(before: Json | None, after: Json | None, status: bool = False
         return None
     metadata, kind = obj["metadata"], obj["kind"]
     subject = describe(kind, metadata.get("namespace", ""), metadata["name"])
-    builtin = obj["apiVersion"] in ("v1", "apps/v1")
+    builtin = obj["apiVersion"] in ("v1", "apps/v1", "batch/v1")
     if before is None:
         return Change("create", subject)
     if after is None:
         runs = builtin and kind in (*_WORKLOADS, "ReplicaSet", "Pod")
-        return Change("delete", subject, restarts_pods=runs)
+        busy = builtin and kind == "Job" and bool(before.get("status", {}).get("active"))
+        return Change("delete", subject, stops_pods=runs or busy)
     found = list(differences(_visible(before, status), _visible(after, status)))
     if builtin and kind == "Secret":
         found = [_hidden(d) if d.path.split(".")[0] == "data" else d for d in found]
     restarts = builtin and _restarts(kind, before, after)
-    return Change("status" if status else "update", subject, found, restarts) if found else None
+    counts = [side["spec"].get("replicas", 1) for side in (before, after) if kind in _WORKLOADS]
+    stops = builtin and counts[1:] < counts[:1]
+    return (
+        Change("status" if status else "update", subject, found, restarts, stops) if found else None
+    )
 
 
 def _visible(obj: Json, status: bool) -> Json:

@@ -1,6 +1,8 @@
 """The line of an author's code that is behind a write, a call or a verdict."""
 
+import asyncio
 import inspect
+import itertools
 import linecache
 import re
 import sys
@@ -67,6 +69,21 @@ def ending_line(work: Work) -> Line:
         error = error.exceptions[0]
     places = list(traceback.walk_tb(error.__traceback__ if error else None))
     return _innermost(reversed(places), work) or definition(handler_of(work))
+
+
+def waiting_line(work: Work, task: "asyncio.Task[Any] | None") -> Line | None:
+    """Where a pass stands, asked from another thread. It may be blocking one, or awaiting."""
+    awaiting, step = [], task and task.get_coro()
+    while frame := getattr(step, "cr_frame", None):
+        awaiting.append((frame, frame.f_lineno))
+        step = getattr(step, "cr_await", None)
+    threads = [traceback.walk_stack(top) for top in sys._current_frames().values()]
+    places = (reversed(awaiting), *(itertools.takewhile(_is_no_starter, t) for t in threads))
+    return next(filter(None, (_innermost(place, work) for place in places)), None)
+
+
+def _is_no_starter(place: tuple[FrameType, int]) -> bool:
+    return place[0].f_globals.get("__name__") != "asyncio.base_events"
 
 
 def _blocked(work: Work | None) -> Iterator[tuple[FrameType, int]]:

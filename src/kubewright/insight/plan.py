@@ -56,8 +56,9 @@ class Stopped(Error):
     """A pass has come to something that has no dry run."""
 
 
-_planning: contextvars.ContextVar["_Planner | None"] = contextvars.ContextVar("plan", default=None)
-"""Set while an author's code runs, but not while its requests to the API server do."""
+_planners: "list[_Planner]" = []
+_exempt = contextvars.ContextVar("exempt", default=False)
+"""Set for our own traffic to the API server. A new thread starts without it."""
 
 
 async def plan(
@@ -79,12 +80,12 @@ async def plan(
     )
     runtime.providers.open = planner.refuse_provider
     async with runtime:
-        token = _planning.set(planner)
+        _planners.append(planner)
         try:
             for controller in runtime.controllers:
                 await _pass_over_all(controller)
         finally:
-            _planning.reset(token)
+            _planners.remove(planner)
     result.passes = sorted(planner.steps.values(), key=lambda step: step.subject)
     return result
 
@@ -135,6 +136,12 @@ class _Planner:
         step = self.steps[work] = Step(str(work))
 
         def finish(outcome: Outcome) -> None:
+            if isinstance(work.ending, Stopped) and not step.outcome:  # in a thread of its own
+                step.outcome, step.message, step.line = (
+                    "stopped",
+                    str(work.ending),
+                    ending_line(work),
+                )
             if not step.outcome:
                 step.outcome = outcome.state
                 step.message = work.redact(f"{outcome.reason}: {outcome.message}".strip(": "))
@@ -200,11 +207,11 @@ def _dry(request: Request) -> Request:
 
 def _unwatched(function: Callable[..., Awaitable[T]]) -> Callable[..., Awaitable[T]]:
     async def call(*arguments: Any) -> T:
-        token = _planning.set(None)
+        token = _exempt.set(True)
         try:
             return await function(*arguments)
         finally:
-            _planning.reset(token)
+            _exempt.reset(token)
 
     return call
 
@@ -216,7 +223,9 @@ def _watch_the_exits() -> None:
 
     def audit(event: str, args: tuple[Any, ...]) -> None:
         reaches = event in ("socket.connect", "socket.sendto")
-        if (reaches or event in starts) and (planner := _planning.get()) and current.get():
-            planner.stop(f"it would connect to {args[1]}" if reaches else "it would run a program")
+        if (reaches or event in starts) and _planners and not _exempt.get():
+            _planners[0].stop(
+                f"it would connect to {args[1]}" if reaches else "it would run a program"
+            )
 
     sys.addaudithook(audit)

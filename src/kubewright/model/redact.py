@@ -28,7 +28,11 @@ class Redactor:
 
     def __call__(self, text: str) -> str:
         text = text.encode(errors="replace").decode()  # a lone surrogate can be sent nowhere
-        fitting = [value for value in list(self._values) if len(value.strip()) <= 4 * len(text)]
+        fitting = [
+            value
+            for value in list(self._values)
+            if len(value.strip()) <= 4 * len(text) or b"\n" in value
+        ]
         found = {form for value in fitting for form in _forms(value) if form in text}
         if not found:
             return text
@@ -41,4 +45,5 @@ def _forms(value: bytes) -> set[str]:
         return set()
     text = value.decode(errors="replace").strip()
     escaped = {repr(value.strip())[2:-1], repr(text)[1:-1], json.dumps(text)[1:-1]}
-    return {text, quote(value.strip(), safe=""), base64.b64encode(value).decode(), *escaped}
+    lines = {line.strip() for line in text.splitlines() if len(line.strip()) >= 16}  # re-indented
+    return {text, *lines, quote(value.strip(), safe=""), base64.b64encode(value).decode(), *escaped}

@@ -38,9 +38,12 @@ def verify(
         cluster: One that is used for nothing else. By default a new one is started.
     """
     __tracebackhide__ = True
+    if isinstance(only, str) or isinstance(ignore, str):
+        raise Error("only= and ignore= take lists of strings")
     folder = samples_folder(operator)
     if stand_ins is None:
-        stand_ins = stand_ins_in(folder / "stand_ins.py") if folder else []
+        stand_ins, ignored = stand_ins_in(folder / "stand_ins.py") if folder else ([], [])
+        ignore = [*ignore, *ignored]
     documents = samples.read(objects or (files_in(folder) if folder else ()))
     options = only, ignore, changes, thorough, first
     report = Session(operator, documents, stand_ins, *options, print, _warn).run(cluster)
@@ -76,11 +79,11 @@ def samples_folder(operator: Operator) -> Path | None:
     return None
 
 
-def stand_ins_in(path: Path) -> list[type[StandIn]]:
-    """The stand-ins that a file defines or imports, if it exists: the last for each provider."""
+def stand_ins_in(path: Path) -> tuple[list[type[StandIn]], list[str]]:
+    """A file's stand-ins, of which the last for each provider counts; and its `IGNORE`."""
     spec = importlib.util.spec_from_file_location("_kubewright_stand_ins", path)
     if spec is None or spec.loader is None or not path.is_file():
-        return []
+        return [], []
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
@@ -88,4 +91,4 @@ def stand_ins_in(path: Path) -> list[type[StandIn]]:
         raise Error(f"cannot import {path}: {type(error).__name__}: {error}") from None
     classes = [value for value in vars(module).values() if isinstance(value, type)]
     found = [cls for cls in classes if issubclass(cls, StandIn) and cls is not StandIn]
-    return list({cls.provider: cls for cls in found}.values())
+    return list({cls.provider: cls for cls in found}.values()), list(vars(module).get("IGNORE", ()))

@@ -27,6 +27,19 @@ class Cause(msgspec.Struct):
 
 
 _PULLING = "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"
+_BAD_PHASES = "failed", "error", "degraded", "pending"
+_BAD_IF_FALSE = (
+    "Ready",
+    "Available",
+    "Established",
+    "Healthy",
+    "Synced",
+    "Accepted",
+    "Programmed",
+    "AbleToScale",
+)
+_BAD_IF_TRUE = {"Stalled": Weight.ROOT, "ReplicaFailure": Weight.FAULT, "Degraded": Weight.SYMPTOM}
+_BAD_IF_TRUE |= {"Failed": Weight.SYMPTOM, "Suspended": Weight.SYMPTOM}
 
 
 def cause_in(obj: Json, warnings: list[Json]) -> Cause:
@@ -45,6 +58,8 @@ def _pod(pod: Json, warnings: list[Json]) -> Iterator[Cause]:
     ):
         logs = f"kubectl logs -n {metadata['namespace']} {metadata['name']} -c {container['name']}"
         yield from _container(container, warnings, logs)
+    for gate in pod["spec"].get("schedulingGates", ()):
+        yield Cause("SchedulingGated", f"it waits until its gate {gate['name']} is removed")
     for condition in conditions_of(pod):
         if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
             mend = "Change its requests, selectors or tolerations, or add a node."
@@ -101,17 +116,25 @@ def _node(node: Json, warnings: list[Json]) -> Iterator[Cause]:
     yield Cause("NodeNotReady", message, "Check the machine and its kubelet.", Weight.ROOT)
 
 
-def _any(obj: Json, warnings: list[Json]) -> Iterator[Cause]:
-    bad = {"Stalled": Weight.ROOT, "ReplicaFailure": Weight.FAULT, "Failed": Weight.SYMPTOM}
+def complaints(obj: Json) -> Iterator[Cause]:
+    """What a status says against its object, in any of the words that are in common use."""
+    for key in ("phase", "state"):
+        if str(word := status_of(obj).get(key)).lower() in _BAD_PHASES:
+            said = "".join(f": {text}" for text in filter(None, [status_of(obj).get("message")]))
+            yield Cause(str(word).title(), f"its {key} is {word}{said}", weight=Weight.WAITING)
     for condition in sorted(conditions_of(obj), key=lambda c: c.get("type") != "Ready"):
-        type, holds = condition.get("type"), condition.get("status") == "True"
+        type, holds = str(condition.get("type")), condition.get("status") == "True"
         reason = str(condition.get("reason") or type)
         message = str(condition.get("message") or f"it reports {reason}")
-        if holds and type in bad:
-            yield Cause(reason, message, weight=bad[type])
-        elif not holds and type in ("Ready", "Available", "Progressing", "Established"):
+        if holds and type in _BAD_IF_TRUE:
+            yield Cause(reason, message, weight=_BAD_IF_TRUE[type])
+        elif not holds and type in _BAD_IF_FALSE:
             crashes = reason in ("Error", "Forbidden", "Timeout")  # the pass itself failed
             yield Cause(reason, message, weight=Weight.FAULT if crashes else Weight.WAITING)
+
+
+def _any(obj: Json, warnings: list[Json]) -> Iterator[Cause]:
+    yield from complaints(obj)
     for event in warnings[::-1]:
         weight = Weight.SYMPTOM if event["reason"] == "FailedCreate" else Weight.WAITING
         yield Cause(event["reason"], event["message"], weight=weight)

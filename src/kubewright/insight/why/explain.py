@@ -10,7 +10,7 @@ from kubewright.client.client import Client
 from kubewright.client.endpoint import ALL_NAMESPACES
 from kubewright.client.wire import Head
 from kubewright.insight.why import keepers
-from kubewright.insight.why.causes import Cause, Weight, cause_in
+from kubewright.insight.why.causes import Cause, Weight, cause_in, complaints
 from kubewright.insight.why.references import Reference, conditions_of, references, status_of
 from kubewright.insight.why.survey import Survey, Unreadable
 from kubewright.k8s.lookup import from_dict
@@ -50,7 +50,7 @@ class Explanation(msgspec.Struct):
 
 async def explain(client: Client, kind: str, name: str, namespace: str) -> Explanation:
     survey = Survey(client, await client.discover())
-    api = survey.named(kind)
+    api = await survey.named(kind)
     try:
         obj = await survey.get(api, namespace, name)
     except Unreadable:
@@ -62,6 +62,9 @@ async def explain(client: Client, kind: str, name: str, namespace: str) -> Expla
     tree = await walk.visit(api, obj, "")
     cause = max(tree.causes(), key=lambda cause: cause.weight, default=None)
     notes = [f"Only the first {MAX_OBJECTS} objects were looked at."] * walk.cut_short
+    silent = not any(condition.get("type") == "Ready" for condition in tree.conditions)
+    if cause is None and silent and "." in api.group and not api.group.endswith(".k8s.io"):
+        notes.append("It has no Ready condition, so that means only that it reports no trouble.")
     if unread := sorted(survey.unread):
         more = f" and {len(unread) - 4} more kinds" if len(unread) > 4 else ""
         notes.append(f"Could not read {', '.join(unread[:4])}{more}.")
@@ -100,7 +103,11 @@ class _Walk:
             node.cause = await keepers.holder(self.survey, obj)
             for child in node.children:  # what it lacks in order to run is of no more interest
                 child.ready |= child.relation == "needs" and not child.subject.startswith("Node ")
-        elif api.kind == "Service" and (labels := obj["spec"].get("selector")):
+        elif (
+            api.kind == "Service"
+            and obj["spec"].get("type") != "ExternalName"
+            and (labels := obj["spec"].get("selector"))
+        ):
             selector = ",".join(f"{key}={value}" for key, value in labels.items())
             namespace = obj["metadata"]["namespace"]
             pods = await self.survey.objects("", "Pod", namespace, labelSelector=selector)
@@ -205,6 +212,9 @@ def _is_ready(api: Api, obj: Json) -> bool:
     status = status_of(obj) | {"conditions": conditions_of(obj)}
     if not isinstance(status.get("observedGeneration", 0), int):
         del status["observedGeneration"]
+    says_so = any(condition.get("type") == "Ready" for condition in status["conditions"])
+    if not says_so and api.group not in ("", "apps") and any(complaints(obj)):
+        return False
     return is_ready(from_dict(obj | {"status": status}, untyped(api)))
 
 

@@ -34,13 +34,18 @@ class Survey:
         self.unread: set[str] = set()
         self._lists: dict[tuple[Any, ...], list[bytes]] = {}
 
-    def named(self, text: str) -> Api:
+    async def named(self, text: str) -> Api:
         """The kind that kubectl would take `text` for."""
         names: dict[str, Api] = {}
         for api in self.apis.values():
             for name in (api.plural, api.kind.lower(), *api.short_names):
                 for form in (name, f"{name}.{api.group}", f"{name}.{api.version}.{api.group}"):
                     names.setdefault(form, api)
+        if text.lower() not in names:  # a CRD can choose a singular that is not its kind
+            for crd in await self.objects("apiextensions.k8s.io", "CustomResourceDefinition", ""):
+                group, its = crd["spec"]["group"], crd["spec"]["names"]
+                if found := self.apis.get((group, its["kind"])):
+                    names |= {its["singular"]: found, f"{its['singular']}.{group}": found}
         if text.lower() in names:
             return names[text.lower()]
         near = difflib.get_close_matches(text.lower(), names, 1, 0.75)

@@ -87,6 +87,10 @@ class Checks:
         early = judge.restlessness(scout) if "restart" not in scout.states else None
         if finding := broken or early or judge.needless_write(scout, ("repeat", "restart")):
             self._give_up(finding, "the samples were created, with no fault", scout)
+        if not scout.restarted_afresh:
+            self.examiner.note(
+                "A restart in a new interpreter: the operator is in no module to import."
+            )
         clean = await self._clean.at_least(2)
         if finding := self._unsound(clean[0]):
             clean = await self._clean.at_least(3)

@@ -115,15 +115,18 @@ class Examiner:
 
     async def _confirmed(self, case: Case) -> tuple[Record, Finding | None]:
         """A finding counts only if it comes again in a run that is given more time."""
+        doubt: Finding | None = None
         for patient in (False, True):
             record = await self.run(case.script, patient, case.fault, case.points)
             if len(case.points) == 1 and not record.struck:
                 return record, None
             self.look_for_secrets(record, case.step, case.id)
             if not (finding := restlessness(record) or await case.verdict(record, patient)):
-                if patient:
-                    self.note(f"{case.id} went wrong once, but not again: {case.step}.")
+                if doubt:
+                    seen = [line for d in doubt.differences[:1] for line in d.lines()][:1]
+                    self.note(f"{case.id} went wrong only once: {''.join(seen) or doubt.problem}")
                 return record, None
+            doubt = finding
         assert finding
         if len(record.struck) == 1 and not (case.fault == "delete" and finding.line):
             finding.line = next(iter(record.struck.values())).line or finding.line

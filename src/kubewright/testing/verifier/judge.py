@@ -124,8 +124,7 @@ class Judge:
 def restlessness(record: Record) -> Finding | None:
     if not record.restless:
         return None
-    act = record.restless.act
-    return Finding(problem=f"it does not settle: {record.restless}", line=act.line if act else None)
+    return Finding(problem=f"it does not settle: {record.restless}", line=record.restless.line)
 
 
 def failure(endings: Mapping[str, Ending], bugs_only: bool = False) -> Finding | None:

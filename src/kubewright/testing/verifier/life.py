@@ -93,7 +93,10 @@ async def _run(
     loop, orders = asyncio.get_running_loop(), asyncio.Queue[Any]()
 
     def obey(order: Any) -> None:
-        loop.call_soon_threadsafe(orders.put_nowait, order)
+        if order[0] == "where":  # answered from this thread, since the loop may be blocked
+            line.tell("reply", witness.whereabouts())
+        else:
+            loop.call_soon_threadsafe(orders.put_nowait, order)
 
     threading.Thread(target=line.listen, args=[obey], daemon=True).start()
     for reconciler in operator.reconcilers:

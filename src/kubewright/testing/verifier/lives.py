@@ -15,6 +15,7 @@ from typing import Any, NoReturn, Self
 from kubewright.model.codec import decode
 from kubewright.model.errors import Error
 from kubewright.runtime.operator import Operator
+from kubewright.testing.verifier import fresh
 from kubewright.testing.verifier.life import live
 from kubewright.testing.verifier.messages import Birth
 from kubewright.testing.verifier.stand_in import StandIn
@@ -35,12 +36,25 @@ class Nursery:
             self._socket.close()
             self._serve(theirs)
         theirs.close()
+        self._fresh = fresh.start(self._operator, self._stand_ins)
         return self
 
     def __exit__(self, *exc_info: object) -> None:
+        if self._fresh:
+            self._fresh.close()
         self._socket.shutdown(socket.SHUT_WR)
         self._socket.close()
         os.waitpid(self._pid, 0)
+
+    def fresh(self) -> socket.socket | None:
+        """The one life that is no fork, if the operator could be imported anew."""
+        line, self._fresh = self._fresh, None
+        if line:
+            with Connection(os.dup(line.fileno())) as ready, contextlib.suppress(EOFError, OSError):
+                if ready.poll(60) and ready.recv():
+                    return line
+            line.close()
+        return None
 
     def fork(self) -> socket.socket:
         ours, theirs = socket.socketpair()
@@ -80,9 +94,9 @@ class Life:
     """`listener` hears all that the life says. What it returns for a question is the answer."""
 
     def __init__(
-        self, nursery: Nursery, birth: Birth, listener: Callable[[str, Any], Awaitable[Any]]
+        self, line: socket.socket, birth: Birth, listener: Callable[[str, Any], Awaitable[Any]]
     ) -> None:
-        self._socket = nursery.fork()
+        self._socket = line
         self._line = Connection(os.dup(self._socket.fileno()))
         self._listener, self._replies = listener, asyncio.Queue[Any]()
         self._line.send(birth)

@@ -1,5 +1,6 @@
 """Inside a life: the stand-ins, and a wrapper that sees each call on a provider's client."""
 
+import asyncio
 import contextlib
 import dataclasses
 import enum
@@ -95,20 +96,33 @@ def watched(value: Any, name: str, around: Around) -> Any:
 def _enclosed(function: Callable[..., Any], name: str, around: Around) -> Callable[..., Any]:
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         with around(name):
-            return await function(*args, **kwargs)
+            return _handle(await function(*map(_bare, args), **kwargs), name, around)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         with contextlib.ExitStack() as stack:
             stack.enter_context(around(name))
-            result = function(*args, **kwargs)
-            return _finish(result, stack.pop_all()) if inspect.iscoroutine(result) else result
+            result = function(*map(_bare, args), **kwargs)
+            if inspect.iscoroutine(result):
+                return _finish(result, name, around, stack.pop_all())
+            return _handle(result, name, around)
 
     return functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
 
 
-async def _finish(coroutine: Any, stack: contextlib.ExitStack) -> Any:
-    with stack:
-        return await coroutine
+async def _finish(awaited: Any, name: str, around: Around, stack: Any = None) -> Any:
+    with stack or contextlib.nullcontext():
+        return _handle(await awaited, name, around)
+
+
+def _handle(result: Any, name: str, around: Around) -> Any:
+    """A connection or a table that a call returns is watched too. A record compares by value."""
+    is_record = any("__eq__" in vars(cls) for cls in type(result).__mro__[:-1])
+    passive = is_record or isinstance(result, BaseException | asyncio.Future | _Watched)
+    return result if passive else watched(result, f"{name}()", around)
+
+
+def _bare(value: Any) -> Any:
+    return vars(value)["_watched"][0] if issubclass(type(value), _Watched) else value
 
 
 class _Watched:
@@ -127,7 +141,10 @@ class _Watched:
         setattr(self._watched[0], attribute, value)
 
 
-_WORDS = "call enter exit aenter aexit getitem setitem delitem contains iter aiter len bool str"
+_WORDS = (
+    "call enter exit aenter aexit await getitem setitem delitem contains iter next aiter anext len "
+    "bool str"
+)
 _SPECIAL = [f"__{word}__" for word in _WORDS.split()]
 
 
@@ -135,6 +152,12 @@ def _forwarding(key: str) -> Callable[..., Any]:
     def method(self: _Watched, *args: Any, **kwargs: Any) -> Any:
         target, name, around = self._watched
         bound = getattr(target, key)
+        if key == "__await__":
+            return _finish(target, name, around).__await__()
+        if key == "__aenter__":
+            return _finish(bound(), name.removesuffix("()"), around)
+        if key in ("__enter__", "__getitem__"):
+            return _handle(bound(*args), name.removesuffix("()"), around)
         return (_enclosed(bound, name, around) if key == "__call__" else bound)(*args, **kwargs)
 
     return method

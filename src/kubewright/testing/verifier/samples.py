@@ -1,12 +1,13 @@
 """The objects that a run creates, and the edits that their author has spelled out."""
 
 import base64
-import contextlib
 import copy
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+import msgspec
 
 from kubewright.model import yaml
 from kubewright.model.errors import Error
@@ -31,6 +32,24 @@ class Ident(NamedTuple):
         return describe(self.kind, self.namespace, self.name)
 
 
+class _Metadata(msgspec.Struct):
+    name: Annotated[str, msgspec.Meta(min_length=1)]
+    namespace: str | None = None
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+
+
+class _Sample(msgspec.Struct):
+    apiVersion: str
+    kind: str
+    metadata: _Metadata
+
+
+class _Secret(msgspec.Struct):
+    data: dict[str, str] | None = None
+    stringData: dict[str, str] | None = None
+
+
 def kind_of(obj: Json) -> KindName:
     return obj["apiVersion"].rpartition("/")[0], obj["kind"]
 
@@ -38,11 +57,12 @@ def kind_of(obj: Json) -> KindName:
 def read(sources: Iterable[Source]) -> list[Json]:
     documents = [copy.deepcopy(document) for source in sources for document in _read(source)]
     for document in documents:
-        metadata = document.get("metadata")
-        if not isinstance(metadata, dict) or not isinstance(metadata.get("name"), str):
-            raise Error(f"a sample {document['kind']} has no metadata.name; give it one")
-        for key in ("uid", "resourceVersion", "managedFields", "creationTimestamp", "generation"):
-            metadata.pop(key, None)  # it may have been saved from a cluster
+        try:
+            msgspec.convert(document, _Sample)
+        except msgspec.ValidationError as error:
+            raise Error(f"a sample {document.get('kind', '')} is not an object: {error}") from None
+        given = document["metadata"].items()  # it may have been saved from a cluster
+        document["metadata"] = {k: v for k, v in given if k in _Metadata.__struct_fields__ and v}
         if kind_of(document) == ("", "Secret"):
             _encode_strings(document)
     return documents
@@ -60,8 +80,11 @@ def _read(source: Source) -> Iterator[Json]:
 
 def _encode_strings(secret: Json) -> None:
     """An apply owns what it gives in `data`, and so can take it away again."""
-    with contextlib.suppress(AttributeError):  # the server says what is wrong with it
-        given = (secret.get("stringData") or {}).items()
-        encoded = {key: base64.b64encode(text.encode()).decode() for key, text in given}
-        secret["data"] = (secret.get("data") or {}) | encoded
-        secret.pop("stringData", None)
+    try:
+        given = msgspec.convert(secret, _Secret)
+    except msgspec.ValidationError as error:
+        raise Error(f"the sample {Ident.of(secret)} is not valid: {error}") from None
+    strings = (given.stringData or {}).items()
+    encoded = {key: base64.b64encode(text.encode()).decode() for key, text in strings}
+    secret["data"] = (given.data or {}) | encoded
+    secret.pop("stringData", None)

@@ -29,8 +29,9 @@ class Scripts:
         trial.step = "repeat"
         await trial.order("repeat")
         await trial.settle()
-        await trial.stop()
-        await _step(trial, "restart")
+        trial.step = "restart"
+        await trial.restart_afresh()
+        await trial.settle()
         record = trial.record
         for changes in candidates:
             for change in changes[:TRIES]:

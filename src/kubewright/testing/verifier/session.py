@@ -132,6 +132,12 @@ class Session:
     async def _prepare(self, stage: Stage) -> tuple[list[Json], list[Change]]:
         """A later document for an object is an edit of it. Namespaces are made once, and stay."""
         documents = [document for document in self.documents if document["kind"] != CRD.kind]
+        ours = {
+            (api.group, api.kind) for [cls, *_] in self.operator.crds() for api in [cls.__api__]
+        }
+        for document in documents:
+            if kind_of(document) in ours and self._is_parent(document):
+                document.pop("status", None)
         await stage.prepare(self.operator, documents)
         first: dict[Ident, Json] = {}
         edits = []

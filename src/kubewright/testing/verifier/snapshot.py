@@ -4,6 +4,7 @@ import base64
 import re
 import time
 from collections.abc import Collection, Mapping
+from fnmatch import fnmatch
 from typing import Any
 
 from kubewright.runtime import marks
@@ -18,6 +19,7 @@ _NOT_COMPARED = re.compile(
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _TIME = re.compile(
     r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?"
+    r"|([A-Z][a-z]{2},? )?(\d\d? [A-Z][a-z]{2} \d{4} |[A-Z][a-z]{2} +\d\d? )\d\d:\d\d:\d\d"
     r"|(?<!\d)20\d\d[01]\d[0-3]\d[-_Tt]?[0-2]\d[0-5]\d(\d\d)?(?!\d)"
 )
 _EPOCH = re.compile(r"(?<![\w.])(\d{10})(\d{3}|\d{6}|\d{9}|\.\d+)?(?!\w)")
@@ -48,7 +50,10 @@ def _essence(obj: Json) -> Json:
     kept: Json = {"name": metadata["name"], "deleting": "deletionTimestamp" in metadata}
     for part in ("labels", "annotations"):
         kept[part] = {k: v for k, v in metadata.get(part, {}).items() if not _NOT_COMPARED.match(k)}
-    kept["finalizers"] = dict.fromkeys(metadata.get("finalizers", ()), True)
+    lasting = marks.children_finalizer("*")  # the runtime leaves it on once it was needed
+    kept["finalizers"] = {
+        f: True for f in metadata.get("finalizers", ()) if not fnmatch(f, lasting)
+    }
     kept["owners"] = sorted(f"{o['kind']} {o['name']}" for o in metadata.get("ownerReferences", ()))
     rest = {k: v for k, v in obj.items() if k not in ("apiVersion", "kind", "metadata", "status")}
     if kind_of(obj) == ("", "Secret"):

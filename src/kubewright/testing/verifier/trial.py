@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 import threading
 import time
 from collections import Counter
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kubewright.insight.lines import Line
 from kubewright.testing.verifier.changes import Change
 from kubewright.testing.verifier.lives import Gone, Life, Nursery
 from kubewright.testing.verifier.messages import Act, Birth, Ending, Json, KindName, Rest, Said
@@ -17,7 +19,7 @@ from kubewright.testing.verifier.samples import Ident
 from kubewright.testing.verifier.snapshot import is_derived, snapshot, text_of
 from kubewright.testing.verifier.stage import Listing, Stage
 
-STEP_SECONDS = 90
+STEP_SECONDS = 60
 REPEATS = 40
 """The same write this often in one step, to the same object, is a loop."""
 
@@ -35,9 +37,9 @@ class Point(NamedTuple):
 class Restless(Exception):
     """The operator did not settle."""
 
-    def __init__(self, message: str, act: Act | None) -> None:
+    def __init__(self, message: str, line: Line | None) -> None:
         super().__init__(message)
-        self.act = act
+        self.line = line
 
 
 @dataclass
@@ -71,6 +73,7 @@ class Record:
     origin: Json = field(default_factory=dict)
     """The outside systems, before the operator did anything."""
     restless: Restless | None = None
+    restarted_afresh: bool = False
 
 
 class Trial:
@@ -130,19 +133,21 @@ class Trial:
                 await self._life.order("crash")
         self._life, self._crashed = None, False
 
+    async def restart_afresh(self) -> None:
+        await self.stop()
+        if line := await asyncio.to_thread(self.setting.nursery.fresh):
+            self._start(line)
+        self.record.restarted_afresh = line is not None
+
     async def order(self, name: str, *arguments: Any) -> Any:
         """Have the operator do something. It is started first, if it is not running."""
         while True:
-            if self._life is None:
-                birth = Birth(
-                    self.setting.kubeconfig, self.setting.output, self._saved, self.lagging
-                )
-                self._life = Life(self.setting.nursery, birth, self._hear)
+            life = self._life or self._start(self.setting.nursery.fork())
             try:
                 async with asyncio.timeout(STEP_SECONDS):
-                    return await self._life.order(name, *arguments)
+                    return await life.order(name, *arguments)
             except TimeoutError:
-                raise self._restless(f"a pass is still running after {STEP_SECONDS} s") from None
+                raise await self._hung(life) from None
             except Gone:
                 if not self._crashed:
                     raise self._restless("the operator's process ended by itself") from None
@@ -170,6 +175,17 @@ class Trial:
                 return self._note(listing, rest)
             await asyncio.sleep(0.05 if rest else 0.002)
         raise self._restless(f"it is still busy after {STEP_SECONDS} s")
+
+    def _start(self, line: socket.socket) -> Life:
+        birth = Birth(self.setting.kubeconfig, self.setting.output, self._saved, self.lagging)
+        self._life = Life(line, birth, self._hear)
+        return self._life
+
+    async def _hung(self, life: Life) -> Restless:
+        parent, line = "an object", None
+        with contextlib.suppress(TimeoutError, Gone):
+            parent, line = await asyncio.wait_for(life.order("where"), 5) or (parent, line)
+        return Restless(f"a pass over {parent} is still running after {STEP_SECONDS} s", line)
 
     async def _holds(self, listing: Listing) -> bool:
         return await self.stage.revision() == listing.revision
@@ -200,7 +216,7 @@ class Trial:
             self.record.secrets |= {text_of(value): (secret, key) for key, value in data.items()}
 
     def _restless(self, message: str) -> Restless:
-        last = self.record.acts[-1][1] if self.record.acts else None
+        last = self.record.acts[-1][1].line if self.record.acts else None
         return Restless(f"{message}, in the step '{self.step}'", last)
 
     def _point(self, act: Act) -> Point:

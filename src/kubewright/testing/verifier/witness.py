@@ -41,6 +41,7 @@ class Witness:
         self.flowing.set()
         self.writes = self.disturbances = 0
         self.unready: set[str] = set()
+        self._running: dict[Work, asyncio.Task[Any] | None] = {}
 
     def attend(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -64,7 +65,15 @@ class Witness:
             ending = Ending(str(work), *verdict, lines.ending_line(work), *nature, work.seeded)
             self.line.tell("ended", ending)
 
-        yield finish
+        self._running[work] = asyncio.current_task()
+        try:
+            yield finish
+        finally:
+            del self._running[work]
+
+    def whereabouts(self) -> tuple[str, lines.Line | None] | None:
+        found = [(str(w), lines.waiting_line(w, task)) for w, task in tuple(self._running.items())]
+        return next(iter(found), None)
 
     async def _handle(self, request: Request, forward: Forward) -> Reply:
         work = current.get()
