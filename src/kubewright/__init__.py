@@ -25,6 +25,7 @@ from kubewright.model.errors import DecodeError, DefinitionError, Error
 from kubewright.model.meta import ObjectMeta
 from kubewright.model.names import child_name, label_value
 from kubewright.model.readiness import is_ready
+from kubewright.model.references import SecretRef
 from kubewright.model.resource import Resource
 from kubewright.model.scalars import Duration, IntOrString, MicroTime, Quantity, now
 from kubewright.model.status import Condition, Status
@@ -70,6 +71,7 @@ __all__ = [
     "Rule",
     "Scale",
     "Schema",
+    "SecretRef",
     "Status",
     "SyncContext",
     "TooManyRequests",

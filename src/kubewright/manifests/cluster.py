@@ -88,11 +88,12 @@ async def _stored_kinds(client: Client, operator: Operator) -> dict[str, type[Re
 
 async def _release_finalizers(client: Client, operator: Operator) -> None:
     """Take the operator's finalizers off every object."""
-    ours = set(marks.finalizers(operator.name))
+    ours = {*marks.finalizers(operator.name), marks.hold_finalizer(operator.name)}
     for api, name in callers(operator):  # nobody is there to answer them
         if api is not CRD:
             await client.delete(from_dict({"metadata": {"name": name}}, untyped(api)))
     kinds = [r.kind for r in operator.reconcilers if r.api.external]
+    kinds += [kind for reconciler in operator.reconcilers for kind in reconciler.owns]
     for kind in [*kinds, *(await _stored_kinds(client, operator)).values()]:
         endpoint = client._endpoint(kind)
         try:

@@ -18,7 +18,7 @@ from kubewright.model.errors import DefinitionError
 from kubewright.model.resource import Resource, describe
 from kubewright.runtime import drift, finalizers, marks, reads
 from kubewright.runtime.entry import Entry
-from kubewright.runtime.removal import is_ours, remove
+from kubewright.runtime.removal import is_held, is_ours, remove
 from kubewright.runtime.verdicts import Failed, Stale, Wait
 from kubewright.runtime.work import Work
 
@@ -33,10 +33,10 @@ FIGHT = 5, 300
 class Child(Generic[R]):
     """One object that a pass wants, with our marks on it."""
 
-    def __init__(self, work: Work, obj: R, call: str, retain: bool) -> None:
+    def __init__(self, work: Work, obj: R, call: str, retain: bool, hold: bool = False) -> None:
         if not isinstance(obj, Resource):
             raise DefinitionError(f"ctx.{call} takes a typed object; see kw.from_dict")
-        self.work, self.retain = work, retain
+        self.work, self.retain, self.hold = work, retain, hold
         self.kind: type[R] = obj.__declared__
         if not work.reconciler.is_owned(self.kind):
             raise work.reconciler.undeclared(call, self.kind, f"owns=[{self.kind.__name__}]")
@@ -58,6 +58,9 @@ class Child(Generic[R]):
         stale = (marks.APPLIED, marks.RETAIN)  # an object may be built from a fetched one
         metadata["annotations"] = {k: v for k, v in theirs if k not in stale} | self.notes
         metadata["labels"] = (metadata.get("labels") or {}) | self.labels
+        if hold:
+            held = marks.hold_finalizer(work.runtime.name)
+            metadata["finalizers"] = sorted({*metadata.get("finalizers", ()), held})
         self.owners = [o for o in metadata.pop("ownerReferences", ()) or () if o["uid"] != work.uid]
         if not (retain or self.remote or any(o.get("controller") for o in self.owners)):
             self.owners.append(_reference(work))
@@ -163,7 +166,7 @@ class Child(Generic[R]):
         store = await reads.ready(
             work, self.cache, work.controller.children[self.cache], self.key[0]
         )
-        if self.remote and not self.retain and not work.finalizing:
+        if (self.hold or (self.remote and not self.retain)) and not work.finalizing:
             await finalizers.change(work, add=[marks.children_finalizer(work.runtime.name)])
         if entry := store.get(self.key):
             return entry
@@ -191,7 +194,7 @@ class Child(Generic[R]):
             raise Failed(
                 "Conflict", f"{self} exists, and is not ours; delete or rename one of them"
             )
-        if entry.deleting:
+        if entry.deleting and not (self.hold and is_held(work, entry)):
             await reads.lookup(work, self.cache, self.key)
             raise Wait("Terminating", f"{self} is being deleted, and will then be made anew")
         labelled = entry.labels.get(marks.OPERATOR) == work.runtime.name

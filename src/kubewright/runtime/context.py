@@ -2,19 +2,21 @@
 
 import builtins
 import contextlib
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from kubewright.client.objects import OnError, Propagation
 from kubewright.model.errors import DefinitionError
+from kubewright.model.references import SecretRef
 from kubewright.model.resource import Resource, describe
 from kubewright.model.selector import Labels, Selector
 from kubewright.runtime import children, edits, reads, removal
 from kubewright.runtime.declarations import Where
+from kubewright.runtime.outcome import READY, outcome_of
 from kubewright.runtime.providers import Provider
 from kubewright.runtime.report import Report
-from kubewright.runtime.verdicts import Wait, checked_reason, seconds
+from kubewright.runtime.verdicts import Failed, Wait, checked_reason, seconds
 from kubewright.runtime.work import Work
 
 if TYPE_CHECKING:
@@ -40,9 +42,25 @@ class BaseContext:
 
     def condition(self, type: str, ok: bool | None, reason: str, message: str = "") -> None:
         """Set a condition beside Ready. `None` is Unknown."""
-        if type in ("Ready", "Stalled"):
-            raise DefinitionError(f"the runtime keeps {type}; use ctx.require or kw.Failed")
+        self._check_type(type)
         self._status("condition").condition(type, ok, checked_reason(reason), message)
+
+    @contextlib.contextmanager
+    def stage(self, type: str) -> Iterator[None]:
+        """`with ctx.stage("DNS"):` keeps that condition for a part of the work.
+
+        Whatever would end the pass ends only the block. The pass then ends as the gravest did.
+        """
+        self._check_type(type)
+        try:
+            yield
+        except Exception as error:
+            if (outcome := outcome_of(error)).state == "stale":
+                raise
+            self._work.unfinished.append(error)
+            self.condition(type, False, outcome.reason, outcome.message)
+        else:
+            self.condition(type, True, READY.reason)
 
     def requeue(self, after: timedelta) -> None:
         """Have another pass no later than this, whatever the verdict of this one."""
@@ -54,6 +72,10 @@ class BaseContext:
         runtime, type = self._work.runtime, "Warning" if warning else "Normal"
         emit = runtime.events.emit
         runtime.loop.call_soon_threadsafe(emit, self._work, type, checked_reason(reason), message)
+
+    def _check_type(self, type: str) -> None:
+        if type in ("Ready", "Stalled"):
+            raise DefinitionError(f"the runtime keeps {type}; use ctx.require or kw.Failed")
 
     def _status(self, call: str) -> Report:
         if self._report is None:
@@ -72,6 +94,7 @@ class Context(BaseContext):
         obj: R,
         *,
         retain: bool = False,
+        hold: bool = False,
         adopt: bool = False,
         initial: Sequence[str] = (),
         recreate: Propagation | None = None,
@@ -80,17 +103,20 @@ class Context(BaseContext):
 
         Args:
             retain: It outlives its parent, and `prune` spares it.
+            hold: Even if it is deleted, it stays until the parent's finalizer has run.
             adopt: Take over an object of this name that belongs to nobody.
             initial: Paths, such as `"spec.replicas"`, that are set on creation and then left alone.
             recreate: If an immutable field must change, delete the child in this way first.
         """
-        return await children.Child(self._work, obj, "apply", retain).apply(
+        return await children.Child(self._work, obj, "apply", retain, hold).apply(
             adopt, initial, recreate
         )
 
-    async def ensure(self, obj: R, *, retain: bool = False, adopt: bool = False) -> R:
+    async def ensure(
+        self, obj: R, *, retain: bool = False, hold: bool = False, adopt: bool = False
+    ) -> R:
         """Create a child only if it is absent, and return it as it is: a password made once."""
-        return await children.Child(self._work, obj, "ensure", retain).ensure(adopt)
+        return await children.Child(self._work, obj, "ensure", retain, hold).ensure(adopt)
 
     async def create(self, obj: R, *, retain: bool = False) -> R:
         """Create a child, such as one with `generate_name`."""
@@ -102,6 +128,8 @@ class Context(BaseContext):
 
     async def prune(self, *kinds: type[Resource]) -> None:
         """Delete the children, of these kinds or of all, that this pass has not asked for."""
+        if not kinds:  # a stage that ended early has not asked for all of its children
+            self._work.check_stages()
         await removal.prune(self._work, kinds)
 
     async def patch(self, obj: R, edit: Callable[[R], object], *, subresource: str = "") -> R:
@@ -123,6 +151,18 @@ class Context(BaseContext):
             what = describe(cache.api.kind, *self._work.key_for(cache, namespace, name))
             raise Wait(f"Missing{cache.api.kind}", f"{what} does not exist")
         return obj
+
+    async def secret(self, ref: SecretRef, *, namespace: str | None = None) -> str:
+        """The text under a key of a Secret, without a final newline. The parent waits for it."""
+        from kubewright.k8s.core.v1 import Secret
+
+        found = await self.need(Secret, ref.name, namespace=namespace)
+        what = describe(found.kind, found.metadata.namespace, ref.name)
+        self.require(found.data.get(ref.key), "MissingKey", f"{what} has no value for {ref.key}")
+        try:
+            return found.data[ref.key].decode("utf-8-sig").rstrip("\r\n")
+        except UnicodeDecodeError:
+            raise Failed("InvalidSecret", f"{ref.key} in {what} is not UTF-8 text") from None
 
     async def list(
         self,

@@ -134,6 +134,8 @@ class Pass:
         work.kept.clear()
         if not (abandoned or "orphan" in held) and (remote in held or not work.entry.deleting):
             await removal.prune(work, (), remote_only=work.entry.deleting)
+        if remote in held:
+            await removal.release_all(work)
         if self.report and set(held) - {cleanup, remote}:  # it stays, so its status still matters
             await self.report.save()
         await finalizers.change(work, remove=self.finalizers)
@@ -155,7 +157,15 @@ class Pass:
         raise Failed("Undecodable", f"not a valid {self.reconciler.api.kind}: {error.cause}")
 
     async def _call(self, function: Callable[..., Any], obj: Any) -> None:
-        context = Context(self.work, self.report)
+        try:
+            await self._invoke(function, obj, Context(self.work, self.report))
+        except Exception as error:
+            if not self.work.unfinished:
+                raise
+            self.work.unfinished.append(error)
+        self.work.check_stages()
+
+    async def _invoke(self, function: Callable[..., Any], obj: Any, context: Context) -> None:
         if inspect.iscoroutinefunction(function):
             await function(obj, context)
             return

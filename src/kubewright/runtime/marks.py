@@ -31,5 +31,10 @@ def children_finalizer(operator: str) -> str:
     return f"kubewright.dev/{operator}.children"
 
 
+def hold_finalizer(operator: str) -> str:
+    """On a child that its parent's cleanup needs."""
+    return f"kubewright.dev/{operator}.held"
+
+
 def finalizers(operator: str) -> tuple[str, str]:
     return cleanup_finalizer(operator), children_finalizer(operator)

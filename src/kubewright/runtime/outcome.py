@@ -1,7 +1,7 @@
 """What the way in which a pass ended means for its status, its logs and its next pass."""
 
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from kubewright.client.errors import ApiError, Conflict, Invalid, Unreachable
@@ -32,12 +32,15 @@ class Outcome:
 
 
 READY, SKIPPED, STALE = Outcome("ready", "Reconciled"), Outcome("skipped"), Outcome("stale")
+_GRAVITY = "error", "stale", "failed", "waiting"
 
 
 def outcome_of(error: BaseException) -> Outcome:
-    if isinstance(error, BaseExceptionGroup):  # from a TaskGroup: the gravest of its tasks' endings
-        order = ("error", "stale", "failed", "waiting")
-        return min(map(outcome_of, error.exceptions), key=lambda o: order.index(o.state))
+    if isinstance(error, BaseExceptionGroup):  # from a TaskGroup, or from stages
+        outcomes = list(map(outcome_of, error.exceptions))
+        gravest = min(outcomes, key=lambda outcome: _GRAVITY.index(outcome.state))
+        polls = [outcome.after for outcome in outcomes if outcome.after is not None]
+        return replace(gravest, after=min(polls, default=None))
     if isinstance(error, Verdict):
         poll = error.poll if isinstance(error, Wait) else None
         state: Literal["waiting", "failed"] = "failed" if isinstance(error, Failed) else "waiting"

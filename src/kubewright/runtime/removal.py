@@ -8,7 +8,7 @@ from kubewright.client.errors import Conflict, NotFound, TooManyRequests
 from kubewright.client.objects import Propagation, delete_options
 from kubewright.client.wire import head_of
 from kubewright.model.resource import Resource, describe
-from kubewright.runtime import marks, reads
+from kubewright.runtime import edits, marks, reads
 from kubewright.runtime.cache import KindCache
 from kubewright.runtime.entry import Entry
 from kubewright.runtime.verdicts import Failed, Stale, Wait
@@ -23,12 +23,37 @@ def is_ours(work: Work, entry: Entry) -> bool:
     return entry.controller == work.uid and not work.reconciler.api.external
 
 
+def is_held(work: Work, entry: Entry) -> bool:
+    return marks.hold_finalizer(work.runtime.name) in entry.finalizers
+
+
+async def release(work: Work, cache: KindCache, entry: Entry) -> Entry:
+    def operations(entry: Entry) -> edits.Operations:
+        rest = [f for f in entry.finalizers if f != marks.hold_finalizer(work.runtime.name)]
+        step = {"op": "add", "path": "/metadata/finalizers", "value": rest}
+        return [step] if is_held(work, entry) else []
+
+    return await edits.guarded(work, cache, entry, operations)
+
+
+async def release_all(work: Work) -> None:
+    for cache in work.controller.children:
+        for entry in await reads.children(work, cache, absent_ok=True):
+            await release(work, cache, entry)
+
+
+def _is_going(work: Work, entry: Entry) -> bool:
+    return entry.deleting and not is_held(work, entry)
+
+
 async def remove(
     work: Work, cache: KindCache, entry: Entry, propagation: Propagation, exactly: bool = False
 ) -> None:
     """With `exactly`, only if it has not changed since `entry`."""
     work.check_open()
     work.again |= entry.uid in work.kept  # the pass asked for it, and will want a new one
+    if (entry := await release(work, cache, entry)).deleting:
+        return
     options = delete_options(entry.uid, propagation, None)
     if exactly:
         options["preconditions"]["resourceVersion"] = str(entry.version)
@@ -46,7 +71,7 @@ async def delete(work: Work, obj: Resource, propagation: Propagation) -> None:
     cache = work.runtime.cache(kind)
     key = work.key_for(cache, obj.metadata.namespace, obj.metadata.name)
     entry = await reads.known(work, cache, key, obj)
-    if entry is None or obj.metadata.uid not in ("", entry.uid) or entry.deleting:
+    if entry is None or obj.metadata.uid not in ("", entry.uid) or _is_going(work, entry):
         return
     if not anyones and not is_ours(work, entry):
         await reads.lookup(work, cache, key)
@@ -60,7 +85,7 @@ async def prune(work: Work, kinds: Sequence[type[Resource]], remote_only: bool =
             raise work.reconciler.undeclared("prune", kind, f"owns=[{kind.__name__}]")
         cache = work.runtime.cache(kind)
         for entry in await reads.children(work, cache, absent_ok=True):
-            spared = entry.uid in work.kept or entry.retained or entry.deleting
+            spared = entry.uid in work.kept or entry.retained or _is_going(work, entry)
             if not spared and not (remote_only and work.key[0] in ("", entry.key[0])):
                 log.info("Deleting %s, no longer wanted", describe(cache.api.kind, *entry.key))
                 await remove(work, cache, entry, "Background")
@@ -77,7 +102,7 @@ async def sweep(work: Work) -> None:
             e for store in view.stores.values() for e in reads.owned_in(store, work.mark)
         ]:
             earlier = entry.labels.get(marks.OWNER_UID)
-            if entry.controller != earlier or earlier == work.uid or entry.deleting:
+            if entry.controller != earlier or earlier == work.uid or _is_going(work, entry):
                 continue
             if len(head_of(entry.body).owner_references or ()) > 1:
                 continue

@@ -63,6 +63,7 @@ class SyncContext(BaseContext):
     patch = _blocking(Context.patch)
     get = _blocking(Context.get)
     need = _blocking(Context.need)
+    secret = _blocking(Context.secret)
     list = _blocking(Context.list)
     checkpoint = _blocking(Context.checkpoint)
     exec = _blocking(Context.exec)

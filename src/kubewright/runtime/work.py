@@ -57,6 +57,8 @@ class Work:
         """UIDs of the children that this pass asked for."""
         self.seeded: list[tuple[str, Key, list[str]]] = []
         """The kind, key and path of each field that was passed in `initial=`."""
+        self.unfinished: list[Exception] = []
+        """What ended each stage that did not get to its end."""
         self.ending: BaseException | None = None
         """What ended the pass early. It is kept only for a tracer."""
         self.requeue: float | None = None
@@ -70,6 +72,10 @@ class Work:
     def check_open(self) -> None:
         if self.closed:
             raise Error(f"the pass over {self} has ended; its ctx cannot be used any more")
+
+    def check_stages(self) -> None:
+        if self.unfinished:
+            raise ExceptionGroup("not every stage got to its end", self.unfinished)
 
     def key_for(self, cache: KindCache, namespace: str | None, name: str) -> Key:
         if not cache.api.namespaced:

@@ -1,0 +1,15 @@
+"""Fields that point to other objects."""
+
+from typing import Annotated
+
+from kubewright.model.annotations import Schema
+from kubewright.model.base import Model
+
+
+class SecretRef(Model):
+    """One value in a Secret."""
+
+    name: Annotated[str, Schema(max_length=253, pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")]
+    """The Secret's name."""
+    key: Annotated[str, Schema(min_length=1, max_length=253)]
+    """The key in its data."""
