@@ -1,0 +1,126 @@
+"""The Access policies and applications of one tunnel's bindings. Ours are known by their names."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import kubewright as kw
+from kubewright.operators.cloudflare.api import Cloudflare, Json, Refused
+from kubewright.operators.cloudflare.rules import CLOSED, Claim
+
+
+class Gates:
+    def __init__(self, api: Cloudflare, account: str, mark: str) -> None:
+        self._api, self._path = api, f"/accounts/{account}/access"
+        self._prefix = f"kubewright:{mark}:"
+        self._found: dict[str, list[Json]] = {"apps": [], "policies": []}
+        self._kept: set[str] = set()
+        self._spared: set[str] = set()
+        self._refusal: Refused | None = None
+
+    async def read(self) -> None:
+        try:
+            organisation = await self._api.get(f"{self._path}/organizations")
+            self._team = organisation["auth_domain"].removesuffix(".cloudflareaccess.com")
+            for kind in self._found:
+                listed = await self._api.list(f"{self._path}/{kind}", 100)
+                self._found[kind] = [
+                    i for i in listed if i.get("name", "").startswith(self._prefix)
+                ]
+        except Refused as refusal:
+            self._refusal = refusal
+
+    async def protect(self, claim: Claim) -> None:
+        """Give each rule of the binding an application and its check, or else close the rule."""
+        try:
+            await self._protect(claim, claim.access or {})
+        except (kw.Failed, kw.Wait) as refusal:
+            self._spared.add(claim.mark)
+            passing = kw.Wait("AccessRefused", refusal.message)
+            claim.refuse(passing if isinstance(refusal, Refused) else refusal)
+            if refusal.reason == "RateLimited":
+                raise
+            for wish in claim.wishes:
+                wish.service = CLOSED
+
+    async def withdraw(self, claims: Sequence[Claim] | None) -> bool:
+        """Delete what these bindings no longer want, or with `None` all. True if some remain."""
+        known, remaining = {claim.mark: claim for claim in claims or ()}, bool(self._kept)
+        if self._refusal and claims is None:
+            raise self._refusal
+        for claim in claims or ():
+            if self._refusal and claim.leaving and claim.access is not None and claim.held:
+                claim.refuse(kw.Wait("AccessRefused", self._refusal.message))
+        for kind, items in self._found.items():
+            for item in (item for item in items if item["id"] not in self._kept):
+                mark = item["name"].removeprefix(self._prefix).partition(" ")[0]
+                if claims is not None and (mark not in known or mark in self._spared):
+                    remaining = True
+                    continue
+                try:
+                    await self._api.send("DELETE", f"{self._path}/{kind}/{item['id']}")
+                except Refused as refusal:
+                    if claims is None:
+                        raise
+                    known[mark].refuse(kw.Wait("AccessRefused", refusal.message))
+                    remaining = True
+        return remaining or bool(self._refusal)
+
+    async def _protect(self, claim: Claim, access: Json) -> None:
+        if self._refusal:
+            raise self._refusal
+        stem, wishes = self._prefix + claim.mark, [w for w in claim.wishes if w.service != CLOSED]
+        if not (bodies := list(_policies(stem, access))):
+            raise kw.Failed("NobodyAllowed", "access lists nobody, so the rules are closed")
+        if len(wishes) < len(claim.wishes):  # a rule that is closed for now keeps its application
+            self._spared.add(claim.mark)
+        policies = [await self._put("policies", body) for body in bodies if wishes]
+        audiences = {}
+        for place in dict.fromkeys(wish.place for wish in wishes):
+            application = {
+                "name": f"{stem} {place}",
+                "type": "self_hosted",
+                "domain": place,
+                "destinations": [{"type": "public", "uri": place}],
+                "session_duration": access.get("sessionDuration", "24h"),
+                "allowed_idps": access.get("identityProviders", []),
+                "auto_redirect_to_identity": len(access.get("identityProviders", ())) == 1,
+                "policies": [{"id": p["id"], "precedence": n} for n, p in enumerate(policies, 1)],
+            }
+            audiences[place] = (await self._put("apps", application))["aud"]
+        for wish in wishes:
+            check = {"required": True, "teamName": self._team, "audTag": [audiences[wish.place]]}
+            wish.origin = wish.origin | {"access": check}
+
+    async def _put(self, kind: str, body: Json) -> Json:
+        found = self._found[kind]
+        item = next((item for item in found if item["name"] == body["name"]), None)
+        if item is None and kind == "apps":  # left by another binding, which had this place before
+            item = next((item for item in found if item.get("domain") == body["domain"]), None)
+            item = None if item and item["id"] in self._kept else item
+        if item is None:
+            item = await self._api.send("POST", f"{self._path}/{kind}", body)
+        elif not _holds(item, body):
+            item = await self._api.send("PUT", f"{self._path}/{kind}/{item['id']}", body)
+        self._kept.add(item["id"])
+        return dict(item)
+
+
+def _policies(stem: str, access: Json) -> Iterator[Json]:
+    """A service token is no identity, so it needs a policy of its own."""
+    people: list[Json] = [{"email": {"email": email}} for email in access.get("emails", ())]
+    people += [{"email_domain": {"domain": domain}} for domain in access.get("emailDomains", ())]
+    people += [{"group": {"id": id}} for id in access.get("groups", ())]
+    machines = [{"service_token": {"token_id": id}} for id in access.get("serviceTokens", ())]
+    for decision, include in (("allow", people), ("non_identity", machines)):
+        if include:
+            rules = {"include": include, "require": [], "exclude": []}
+            yield {"name": f"{stem} {decision}", "decision": decision, **rules}
+
+
+def _holds(live: Any, wanted: Any) -> bool:
+    """Cloudflare adds keys of its own, and leaves empty values out."""
+    if isinstance(wanted, dict):
+        return isinstance(live, dict) and all(_holds(live.get(k), v) for k, v in wanted.items())
+    if isinstance(wanted, list):
+        return len(live or ()) == len(wanted) and all(map(_holds, live or (), wanted))
+    return bool(live == wanted or not (live or wanted))

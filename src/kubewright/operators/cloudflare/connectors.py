@@ -1,0 +1,136 @@
+"""The children of a tunnel: cloudflared's pods, and the Secrets."""
+
+import hashlib
+
+import kubewright as kw
+from kubewright.k8s.apps.v1 import (
+    Deployment,
+    DeploymentSpec,
+    DeploymentStrategy,
+    RollingUpdateDeployment,
+)
+from kubewright.k8s.core.v1 import (
+    Capabilities,
+    ConfigMapVolumeSource,
+    Container,
+    ContainerPort,
+    EnvVar,
+    EnvVarSource,
+    HTTPGetAction,
+    PodSpec,
+    PodTemplateSpec,
+    Probe,
+    ResourceRequirements,
+    SeccompProfile,
+    Secret,
+    SecretKeySelector,
+    SecurityContext,
+    TopologySpreadConstraint,
+    Volume,
+    VolumeMount,
+)
+from kubewright.k8s.meta.v1 import LabelSelector
+from kubewright.k8s.policy.v1 import PodDisruptionBudget, PodDisruptionBudgetSpec
+from kubewright.operators.cloudflare.kinds import AnyTunnel, home_of
+
+CA_FILE = "/etc/cloudflared/ca/ca.crt"
+METRICS = 2000
+
+
+def restricted() -> SecurityContext:
+    """Passes the `restricted` Pod Security level."""
+    return SecurityContext(
+        run_as_non_root=True,
+        run_as_user=65532,
+        allow_privilege_escalation=False,
+        read_only_root_filesystem=True,
+        capabilities=Capabilities(drop=["ALL"]),
+        seccomp_profile=SeccompProfile(type="RuntimeDefault"),
+    )
+
+
+def from_secret(variable: str, secret: str, key: str) -> EnvVar:
+    source = EnvVarSource(secret_key_ref=SecretKeySelector(name=secret, key=key))
+    return EnvVar(name=variable, value_from=source)
+
+
+def metadata_for(tunnel: AnyTunnel, role: str) -> kw.ObjectMeta:
+    name = kw.child_name(Deployment, tunnel.metadata.name, tunnel.kind.lower(), role)
+    return kw.ObjectMeta(name=name, namespace=home_of(tunnel))
+
+
+def token_for(tunnel: AnyTunnel, role: str, token: str) -> Secret:
+    return Secret(metadata=metadata_for(tunnel, role), string_data={"token": token})
+
+
+def _selector(tunnel: AnyTunnel) -> LabelSelector:
+    instance = kw.label_value(f"{tunnel.kind.lower()}-{tunnel.metadata.name}")
+    labels = {"app.kubernetes.io/name": "cloudflared", "app.kubernetes.io/instance": instance}
+    return LabelSelector(match_labels=labels)
+
+
+def budget_for(tunnel: AnyTunnel) -> PodDisruptionBudget:
+    return PodDisruptionBudget(
+        metadata=metadata_for(tunnel, "connector"),
+        spec=PodDisruptionBudgetSpec(
+            max_unavailable=1,
+            selector=_selector(tunnel),
+            unhealthy_pod_eviction_policy="AlwaysAllow",
+        ),
+    )
+
+
+def deployment_for(tunnel: AnyTunnel, token: str) -> Deployment:
+    wanted, metadata = tunnel.spec.connectors, metadata_for(tunnel, "connector")
+    modest = {"cpu": kw.Quantity("50m"), "memory": kw.Quantity("64Mi")}
+    container = Container(
+        name="cloudflared",
+        image=wanted.image,
+        args=["tunnel", "--no-autoupdate", f"--metrics=0.0.0.0:{METRICS}", "run"],
+        env=[
+            from_secret("TUNNEL_TOKEN", metadata.name, "token"),
+            EnvVar(name="TUNNEL_TRANSPORT_PROTOCOL", value=wanted.protocol),
+        ],
+        ports=[ContainerPort(name="metrics", container_port=METRICS)],
+        # One whose uplink is down keeps trying by itself, so it is not restarted for that.
+        readiness_probe=Probe(
+            http_get=HTTPGetAction(path="/ready", port=METRICS), period_seconds=5
+        ),
+        liveness_probe=Probe(http_get=HTTPGetAction(path="/healthcheck", port=METRICS)),
+        resources=wanted.resources or ResourceRequirements(requests=modest),
+        security_context=restricted(),
+    )
+    spread = TopologySpreadConstraint(
+        max_skew=1,
+        topology_key=wanted.topology_key,
+        when_unsatisfiable="DoNotSchedule",
+        node_taints_policy="Honor",
+        label_selector=_selector(tunnel),
+        match_label_keys=["pod-template-hash"],
+    )
+    pod = PodSpec(
+        containers=[container],
+        automount_service_account_token=False,
+        enable_service_links=False,  # a Service called "tunnel" would set TUNNEL_* variables
+        termination_grace_period_seconds=45,  # it drains for 30
+        topology_spread_constraints=[spread],
+        node_selector=wanted.node_selector or kw.UNSET,
+        tolerations=wanted.tolerations or kw.UNSET,
+    )
+    if wanted.ca_config_map:
+        pod.volumes = [
+            Volume(name="ca", config_map=ConfigMapVolumeSource(name=wanted.ca_config_map))
+        ]
+        container.volume_mounts = [VolumeMount(name="ca", mount_path=CA_FILE.rpartition("/")[0])]
+    digest = {"cloudflare.kubewright.dev/token": hashlib.sha256(token.encode()).hexdigest()[:16]}
+    template = kw.ObjectMeta(labels=_selector(tunnel).match_labels, annotations=digest)
+    one_more = RollingUpdateDeployment(max_surge=1, max_unavailable=0)
+    return Deployment(
+        metadata=metadata,
+        spec=DeploymentSpec(
+            replicas=wanted.replicas,
+            selector=_selector(tunnel),
+            strategy=DeploymentStrategy(type="RollingUpdate", rolling_update=one_more),
+            template=PodTemplateSpec(metadata=template, spec=pod),
+        ),
+    )

@@ -1,0 +1,72 @@
+import hashlib
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from kubewright.operators.cloudflare.api import Json
+from kubewright.operators.cloudflare.fake.base import Call, Refusal, no_route, only, page_of
+from kubewright.operators.cloudflare.hosts import is_within
+
+_FIELDS = "type", "name", "content", "ttl", "proxied", "comment"
+
+
+class Zones:
+    def __init__(self, account: str, names: Sequence[str]) -> None:
+        self.account = account
+        self.names = {hashlib.sha256(name.encode()).hexdigest()[:32]: name for name in names}
+        self.records: dict[str, dict[str, Json]] = {name: {} for name in names}
+        self.page_size = 5000
+        self.forbidden: set[str] = set()
+        """Names that are refused as invalid."""
+
+    def add(self, zone: str, **record: Any) -> Json:
+        return self._store(zone, self.records[zone], uuid.uuid4().hex, record)
+
+    def handle(self, call: Call) -> Any:
+        if not call.steps:
+            ours = call.query.get("account.id", self.account) == self.account
+            zones = [{"id": id, "name": name} for id, name in self.names.items() if ours]
+            return page_of(zones, call, 20, 50, "account.id")
+        if (zone := self.names.get(call.steps[0])) is None:
+            raise no_route()
+        match call.method, *call.steps[1:]:
+            case "GET", "dns_records":
+                name = call.query.get("name.exact")
+                found = [r for r in self.records[zone].values() if name in (None, r["name"])]
+                return page_of(found, call, 100, self.page_size, "name.exact")
+            case "POST", "dns_records", "batch":
+                return self._batch(zone, call.body)
+        raise no_route()
+
+    def _batch(self, zone: str, body: Json) -> Json:
+        only(body, "deletes", "patches", "posts")
+        if sum(map(len, body.values())) > 200:
+            raise Refusal(400, 1004, "a batch takes at most 200 changes")
+        draft, result = dict(self.records[zone]), dict[str, list[Json]]()
+        for verb in ("deletes", "patches", "posts"):
+            for change in body.get(verb, ()):
+                fields = {key: value for key, value in change.items() if key != "id"}
+                id = uuid.uuid4().hex if verb == "posts" else change.get("id")
+                if verb != "posts" and id not in draft:
+                    raise Refusal(404, 81044, "no such record")
+                old = draft.pop(id, {})
+                kept = {key: old[key] for key in _FIELDS if key in old}
+                done = old if verb == "deletes" else self._store(zone, draft, id, kept | fields)
+                result.setdefault(verb, []).append(done)
+        self.records[zone] = draft
+        return result
+
+    def _store(self, zone: str, records: dict[str, Json], id: str, record: Json) -> Json:
+        only(record, *_FIELDS, required=["type", "name", "content"])
+        name, type = record["name"], record["type"]
+        if not is_within(name, zone) or name in self.forbidden:
+            raise Refusal(400, 1004, "DNS validation failed")
+        if len(record.get("comment") or "") > 100:
+            raise Refusal(400, 9313, "the comment is too long")
+        types = {other["type"] for other in records.values() if other["name"] == name}
+        addresses = {"A", "AAAA", "CNAME"}
+        if (type == "CNAME" and types & addresses) or (type in addresses and "CNAME" in types):
+            raise Refusal(400, 81053, "an A, AAAA or CNAME record of that name exists")
+        records[id] = {"id": id, "proxied": False, "ttl": 1, "comment": None} | record
+        records[id] |= {"ttl": 1} if record.get("proxied") else {}
+        return records[id]

@@ -1,0 +1,3 @@
+import kubewright as kw
+
+operator = kw.Operator("cloudflare")

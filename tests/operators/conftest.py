@@ -1,0 +1,9 @@
+import pytest
+
+from support.site import site_in
+
+
+@pytest.fixture
+async def site(world):
+    async for site in site_in(world):
+        yield site
