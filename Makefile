@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
 
-.PHONY: run test lint test-slow e2e soak bench generate
+.PHONY: run test lint test-slow e2e verify soak bench generate
 
 run: $(VENV)/.run  ## The hello operator on a local cluster
 	$(BIN)/kubewright dev hello
@@ -24,6 +24,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+verify: $(VENV)/.dev  ## Every check of `kubewright verify`, on each bundled operator or on ONLY=name
+	set -e; for name in $(or $(ONLY),hello cloudflare route); do $(BIN)/kubewright verify $$name $(ARGS); done
 
 soak: $(VENV)/.dev  ## 200 objects under every fault, for ten minutes
 	SOAK_SECONDS=600 SOAK_OBJECTS=200 $(BIN)/pytest -q -s tests/runtime/test_soak.py

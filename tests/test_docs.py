@@ -74,6 +74,16 @@ async def test_an_example_operator_works(bare_world, workspace, tmp_path, page, 
     await world.gone(obj)
 
 
+@pytest.mark.parametrize(
+    "page", sorted(ROOT.glob("docs/operators/*.md")), ids=lambda page: page.stem
+)
+async def test_the_server_accepts_a_bundled_operator_and_its_examples(page, world):
+    cli("install", page.stem, "--kubeconfig", world.cluster.kubeconfig)
+    manifests = cli("manifests", page.stem, "--namespace", world.namespace).stdout
+    for text in (manifests, *re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)):
+        world.kubectl("apply", "--server-side", "--dry-run=server", "-f-", input=text)
+
+
 def test_links_tests_and_names_exist():
     tests = "".join(path.read_text() for path in ROOT.glob("tests/**/*.py"))
     for page in PAGES:

@@ -84,6 +84,10 @@ def python():
     return layers, [f"--env=PYTHON_VERSION={version}"]
 
 
+def lone_program(name):
+    return [files(name, {name: fetch(name, name) / name})], [f"--entrypoint=/{name}"]
+
+
 def web_server():
     script = "mkdir -p /www; echo Hello from $HOSTNAME >/www/index.html; exec httpd -f -v -h /www"
     return [busybox()], ["--entrypoint=sh,-c", f"--cmd={script}"]
@@ -92,10 +96,8 @@ def web_server():
 RECIPES = {
     "pause": lambda: ([busybox()], ["--entrypoint=sleep,inf"]),
     "busybox": lambda: ([busybox()], ["--cmd=sh"]),
-    "coredns": lambda: (
-        [files("coredns", {"coredns": fetch("coredns", "coredns") / "coredns"})],
-        ["--entrypoint=/coredns"],
-    ),
+    "coredns": lambda: lone_program("coredns"),
+    "oauth2-proxy": lambda: lone_program("oauth2-proxy"),
     "python": python,
     # The nodes take this registry for Docker Hub, and busybox's httpd for the samples' nginx.
     "library/nginx:1.29": web_server,

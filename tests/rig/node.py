@@ -80,8 +80,15 @@ class Node:
         """Run a command on the node, and return what it prints."""
         return subprocess.check_output([*self._enter(), *map(str, command)], text=True)
 
-    def start(self, program, *flags):
-        self._spawn(program, [*self._enter(), program, *flags])
+    def start(self, program, *flags, **variables):
+        """Start a program on the node. `rig.workspace.stop` ends it."""
+        command = [
+            "env",
+            *(f"{name}={value}" for name, value in variables.items()),
+            program,
+            *flags,
+        ]
+        return self._spawn(Path(program).name, [*self._enter(), *command])
 
     def join(self, kubeconfig, pause):
         registry, pods = self.rig.registry, f"10.244.{self.number}.0/24"

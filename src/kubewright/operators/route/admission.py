@@ -1,0 +1,75 @@
+"""Which class a Route has, and whether it may have its host."""
+
+from datetime import datetime
+
+import kubewright as kw
+from kubewright.operators.route.kinds import Route, RouteClass
+
+by_host = kw.Index(Route, lambda route: {route.spec.host, route.status.host})
+by_class = kw.Index(Route, lambda route: route.status.class_name)
+
+
+async def class_of(route: Route, ctx: kw.Context) -> RouteClass:
+    if name := route.status.class_name or route.spec.class_name:
+        found = await ctx.need(RouteClass, name)
+    else:
+        defaults = [
+            c for c in await ctx.list(RouteClass, on_error=lambda _: None) if c.spec.default
+        ]
+        ctx.require(defaults, "NoClass", "no RouteClass is the default; name one in className")
+        if len(defaults) > 1:
+            raise kw.Failed(
+                "NoClass", "several RouteClasses are the default; name one in className"
+            )
+        [found] = defaults
+    going = found.metadata.deletion_timestamp and not route.status.class_name
+    ctx.require(not going, "ClassDeleted", f"RouteClass {found.metadata.name} is being deleted")
+    return found
+
+
+async def refusal(route: Route, its_class: RouteClass, ctx: kw.Context) -> kw.Failed | None:
+    """Whoever has a host keeps it. Otherwise the oldest of those that may have it gets it."""
+    if refused := _forbidden(route, its_class):
+        return refused
+    host = route.spec.host
+    rivals = await ctx.list(
+        Route, namespace=kw.ALL_NAMESPACES, where=by_host(host), on_error=lambda _: None
+    )
+    for rival in rivals:
+        ahead = rival.metadata.uid != route.metadata.uid and _rank(rival, host) < _rank(route, host)
+        if ahead and (rival.status.host == host or await _is_entitled(rival, ctx)):
+            same = rival.metadata.namespace == route.metadata.namespace
+            holder = f"Route {rival.metadata.name}" if same else "a Route in another namespace"
+            return kw.Failed("Conflict", f"{host} belongs to {holder}")
+    return None
+
+
+def needs_sign_on(route: Route, its_class: RouteClass) -> bool:
+    return its_class.spec.sign_on != "Never" and not route.spec.public
+
+
+def _forbidden(route: Route, its_class: RouteClass) -> kw.Failed | None:
+    spec, name = its_class.spec, f"RouteClass {its_class.metadata.name}"
+    if not any(grant.covers(route.metadata.namespace, route.spec.host) for grant in spec.allow):
+        return kw.Failed("HostNotAllowed", f"{name} does not allow {route.spec.host} here")
+    if route.spec.public and spec.sign_on == "Required":
+        return kw.Failed("SignOnRequired", f"{name} allows no public Route")
+    if route.spec.sign_on is not None and spec.sign_on == "Never":
+        return kw.Failed("NoSignOn", f"the Route asks for sign-on, and {name} has none")
+    if spec.sign_on == "Never" and route.status.issuer and not route.spec.public:
+        said = f"{name} no longer has sign-on; set public: true to publish the Service without it"
+        return kw.Failed("NoSignOn", said)
+    return None
+
+
+def _rank(route: Route, host: str) -> tuple[bool, datetime | None, str, str]:
+    metadata = route.metadata
+    return route.status.host != host, metadata.creation_timestamp, metadata.namespace, metadata.name
+
+
+async def _is_entitled(rival: Route, ctx: kw.Context) -> bool:
+    try:
+        going = rival.metadata.deletion_timestamp
+        return not going and not _forbidden(rival, await class_of(rival, ctx))
+    except (kw.Wait, kw.Failed, kw.Undecodable):
+        return False

@@ -1,0 +1,138 @@
+"""A Route's client at the issuer.
+
+The standard has no way to list clients, so the answer to a registration is the only handle on one.
+The intent is stored first and the answer at once, and any gap between the two is reported. A client
+is never updated but replaced, since an update can swap that handle for another.
+"""
+
+import secrets
+import time
+from datetime import timedelta
+
+import msgspec
+
+import kubewright as kw
+from kubewright.k8s.core.v1 import Secret
+from kubewright.operators.route import proxy
+from kubewright.operators.route.issuer import Down, Issuer, Registration, issuer
+from kubewright.operators.route.kinds import Route, RouteClassSpec
+
+STRAYS = 5
+
+
+async def secret_of(route: Route, ctx: kw.Context) -> Secret:
+    cookie = {"cookie-secret": secrets.token_urlsafe(32)}
+    blank = Secret(metadata=kw.ObjectMeta(name=proxy.name_for(route)), string_data=cookie)
+    return await ctx.ensure(blank, hold=True)
+
+
+async def register(route: Route, spec: RouteClassSpec, ctx: kw.Context) -> None:
+    assert spec.oidc
+    if route.status.issuer not in ("", spec.oidc.issuer):
+        await _leave_old_issuer(route, spec, ctx)
+    api, secret = await ctx.use(issuer, spec.oidc.issuer, spec.oidc.ca), await secret_of(route, ctx)
+    redirect = f"https://{route.spec.host}{proxy.CALLBACK}"
+
+    if client := await _recover(route, ctx, api, secret):
+        route.status.issuer = spec.oidc.issuer  # a Route that was restored has no status
+        known = await api.read(client)
+        expires = known and known.client_secret_expires_at
+        if known and known.redirect_uris == (redirect,) and not (expires and expires < time.time()):
+            await _store(route, ctx, api, secret, known)
+            if expires:
+                ctx.requeue(timedelta(seconds=min(expires - time.time() + 1, 86400)))
+            return
+        if known is None or not await api.delete(known):
+            _report_stray(route, ctx, client.client_name)
+        await _store(route, ctx, api, secret, None)
+
+    ref = spec.oidc.registration_token
+    token = await ctx.secret(ref, namespace=spec.namespace) if ref else ""
+    endpoint = await api.endpoint()
+    name = f"{route.spec.host} ({spec.installation}, {secrets.token_hex(4)})"
+    route.status.issuer, route.status.registering = spec.oidc.issuer, name
+    try:
+        await ctx.checkpoint()
+    except Exception:
+        route.status.registering = ""
+        raise
+    try:
+        client = await api.register(endpoint, token, name, redirect)
+    except (kw.Failed, Down) as error:
+        route.status.registering = name if isinstance(error, Down) and error.acted else ""
+        raise
+    await _store(route, ctx, api, secret, client)
+    route.status.registering = ""
+
+
+async def deregister(route: Route, spec: RouteClassSpec | None, ctx: kw.Context) -> None:
+    oidc, owned = spec and spec.oidc, await ctx.list(Secret, owned=True)
+    if route.status.issuer and owned:
+        ca = oidc.ca if oidc and oidc.issuer == route.status.issuer else None
+        api = await ctx.use(issuer, route.status.issuer, ca)
+        if client := await _recover(route, ctx, api, owned[0]):
+            if not await api.delete(client):
+                _report_stray(route, ctx, client.client_name)
+            await _store(route, ctx, api, owned[0], None)
+    route.status.issuer = ""
+
+
+async def _leave_old_issuer(route: Route, spec: RouteClassSpec, ctx: kw.Context) -> None:
+    """It may be gone for good, which must not hold up the move."""
+    try:
+        await deregister(route, spec, ctx)
+    except (Down, kw.Failed):
+        secret = await secret_of(route, ctx)
+        if client := _stored(secret):
+            _report_stray(route, ctx, client.client_name)
+        await ctx.patch(secret, lambda secret: _write(secret, None))
+        route.status.issuer = ""
+
+
+async def _recover(
+    route: Route, ctx: kw.Context, api: Issuer, secret: Secret
+) -> Registration | None:
+    """The client that there is, after accounting for a registration that was cut short."""
+    client = api.unsaved.get(route.metadata.uid) or _stored(secret)
+    if route.metadata.uid in api.unsaved:
+        await _store(route, ctx, api, secret, client)
+    if (asked := route.status.registering) and not (client and client.client_name == asked):
+        _report_stray(route, ctx, asked)
+    route.status.registering = ""
+    return client
+
+
+async def _store(
+    route: Route, ctx: kw.Context, api: Issuer, secret: Secret, client: Registration | None
+) -> None:
+    if client:
+        api.unsaved[route.metadata.uid] = client
+    await ctx.patch(secret, lambda secret: _write(secret, client))
+    api.unsaved.pop(route.metadata.uid, None)
+
+
+def _write(secret: Secret, client: Registration | None) -> None:
+    """The proxy's pods keep the old id and secret to start with, until there are new ones."""
+    if client is None:
+        secret.data.pop("registration", None)
+        return
+    secret.data["client-id"] = client.client_id.encode()
+    secret.data["client-secret"] = client.client_secret.encode()
+    secret.data["registration"] = msgspec.json.encode(client)
+
+
+def _stored(secret: Secret) -> Registration | None:
+    try:
+        return msgspec.json.decode(
+            secret.data.get("registration", b"null"), type=Registration | None
+        )
+    except msgspec.DecodeError:
+        said = f"Secret {secret.metadata.name} has a damaged registration; remove that key"
+        raise kw.Failed("InvalidSecret", said) from None
+
+
+def _report_stray(route: Route, ctx: kw.Context, name: str) -> None:
+    if name not in route.status.stray_clients:
+        route.status.stray_clients = [*route.status.stray_clients, name][-STRAYS:]
+        said = f"the client {name!r} may be left at {route.status.issuer}; if so, delete it there"
+        ctx.event("StrayClient", said, warning=True)
