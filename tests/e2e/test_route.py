@@ -110,7 +110,7 @@ async def test_one_route_gives_a_name_tls_and_sign_on_and_takes_them_away(edge, 
         return True
 
     async with world.run(certificate_manager(world.client, edge.authority)):
-        await world.reaches(wiki := await route(world, "wiki", f"wiki.{ZONE}"), timeout=180)
+        await world.reaches(wiki := await route(world, "wiki", f"wiki.{ZONE}"), timeout=120)
         live = await world.get(wiki)
         parts = {"Admitted", "Exposed", "DNS", "TLS", "Client", "SignOn", "Ready"}
         assert {c.type for c in live.status.conditions if c.status == "True"} == parts

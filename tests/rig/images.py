@@ -85,7 +85,9 @@ def python():
 
 
 def lone_program(name):
-    return [files(name, {name: fetch(name, name) / name})], [f"--entrypoint=/{name}"]
+    """One in Go, which needs at most the system's loader."""
+    loaders = {str(path)[1:]: path for path in Path("/").glob("lib*/ld-linux*")}
+    return [files(name, {name: fetch(name, name) / name} | loaders)], [f"--entrypoint=/{name}"]
 
 
 def web_server():

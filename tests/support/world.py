@@ -5,6 +5,7 @@ import json
 import uuid
 
 import kubewright as kw
+from kubewright.insight.why import explain
 from kubewright.k8s.core.v1 import ConfigMap, Namespace, Secret
 from kubewright.manifests.crd import crds
 from kubewright.manifests.options import Options
@@ -95,7 +96,13 @@ class World:
             assert ready["observedGeneration"] == live["metadata"]["generation"]
             return ready
 
-        return await eventually(check, timeout)
+        try:
+            return await eventually(check, timeout)
+        except AssertionError as error:
+            name, namespace = obj.metadata.name, obj.metadata.namespace
+            found = await explain(self.client, obj.__api__.name, name, namespace)
+            error.add_note(f"why: {found.cause}")
+            raise
 
     async def shows(self, obj, **fields):
         async def check():
