@@ -100,7 +100,10 @@ async def _token(tunnel: AnyTunnel, api: Cloudflare) -> str:
 
 async def _observe(tunnel: AnyTunnel, api: Cloudflare, pods: object) -> None:
     """Ask again when the pods have changed, and soon if there is no connection."""
-    topic, inputs = (tunnel.metadata.uid, "connections"), (pods, tunnel.status.token_rotation)
+    topic, inputs = (
+        (tunnel.metadata.uid, "connections"),
+        (pods, list(tunnel.status.outdated_connectors)),
+    )
     if (found := recall(api, topic, inputs)) is None:
         found = await api.get(remote.path_of(tunnel))
         seconds = publishing.TRUSTED_FOR if found.get("status") == "healthy" else 10

@@ -165,7 +165,7 @@ def _blame(path: tuple[Any, ...], *records: Record) -> Line | None:
         endings = [step[subject] for step in records[0].endings.values() if subject in step]
         if stuck := [ending for ending in endings if ending.state not in ("ready", "skipped")]:
             return stuck[-1].line
-        subject = f"the status of {subject}"
+        subject, acts = f"the status of {subject}", acts[::-1]
     exact = [act for act in acts if act.target == subject]
     alike = [act for act in acts if act.target.startswith(f"{path[0]} ")]
     return next((act.line for act in (*exact, *alike, *acts)), None)

@@ -60,7 +60,7 @@ def read(sources: Iterable[Source]) -> list[Json]:
         try:
             msgspec.convert(document, _Sample)
         except msgspec.ValidationError as error:
-            raise Error(f"a sample {document.get('kind', '')} is not an object: {error}") from None
+            raise Error(f"a sample {document.get('kind', '')} is not valid: {error}") from None
         given = document["metadata"].items()  # it may have been saved from a cluster
         document["metadata"] = {k: v for k, v in given if k in _Metadata.__struct_fields__ and v}
         if kind_of(document) == ("", "Secret"):

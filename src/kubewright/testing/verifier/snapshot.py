@@ -72,7 +72,11 @@ def _status(status: Any) -> Any:
         return list(map(_status, status))
     if not isinstance(status, dict):
         return status
-    kept = {k: _status(v) for k, v in status.items() if k != "observedGeneration"}
+    kept = {
+        k: _status(v)
+        for k, v in status.items()
+        if k != "observedGeneration" and v not in ([], {}, "", None)
+    }
     if isinstance(listed := kept.get("conditions"), list):
         kept["conditions"] = {str(c.get("type")): c for c in listed if isinstance(c, dict)}
     return kept
