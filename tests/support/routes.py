@@ -60,7 +60,7 @@ def certificate_manager(client, authority):
         ):
             return
         pair = pki.issue(authority, "route", timedelta(days=7), hosts=certificate.spec["dnsNames"])
-        mark = {"cert-manager.io/certificate-name": certificate.metadata.name}
+        mark = certificate.spec["secretTemplate"]["annotations"]
         metadata = kw.ObjectMeta(name=certificate.spec["secretName"], annotations=mark)
         data = {"tls.crt": pair.certificate, "tls.key": pair.key}
         await client.apply(Secret(metadata=metadata, type="kubernetes.io/tls", data=data))

@@ -134,7 +134,7 @@ class Pass:
         work.kept.clear()
         if not (abandoned or "orphan" in held) and (remote in held or not work.entry.deleting):
             await removal.prune(work, (), remote_only=work.entry.deleting)
-        if remote in held:
+        if remote in held or cleanup in held:
             await removal.release_all(work)
         if self.report and set(held) - {cleanup, remote}:  # it stays, so its status still matters
             await self.report.save()

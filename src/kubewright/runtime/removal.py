@@ -8,7 +8,7 @@ from kubewright.client.errors import Conflict, NotFound, TooManyRequests
 from kubewright.client.objects import Propagation, delete_options
 from kubewright.client.wire import head_of
 from kubewright.model.resource import Resource, describe
-from kubewright.runtime import edits, marks, reads
+from kubewright.runtime import edits, finalizers, marks, reads
 from kubewright.runtime.cache import KindCache
 from kubewright.runtime.entry import Entry
 from kubewright.runtime.verdicts import Failed, Stale, Wait
@@ -110,7 +110,20 @@ async def sweep(work: Work) -> None:
             parent = await work.controller.cache.fetch(work.key)
             if parent is None or parent.uid != work.uid:
                 raise Stale
-            await remove(work, cache, entry, "Background", exactly=True)
+            if is_held(work, entry):
+                await _inherit(work, cache, entry)
+            else:
+                await remove(work, cache, entry, "Background", exactly=True)
+
+
+async def _inherit(work: Work, cache: KindCache, entry: Entry) -> None:
+    """It is still held, so the earlier parent's cleanup never ran, as after a restore."""
+    if not work.entry.deleting:
+        await finalizers.change(work, add=[marks.children_finalizer(work.runtime.name)])
+    label = f"/metadata/labels/{marks.OWNER_UID.replace('/', '~1')}"
+    paths = label, "/metadata/ownerReferences/0/uid"
+    steps = [{"op": "replace", "path": path, "value": work.uid} for path in paths]
+    await edits.guarded(work, cache, entry, lambda _: steps)
 
 
 async def evict(work: Work, pod: Resource) -> None:

@@ -6,12 +6,14 @@ import kubewright as kw
 from kubewright.k8s.core.v1 import Pod
 from kubewright.k8s.networking.v1 import Ingress
 from kubewright.operators.cloudflare import TunnelBinding
+from kubewright.operators.cloudflare.fake.base import Refusal
 from kubewright.operators.cloudflare.fake.server import TOKEN
 from kubewright.testing import eventually
 from support.cloudflared import matching_rule
 from support.site import rule, service
 
 CLOSED = "http_status:503"
+STAFF = {"emailDomains": ["example.com"]}
 
 
 async def test_every_shape_of_rule_is_published_and_restarts_nothing(site, world):
@@ -127,6 +129,54 @@ async def test_access_comes_before_the_rule_and_fails_closed(site, world):
         await world.gone(admin)
     assert [method for method, _ in fake.writes] == ["POST", "PUT", "DELETE", "DELETE", "DELETE"]
     assert fake.access.items == {"apps": {}, "policies": {}}
+
+
+async def test_an_access_outage_opens_nothing_and_holds_up_nobody(site, world):
+    def broken(call):
+        raise Refusal(500, 10001, "internal error")
+
+    async with site.run():
+        await site.tunnel()
+        await world.reaches(await site.bind("old", rule("old.example.com"), access=STAFF))
+        await world.reaches(await site.bind("new", rule("new.example.com")))
+        before = matching_rule(site.rules, "old.example.com", "/")
+        site.fake.access.handle = broken
+        new = await site.bind("new", rule("new.example.com"), access=STAFF)
+        await world.reaches(new, "AccessUnreachable")
+        await world.reaches(await site.bind("public", rule("public.example.com")))
+    assert site.serves("new.example.com") == CLOSED
+    assert matching_rule(site.rules, "old.example.com", "/") == before
+
+
+async def test_access_never_stands_before_what_is_anothers(site, world):
+    other, zones = await site.another_team(), site.fake.zones
+    zones.add("example.org", type="A", name="www.example.org", content="192.0.2.9", proxied=True)
+    async with site.run():
+        await site.tunnel()
+        await world.reaches(await site.bind("z", rule("a.example.com", "/admin"), access=STAFF))
+        before, mine = repr(site.fake.access.items), {"emails": ["me@example.net"]}
+        exact = rule("a.example.com", "/admin", pathType="Exact")
+        await world.reaches(await site.bind("zz", exact, access=mine), "Conflict")
+        for name, host in (("b", "*.example.com"), ("c", "www.example.org")):
+            binding = await site.bind(name, rule(host), namespace=other, access=mine, dns="None")
+            await world.reaches(binding, "AccessConflict")
+    assert repr(site.fake.access.items) == before
+
+
+async def test_what_cloudflare_refuses_one_namespace_holds_up_nothing_else(site, world):
+    other, hosts = await site.another_team(), [f"a{n}.example.com" for n in range(40)]
+    site.fake.zones.forbidden.update(hosts)
+    site.fake.tokens[TOKEN].remove("access")
+    async with site.run():
+        tunnel = await site.tunnel()
+        await world.reaches(await site.bind("a", *map(rule, hosts), namespace=other), "DNSRefused")
+        await world.reaches(await site.bind("b", rule("shop.example.com")))
+        guarded = await site.bind("c", rule("c.example.com"), access=STAFF)
+        await world.reaches(guarded, "AccessRefused")
+        for obj in (guarded, tunnel):
+            await world.client.delete(obj)
+            await world.gone(obj)
+    assert (site.records, site.fake.tunnels.living) == ({}, [])
 
 
 async def test_an_ingress_of_our_class_works_as_a_binding(site, world):

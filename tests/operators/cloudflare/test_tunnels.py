@@ -69,7 +69,8 @@ async def test_an_adopted_tunnel_keeps_its_rules_until_told_and_outlives_us(site
         assert site.serves("a.example.com") == f"http://web.{world.namespace}.svc:80"
         assert site.records["a.example.com"]["comment"].startswith("kubewright:")
 
-        second = await site.tunnel(Tunnel, adopt={"tunnelId": theirs["id"]}, replaceRules=True)
+        greedy = {"replaceRules": True, "deletionPolicy": "Delete"}
+        second = await site.tunnel(Tunnel, adopt={"tunnelId": theirs["id"]}, **greedy)
         await world.reaches(second, "Conflict")
         for obj in (second, tunnel):
             assert site.serves("a.example.com").startswith("http://web.")
@@ -92,7 +93,8 @@ async def test_a_rebuilt_cluster_takes_its_tunnel_and_records_back(site, world):
         await world.reaches(await site.tunnel())  # before its bindings, as a restore may have it
         assert site.records == before[1]
         await world.reaches(await site.bind("a", rule("a.example.com"), access=STAFF))
-    squatter = await site.bind("0", rule("b.example.org"), namespace=other)
+        squatter = await site.bind("0", rule("b.example.org"), namespace=other)
+        await world.reaches(squatter, "DNSConflict")
     owner = await site.bind("b", rule("b.example.org"))
     async with site.run() as run:
         await world.reaches(owner)
@@ -135,6 +137,16 @@ async def test_a_bad_token_and_a_429_are_named_and_harm_nothing(site, world):
         assert kw.is_ready((await world.client.list(Deployment))[0])
         await world.reaches(second)
         assert "revoked-token" not in str(await world.events("default"))
+
+
+async def test_a_zone_that_the_token_no_longer_sees_is_not_taken_for_empty(site, world):
+    async with site.run():
+        await site.tunnel()
+        await world.reaches(binding := await site.bind("a", rule("a.example.com")))
+    site.fake.zones.names.clear()
+    async with site.run():
+        await world.client.delete(binding)
+        await world.reaches(binding, "DNSRefused")
 
 
 @pytest.mark.slow

@@ -60,15 +60,19 @@ async def test_claims_and_foreign_records_each_give_a_condition(outside, site, w
             "NoSignOn": await route(world, "e", "e.apps.example", signOn={}),
             "MissingService": await route(world, "f", "f.apps.example", service={"name": "none"}),
         }
+        world.cluster.kubectl("-n", other, "create", "ingress", "i", "--rule=i.apps.example/=a:80")
+        await world.client.create(secret("z-route-tls", mine="yes"))
+        await world.reaches(await route(world, "i", "i.apps.example"), "Conflict")
         for reason, refused in bad.items():
             assert (await world.reaches(refused, reason))["message"]
-        assert await world.names(Ingress, namespace=other) == []
+        assert await world.names(Ingress, namespace=other) == ["i"]
         assert kw.is_ready(await world.get(first))
         for going in (first, bad["DNSConflict"]):
             await world.client.delete(going)
             await world.gone(going)
         await world.reaches(bad["Conflict"])
     assert outside.zone.names["theirs.apps.example"] == theirs
+    assert "z-route-tls" in await world.names(Secret)
 
 
 async def test_no_change_of_the_class_or_the_route_opens_a_protected_service(outside, world):
@@ -77,7 +81,7 @@ async def test_no_change_of_the_class_or_the_route_opens_a_protected_service(out
 
     async with outside.run():
         its_class = await route_class(world, oidc=OIDC)
-        await world.reaches(wiki := await route(world, "w", "a.apps.example", public=True))
+        await world.reaches(await route(world, "w", "a.apps.example", public=True))
         assert await leads_to(world) == ["web"]
 
         outside.issuer.endpoint = down
@@ -92,9 +96,8 @@ async def test_no_change_of_the_class_or_the_route_opens_a_protected_service(out
         assert await world.names(NetworkPolicy) == ["w-sign-on"]
 
         await route(world, "w", "a.apps.example")
-        await route_class(world, signOn="Never")
-        await world.reaches(wiki, "NoSignOn")
-        assert await leads_to(world) == []
+        with pytest.raises(kw.Invalid, match="would open every Route"):
+            await route_class(world, signOn="Never")
         await route_class(world, oidc=OIDC, signOn="Required")
         await world.reaches(
             await route(world, "w", "a.apps.example", public=True), "SignOnRequired"
@@ -127,6 +130,36 @@ async def test_a_lost_registration_is_reported_and_a_deleted_secret_loses_none(o
         await world.client.delete(wiki)
         await world.gone(wiki)
     assert (list(outside.issuer.clients.values()), outside.zone.names) == ([lost], {})
+
+
+async def test_an_issuer_that_disowns_new_clients_is_not_asked_for_more(outside, world):
+    async def unknown(client):
+        return None
+
+    outside.issuer.read = unknown
+    async with outside.run() as run:
+        await route_class(world, oidc=OIDC)
+        await world.reaches(await route(world, "w", "a.apps.example"), "ClientUnknown")
+        await run.ready(await world.exists(Deployment, "w-sign-on"))
+        await run.settle()
+    assert len(outside.issuer.clients) == 1
+
+
+async def test_a_route_that_is_restored_with_its_secret_keeps_its_client(outside, world):
+    async with outside.run():
+        await route_class(world, oidc=OIDC)
+        await world.reaches(wiki := await route(world, "w", "a.apps.example"))
+    backup, clients = await world.client.get(Secret, "w-sign-on"), dict(outside.issuer.clients)
+    await release(world.client, [wiki, backup])
+    await world.gone(backup)
+    del backup.metadata.resource_version
+    await world.client.create(backup)
+    async with outside.run():
+        await world.reaches(wiki := await route(world, "w", "a.apps.example"))
+        assert outside.issuer.clients == clients
+        await world.client.delete(wiki)
+        await world.gone(wiki)
+    assert (outside.issuer.clients, await world.names(Secret)) == ({}, ["api"])
 
 
 async def test_records_at_cloudflare_and_exposure_through_a_tunnel(outside, site, world):

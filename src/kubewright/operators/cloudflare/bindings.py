@@ -14,6 +14,8 @@ async def bind(binding: TunnelBinding, ctx: kw.Context) -> None:
     tunnel = await ctx.need(_KINDS[ref.kind], ref.name)
     going = tunnel.metadata.deletion_timestamp
     ctx.require(not going, "TunnelDeleted", f"{ref.kind} {ref.name} is being deleted")
+    said = f"{ref.kind} {ref.name} is not ready: its rules are someone else's"
+    ctx.require(not _is_barred(tunnel), "TunnelNotReady", said)
     _await_verdict(binding, tunnel, PUBLISHED)
     deep = ", ".join(binding.status.uncertified_hosts)
     if deep:
@@ -29,10 +31,14 @@ async def unbind(binding: TunnelBinding, ctx: kw.Context) -> None:
     tunnel = await ctx.get(_KINDS[ref.kind], ref.name)
     if not (tunnel and tunnel.status.id):
         tunnel = await ctx.get(_KINDS[ref.kind], ref.name, fresh=True)
-    if tunnel and tunnel.status.id:
-        published = tunnel.status.condition("Published")
-        if not (published and published.reason == "ForeignRules"):  # nothing was ever written
-            _await_verdict(binding, tunnel, WITHDRAWN)
+    if tunnel and tunnel.status.id and not _is_barred(tunnel):
+        _await_verdict(binding, tunnel, WITHDRAWN)
+
+
+def _is_barred(tunnel: AnyTunnel) -> bool:
+    """Its rules are someone else's, so it publishes nothing, whatever it did before."""
+    published = tunnel.status.condition("Published")
+    return published is not None and published.reason in ("ForeignRules", "Conflict")
 
 
 def _await_verdict(binding: TunnelBinding, tunnel: AnyTunnel, wanted: str) -> None:

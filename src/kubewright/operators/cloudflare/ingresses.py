@@ -33,8 +33,9 @@ async def translate(ingress: Ingress, ctx: kw.Context) -> None:
         return
     binding = await ctx.apply(binding_for(ingress, its_class), recreate="Background")
     await _show(ingress, ctx, binding.status.target if binding.status.hosts else "")
-    if (stalled := binding.status.condition("Stalled")) is not None:
-        raise kw.Failed(stalled.reason, stalled.message)
+    ready = binding.status.condition("Ready")
+    if ready and ready.status == "False" and ready.reason != "Pending":
+        raise kw.Failed(ready.reason, ready.message)  # which an Ingress shows as an Event
 
 
 def binding_for(ingress: Ingress, its_class: IngressClass) -> TunnelBinding:

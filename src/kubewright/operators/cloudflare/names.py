@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 import kubewright as kw
 from kubewright.operators.cloudflare import records
 from kubewright.operators.cloudflare.api import Cloudflare, Json, Refused
-from kubewright.operators.cloudflare.hosts import longest_domain
+from kubewright.operators.cloudflare.hosts import longest_domain, wildcards_over
+from kubewright.operators.cloudflare.kinds import TunnelStatus
 from kubewright.operators.cloudflare.records import Change
 from kubewright.operators.cloudflare.rules import CLOSED, Claim
 
@@ -13,16 +14,19 @@ DOMAIN = ".cfargotunnel.com"
 
 
 class Names:
-    def __init__(self, api: Cloudflare, zones: dict[str, str], mark: str, tunnel_id: str) -> None:
+    def __init__(
+        self, api: Cloudflare, zones: dict[str, str], mark: str, status: TunnelStatus
+    ) -> None:
         self._api, self._zones = api, zones
-        self._prefix, self.target = f"kubewright:{mark}:", tunnel_id + DOMAIN
+        self._prefix, self.target = f"kubewright:{mark}:", status.id + DOMAIN
         self._found: dict[str, dict[str, list[Json]]] = {}
-        self._unreadable: dict[str, Refused] = {}
+        hidden = Refused(403, [{"message": "the zone is no longer listed", "code": 403}])
+        self._unreadable = dict.fromkeys(set(status.zones) - zones.keys(), hidden)
         self._wanted: dict[str, Claim] = {}
         self._earlier: set[str] = set()
 
     def zone_of(self, host: str) -> str:
-        return longest_domain(host, self._zones) or ""
+        return longest_domain(host, (*self._zones, *self._unreadable)) or ""
 
     async def read(self, zones: Collection[str]) -> None:
         for zone in sorted(self._zones.keys() & zones):
@@ -43,6 +47,29 @@ class Names:
     def holder(self, host: str) -> str | None:
         """The mark of the binding that a host's record was made for."""
         return next(filter(None, map(self._holder, self._at(host))), None)
+
+    def reserve(self, claims: Sequence[Claim]) -> None:
+        """A record whose binding is absent keeps its host for that binding's namespace."""
+        present = {claim.mark for claim in claims}
+        for claim in claims:
+            for wish in [wish for wish in claim.wishes if not wish.shared]:
+                nearest = (self.holder(host) for host in (wish.host, *wildcards_over(wish.host)))
+                holder = next(filter(None, nearest), claim.mark)
+                if holder not in present and holder.split("-")[0] != claim.mark.split("-")[0]:
+                    claim.wishes.remove(wish)
+                    said = f"a record keeps {wish.host} for a binding of another namespace"
+                    claim.refuse(kw.Wait("DNSConflict", f"{said}; delete it if that is gone"))
+
+    def stranger_under(self, host: str) -> str | None:
+        """A name that is served by something else, and that an Access application would cover."""
+        for name in self._found.get(self.zone_of(host), ()):
+            covered = host in (name, *wildcards_over(name)[:1])
+            if covered and any(
+                r["proxied"] and r["content"] != self.target and not self._holder(r)
+                for r in self._at(name)
+            ):
+                return name
+        return None
 
     def plan(self, claims: Sequence[Claim]) -> None:
         """Choose a binding for each record. A host that is someone else's gets its rules closed."""
@@ -97,9 +124,11 @@ class Names:
                 record = {"type": "CNAME", "name": host, "content": self.target, "proxied": True}
                 record |= {"ttl": 1, "comment": self._prefix + claim.mark}
                 if not (present := self._at(host)):
-                    yield Change("posts", host, record)
+                    yield Change("posts", host, record, claim.namespace)
                 elif not present[0].items() >= record.items():
-                    yield Change("patches", host, record | {"id": present[0]["id"]})
+                    yield Change(
+                        "patches", host, record | {"id": present[0]["id"]}, claim.namespace
+                    )
 
     def _problem(self, claim: Claim, host: str) -> kw.Wait | None:
         if not (zone := self.zone_of(host)):

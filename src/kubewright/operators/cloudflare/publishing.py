@@ -9,7 +9,7 @@ from kubewright.operators.cloudflare import records, rules
 from kubewright.operators.cloudflare.access import Gates
 from kubewright.operators.cloudflare.api import Cloudflare, Json, Refused, recall, remember
 from kubewright.operators.cloudflare.connectors import CA_FILE
-from kubewright.operators.cloudflare.hosts import mark_of
+from kubewright.operators.cloudflare.hosts import mark_of, wildcards_over
 from kubewright.operators.cloudflare.kinds import (
     AnyTunnel,
     ClusterTunnel,
@@ -41,6 +41,8 @@ class Outcome(NamedTuple):
     uncertified: set[str]
     zones: list[str]
     uses_access: bool
+    answered: bool
+    """False if a call to Access got no answer."""
 
 
 async def publish(tunnel: AnyTunnel, ctx: kw.Context, api: Cloudflare) -> None:
@@ -53,31 +55,39 @@ async def publish(tunnel: AnyTunnel, ctx: kw.Context, api: Cloudflare) -> None:
         await api.gather(topic)
         bindings, claims = await _claims(tunnel, ctx)
         outcome = await _synchronise(tunnel, ctx, api, copy.deepcopy(claims))
-        remember(api, topic, (settings, claims), outcome, _lasts(outcome))
+        if outcome.answered:
+            remember(api, topic, (settings, claims), outcome, _lasts(outcome))
     status.zones, status.uses_access = outcome.zones, outcome.uses_access
     ctx.requeue(timedelta(seconds=_lasts(outcome) + 1))
     for binding, claim in zip(bindings, outcome.claims, strict=True):
         await _report(ctx, tunnel, binding, claim, outcome.uncertified)
 
 
-async def withdraw(tunnel: AnyTunnel, api: Cloudflare) -> None:
-    """Everything that bears this tunnel's mark, in the reverse order of its making."""
-    mark, account = identity(tunnel), tunnel.spec.account_id
+async def withdraw(tunnel: AnyTunnel, ctx: kw.Context, api: Cloudflare) -> bool:
+    """Everything that bears this tunnel's mark, in the reverse order of its making.
+
+    False if the tunnel's rules are someone else's.
+    """
+    mark, account, ours = identity(tunnel), tunnel.spec.account_id, True
     zones = await records.zones_of(api, account)
-    names = Names(api, zones, mark, tunnel.status.id)
+    names = Names(api, zones, mark, tunnel.status)
     await names.read(zones)
     await names.find_earlier(collection(tunnel))
-    if stuck := await names.withdraw(None) & set(tunnel.status.zones):
-        raise kw.Failed("Unauthorized", f"the API token may not read the records of {min(stuck)}")
+    for zone in await names.withdraw(None) & set(tunnel.status.zones):
+        said = f"the API token no longer reaches {zone}, so any records there stay"
+        ctx.event("StrayRecord", said, warning=True)
     try:
-        if rules.owner_in((await _configuration(tunnel, api))["ingress"]) == mark:
+        live = (await _configuration(tunnel, api))["ingress"]
+        ours = _objection(tunnel, live, mark) is None
+        if rules.owner_in(live) == mark:
             await _configure(tunnel, api, {"ingress": [{"service": rules.NOT_FOUND}]})
     except Refused as refusal:
         if refusal.status != 404:
             raise
     if tunnel.status.uses_access:
-        await (gates := Gates(api, account, mark)).read()
+        await (gates := Gates(api, account, mark, in_use=True)).read()
         await gates.withdraw(None)
+    return ours
 
 
 async def _synchronise(
@@ -86,45 +96,64 @@ async def _synchronise(
     """A gate comes before its rule and a rule before its record, and they go the other way."""
     mark, account, status = identity(tunnel), tunnel.spec.account_id, tunnel.status
     live = await _configuration(tunnel, api)
-    _check_ours(tunnel, live["ingress"], mark)
+    if objection := _objection(tunnel, live["ingress"], mark):
+        raise objection
 
-    hosts = {host for claim in claims if claim.dns != "None" for host in claim.hosts}
+    named = [claim for claim in claims if claim.dns != "None" or claim.access is not None]
+    hosts = {host for claim in named for host in claim.hosts}
     zones = await records.zones_of(api, account) if hosts or status.zones else {}
-    names, gates = Names(api, zones, mark, status.id), Gates(api, account, mark)
+    names, gates = Names(api, zones, mark, status), Gates(api, account, mark, status.uses_access)
     await names.read({*status.zones, *map(names.zone_of, hosts)})
     await names.find_earlier(collection(tunnel))
+    names.reserve(claims)
     rules.admit(claims, lambda claim, host: host in claim.held or names.holder(host) == claim.mark)
     names.plan(claims)
 
     protected = [claim for claim in claims if claim.access is not None and claim.wishes]
-    status.zones = sorted({*status.zones, *names.zones_in_use})
-    status.uses_access |= bool(protected)
-    await ctx.checkpoint()  # where to look for what is about to be made
-    if status.uses_access:
+    if protected or gates.in_use:
         await gates.read()
+    status.zones, status.uses_access = sorted({*status.zones, *names.zones_in_use}), gates.in_use
+    await ctx.checkpoint()  # where to look for what is about to be made
     for claim in protected:
-        await gates.protect(claim)
+        _spare_neighbours(claim, claims, names, gates)
+        await gates.protect(claim, live["ingress"])
 
     remaining = await names.withdraw(claims)
     trust = {"originRequest": {"caPool": CA_FILE}} if tunnel.spec.connectors.ca_config_map else {}
     if (wanted := {"ingress": rules.render(claims, mark), **trust}) != live:
         await _configure(tunnel, api, wanted)
     await names.publish()
-    uses_access = await gates.withdraw(claims)
+    await gates.withdraw(claims)
 
     deep = {h for h in hosts if (zone := names.zone_of(h)) and h.count(".") > zone.count(".") + 1}
     in_use = names.zones_in_use | (remaining & set(status.zones))
-    return Outcome(claims, deep, sorted(in_use), uses_access)
+    return Outcome(claims, deep, sorted(in_use), gates.in_use, gates.answered)
 
 
-def _check_ours(tunnel: AnyTunnel, live: list[Json], mark: str) -> None:
+def _spare_neighbours(claim: Claim, claims: list[Claim], names: Names, gates: Gates) -> None:
+    """Access acts on a name wherever it leads, so a new application must cover only our own."""
+    for wish in (w for w in claim.wishes if w.service != rules.CLOSED and not gates.exists(w)):
+        theirs = (
+            host
+            for other in claims
+            if wish.host.startswith("*.") and other.namespace != claim.namespace and not wish.shared
+            for host in other.hosts
+            if wildcards_over(host)[0] == wish.host
+        )
+        if covered := next(theirs, None) or names.stranger_under(wish.host):
+            said = f"Access for {wish.host} would also stand before {covered}, which is not yours"
+            claim.close(wish, kw.Wait("AccessConflict", said))
+
+
+def _objection(tunnel: AnyTunnel, live: list[Json], mark: str) -> kw.Failed | None:
     owner = rules.owner_in(live)
     if owner not in (None, mark):
-        raise kw.Failed("Conflict", "another resource or cluster writes this tunnel's rules")
+        return kw.Failed("Conflict", "another resource or cluster writes this tunnel's rules")
     serving = [rule for rule in live if rule != {"service": rules.NOT_FOUND}]
     if owner is None and serving and tunnel.spec.adopt and not tunnel.spec.replace_rules:
         mend = "write bindings for them, and then set replaceRules: true"
-        raise kw.Failed("ForeignRules", f"the tunnel has {len(serving)} rules of its own; {mend}")
+        return kw.Failed("ForeignRules", f"the tunnel has {len(serving)} rules of its own; {mend}")
+    return None
 
 
 async def _configuration(tunnel: AnyTunnel, api: Cloudflare) -> Json:
@@ -155,7 +184,7 @@ async def _claim(tunnel: AnyTunnel, ctx: kw.Context, binding: TunnelBinding) -> 
     claim = Claim(
         metadata.namespace,
         metadata.name,
-        mark_of(metadata.namespace, metadata.name),
+        f"{mark_of(metadata.namespace)}-{mark_of(metadata.name)}",
         metadata.creation_timestamp or kw.now(),
         spec.dns,
         None if spec.access is None else spec.access.to_dict(),
@@ -214,6 +243,6 @@ async def _report(
 
 
 def _lasts(outcome: Outcome) -> float:
-    outside = ("DNSConflict", "DNSRefused", "UnknownZone", "AccessRefused")
+    outside = ("DNSConflict", "DNSRefused", "UnknownZone", "AccessRefused", "AccessConflict")
     blocked = any(problem[0] in outside for claim in outcome.claims for problem in claim.problems)
-    return RETRIED_AFTER if blocked else TRUSTED_FOR
+    return RETRIED_AFTER if blocked or not outcome.answered else TRUSTED_FOR

@@ -8,7 +8,7 @@ from kubewright.operators.cloudflare.api import Cloudflare, Json, Refused, recal
 BATCH = 200
 """The most changes in one call on the Free plan."""
 SEARCH = 24
-"""The most calls that are spent on finding what spoiled a batch."""
+"""The most calls that are spent on finding what spoiled the batches of single tenants."""
 ADDRESSING = "A", "AAAA", "CNAME", "NS"
 """A new address cannot share its name with a record of these types."""
 
@@ -18,6 +18,7 @@ class Change(NamedTuple):
     """deletes, patches or posts."""
     host: str
     body: Json
+    tenant: str = ""
 
 
 async def zones_of(api: Cloudflare, account: str = "") -> dict[str, str]:
@@ -57,7 +58,12 @@ async def commit_each(api: Cloudflare, zone: str, changes: list[Change]) -> dict
         try:
             await commit(api, zone, batch)
         except Refused as refusal:
-            if len(batch) > 1 and refusal.status == 400 and (searches := searches - 2) >= 0:
+            tenants = sorted({change.tenant for change in batch})
+            if len(tenants) > 1 and refusal.status == 400:  # none may be blamed for another's
+                middle = tenants[len(tenants) // 2]
+                waiting.append([change for change in batch if change.tenant < middle])
+                waiting.append([change for change in batch if change.tenant >= middle])
+            elif len(batch) > 1 and refusal.status == 400 and (searches := searches - 2) >= 0:
                 waiting[:0] = batch[: len(batch) // 2], batch[len(batch) // 2 :]
             else:
                 refusals |= {change.host: refusal for change in batch}

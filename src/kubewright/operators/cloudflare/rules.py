@@ -20,6 +20,7 @@ class Claim:
     namespace: str
     name: str
     mark: str
+    """A hash of its namespace, a dash, and one of its name."""
     born: datetime
     dns: str
     access: Json | None
@@ -32,6 +33,10 @@ class Claim:
 
     def refuse(self, verdict: kw.Wait | kw.Failed) -> None:
         self.problems.append((verdict.reason, verdict.message, isinstance(verdict, kw.Wait)))
+
+    def close(self, wish: "Wish", verdict: kw.Wait | kw.Failed) -> None:
+        wish.service = CLOSED
+        self.refuse(verdict)
 
     @property
     def hosts(self) -> list[str]:
@@ -51,7 +56,8 @@ class Wish:
 
     @property
     def place(self) -> str:
-        return self.host + self.path
+        """As Access names it, which knows no exact paths."""
+        return self.host + self.path.rstrip("/")
 
 
 def admit(claims: Iterable[Claim], is_established: Callable[[Claim, str], bool]) -> None:
@@ -64,6 +70,7 @@ def admit(claims: Iterable[Claim], is_established: Callable[[Claim, str], bool])
     pairs = sorted(((claim, wish) for claim in claims for wish in claim.wishes), key=precedence)
     holders: dict[str, dict[str, bool]] = {}
     taken: set[tuple[str, str, bool]] = set()
+    guards: dict[str, Claim] = {}
     for claim, wish in pairs:
         above = [] if is_established(claim, wish.host) else wildcards_over(wish.host)
         held = next((host for host in (wish.host, *above) if host in holders), wish.host)
@@ -76,6 +83,8 @@ def admit(claims: Iterable[Claim], is_established: Callable[[Claim, str], bool])
         else:
             holders.setdefault(wish.host, {})[claim.namespace] = wish.shared
             taken.add((wish.host, wish.path, wish.exact))
+            if claim.access is not None and guards.setdefault(wish.place, claim) is not claim:
+                claim.close(wish, kw.Failed("Conflict", f"another binding guards {wish.place}"))
             continue
         claim.wishes = [other for other in claim.wishes if other is not wish]
         claim.refuse(kw.Failed("Conflict", problem))
@@ -104,6 +113,14 @@ def owner_rule(mark: str) -> Json:
 def owner_in(rules: Sequence[Json]) -> str | None:
     paths = (rule.get("path", "") for rule in rules if "hostname" not in rule)
     return next((p[len(_OWNER_PATH) : -1] for p in paths if p.startswith(_OWNER_PATH)), None)
+
+
+def check_in(rules: Sequence[Json], wish: Wish) -> Json | None:
+    """The Access check of the rule for this wish's host and path, if it has one."""
+    place = _rule(wish).get("path"), wish.host
+    rule = next((rule for rule in rules if (rule.get("path"), rule.get("hostname")) == place), {})
+    check: Json | None = rule.get("originRequest", {}).get("access")
+    return check if check and check.get("required") else None
 
 
 def normalised(config: Json | None) -> Json:

@@ -1,5 +1,6 @@
 """A Tunnel or a ClusterTunnel, from its making to its removal."""
 
+import contextlib
 from datetime import timedelta
 from typing import Any
 
@@ -20,7 +21,11 @@ from kubewright.operators.cloudflare.registry import operator
 
 
 async def reconcile(tunnel: AnyTunnel, ctx: kw.Context) -> None:
-    api_token = await ctx.secret(tunnel.spec.api_token, namespace=home_of(tunnel))
+    api_token = await _spare_token(tunnel, ctx)
+    with ctx.stage("Token"):  # without it, bindings can still come and go on the copy
+        api_token = await ctx.secret(tunnel.spec.api_token, namespace=home_of(tunnel))
+    if api_token is None:
+        return
     api, status = await ctx.use(cloudflare, api_token), tunnel.status
     await _establish(tunnel, ctx, api, api_token)
 
@@ -52,27 +57,29 @@ async def reconcile(tunnel: AnyTunnel, ctx: kw.Context) -> None:
 
 
 async def tear_down(tunnel: AnyTunnel, ctx: kw.Context) -> None:
-    home = home_of(tunnel)
-    spare = await ctx.get(Secret, connectors.metadata_for(tunnel, "api").name, namespace=home)
-    if spare is None:  # it comes before anything in Cloudflare
-        return
-    try:
-        api_token = await ctx.secret(tunnel.spec.api_token, namespace=home)
-    except kw.Wait:
-        api_token = spare.data["token"].decode()
+    if (api_token := await _spare_token(tunnel, ctx)) is None:
+        return  # the copy comes before anything in Cloudflare
+    with contextlib.suppress(kw.Wait):
+        api_token = await ctx.secret(tunnel.spec.api_token, namespace=home_of(tunnel))
     api = await ctx.use(cloudflare, api_token)
     if found := await remote.find(tunnel, api):
         tunnel.status.id = found["id"]
     running = await ctx.list(Deployment, owned=True)
-    if tunnel.status.id and not any(pods.metadata.deletion_timestamp for pods in running):
-        await publishing.withdraw(tunnel, api)
+    draining = any(pods.metadata.deletion_timestamp for pods in running)
+    ours = tunnel.status.id and not draining and await publishing.withdraw(tunnel, ctx, api)
 
     for pods in running:
         await ctx.delete(pods, propagation="Foreground")
     ctx.require(not running, "Draining", "the connectors are stopping", timedelta(seconds=10))
     policy = tunnel.spec.deletion_policy or ("Retain" if tunnel.spec.adopt else "Delete")
-    if found and policy == "Delete":
+    if found and ours and policy == "Delete":
         await remote.delete(tunnel, api)
+
+
+async def _spare_token(tunnel: AnyTunnel, ctx: kw.Context) -> str | None:
+    name = connectors.metadata_for(tunnel, "api").name
+    spares = [found for found in await ctx.list(Secret, owned=True) if found.metadata.name == name]
+    return spares[0].data["token"].decode() if spares and "token" in spares[0].data else None
 
 
 async def _establish(tunnel: AnyTunnel, ctx: kw.Context, api: Cloudflare, api_token: str) -> None:

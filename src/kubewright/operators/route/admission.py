@@ -3,9 +3,12 @@
 from datetime import datetime
 
 import kubewright as kw
+from kubewright.k8s.networking.v1 import Ingress
+from kubewright.operators.route.exposure import LEADS
 from kubewright.operators.route.kinds import Route, RouteClass
 
 by_host = kw.Index(Route, lambda route: {route.spec.host, route.status.host})
+ingresses = kw.Index(Ingress, lambda ingress: [rule.host for rule in ingress.spec.rules])
 by_class = kw.Index(Route, lambda route: route.status.class_name)
 
 
@@ -41,6 +44,12 @@ async def refusal(route: Route, its_class: RouteClass, ctx: kw.Context) -> kw.Fa
             same = rival.metadata.namespace == route.metadata.namespace
             holder = f"Route {rival.metadata.name}" if same else "a Route in another namespace"
             return kw.Failed("Conflict", f"{host} belongs to {holder}")
+    if (ours := its_class.spec.exposure.ingress) and route.status.host != host:
+        for other in await ctx.list(Ingress, namespace=kw.ALL_NAMESPACES, where=ingresses(host)):
+            same_class = other.spec.ingress_class_name in ("", ours.class_name)
+            plain = LEADS not in other.metadata.annotations
+            if plain and same_class and other.metadata.namespace != route.metadata.namespace:
+                return kw.Failed("Conflict", f"{host} belongs to an Ingress in another namespace")
     return None
 
 
@@ -56,9 +65,6 @@ def _forbidden(route: Route, its_class: RouteClass) -> kw.Failed | None:
         return kw.Failed("SignOnRequired", f"{name} allows no public Route")
     if route.spec.sign_on is not None and spec.sign_on == "Never":
         return kw.Failed("NoSignOn", f"the Route asks for sign-on, and {name} has none")
-    if spec.sign_on == "Never" and route.status.issuer and not route.spec.public:
-        said = f"{name} no longer has sign-on; set public: true to publish the Service without it"
-        return kw.Failed("NoSignOn", said)
     return None
 
 

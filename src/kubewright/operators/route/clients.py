@@ -35,16 +35,11 @@ async def register(route: Route, spec: RouteClassSpec, ctx: kw.Context) -> None:
 
     if client := await _recover(route, ctx, api, secret):
         route.status.issuer = spec.oidc.issuer  # a Route that was restored has no status
-        known = await api.read(client)
-        expires = known and known.client_secret_expires_at
-        if known and known.redirect_uris == (redirect,) and not (expires and expires < time.time()):
-            await _store(route, ctx, api, secret, known)
-            if expires:
-                ctx.requeue(timedelta(seconds=min(expires - time.time() + 1, 86400)))
+        if client.redirect_uris == (redirect,) and await _still_works(
+            route, ctx, api, secret, client
+        ):
             return
-        if known is None or not await api.delete(known):
-            _report_stray(route, ctx, client.client_name)
-        await _store(route, ctx, api, secret, None)
+        await _discard(route, ctx, api, secret, client)
 
     ref = spec.oidc.registration_token
     token = await ctx.secret(ref, namespace=spec.namespace) if ref else ""
@@ -63,18 +58,42 @@ async def register(route: Route, spec: RouteClassSpec, ctx: kw.Context) -> None:
         raise
     await _store(route, ctx, api, secret, client)
     route.status.registering = ""
+    await _still_works(route, ctx, api, secret, client)
 
 
 async def deregister(route: Route, spec: RouteClassSpec | None, ctx: kw.Context) -> None:
-    oidc, owned = spec and spec.oidc, await ctx.list(Secret, owned=True)
-    if route.status.issuer and owned:
-        ca = oidc.ca if oidc and oidc.issuer == route.status.issuer else None
-        api = await ctx.use(issuer, route.status.issuer, ca)
-        if client := await _recover(route, ctx, api, owned[0]):
-            if not await api.delete(client):
-                _report_stray(route, ctx, client.client_name)
-            await _store(route, ctx, api, owned[0], None)
+    oidc = spec.oidc if spec else None
+    url = route.status.issuer or (oidc.issuer if oidc else "")  # a restored Route has no status
+    for secret in await ctx.list(Secret, owned=True) if url else ():
+        api = await ctx.use(issuer, url, oidc.ca if oidc and oidc.issuer == url else None)
+        if client := await _recover(route, ctx, api, secret):
+            await _discard(route, ctx, api, secret, client)
     route.status.issuer = ""
+
+
+async def _still_works(
+    route: Route, ctx: kw.Context, api: Issuer, secret: Secret, client: Registration
+) -> bool:
+    """One that has never worked is not given up, since its replacement would fare no better."""
+    known = await api.read(client)
+    left = known.client_secret_expires_at - time.time() if known else 0
+    if known and (left > 0 or not known.client_secret_expires_at):
+        await _store(route, ctx, api, secret, msgspec.structs.replace(known, proven=True))
+        if left > 0:
+            ctx.requeue(timedelta(seconds=min(left + 1, 86400)))
+        return True
+    said = "the issuer does not know the client that it gave, or its secret had expired already"
+    mend = f"to get another, remove the key registration from Secret {secret.metadata.name}"
+    ctx.require(client.proven, "ClientUnknown", f"{said}; {mend}")
+    return False
+
+
+async def _discard(
+    route: Route, ctx: kw.Context, api: Issuer, secret: Secret, client: Registration
+) -> None:
+    if not await api.delete(client):
+        _report_stray(route, ctx, client.client_name)
+    await _store(route, ctx, api, secret, None)
 
 
 async def _leave_old_issuer(route: Route, spec: RouteClassSpec, ctx: kw.Context) -> None:
@@ -112,9 +131,8 @@ async def _store(
 
 
 def _write(secret: Secret, client: Registration | None) -> None:
-    """The proxy's pods keep the old id and secret to start with, until there are new ones."""
     if client is None:
-        secret.data.pop("registration", None)
+        secret.data = {"cookie-secret": secret.data.get("cookie-secret", b"")}
         return
     secret.data["client-id"] = client.client_id.encode()
     secret.data["client-secret"] = client.client_secret.encode()
@@ -134,5 +152,6 @@ def _stored(secret: Secret) -> Registration | None:
 def _report_stray(route: Route, ctx: kw.Context, name: str) -> None:
     if name not in route.status.stray_clients:
         route.status.stray_clients = [*route.status.stray_clients, name][-STRAYS:]
-        said = f"the client {name!r} may be left at {route.status.issuer}; if so, delete it there"
+        where = route.status.issuer or "the issuer"
+        said = f"the client {name!r} may be left at {where}; if so, delete it there"
         ctx.event("StrayClient", said, warning=True)

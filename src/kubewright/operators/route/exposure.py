@@ -22,7 +22,10 @@ from kubewright.operators.route.foreign import Certificate, Gateway, HTTPRoute
 from kubewright.operators.route.kinds import GROUP, Route, RouteClassSpec
 
 KINDS: tuple[type[kw.Resource], ...] = Ingress, HTTPRoute, TunnelBinding
-_LEADS = f"{GROUP}/leads"
+LEADS = f"{GROUP}/leads"
+"""On a way in: its host, and the Service that it leads to."""
+_ISSUED = f"{GROUP}/issued"
+"""On a Secret that cert-manager has made for a Route."""
 
 
 class Target(NamedTuple):
@@ -35,7 +38,7 @@ async def close(ctx: kw.Context, route: Route, unless_to: str | None = None) -> 
     for kind in KINDS:
         with contextlib.suppress(kw.NotServed):
             for way in await ctx.list(kind, owned=True):
-                if way.metadata.annotations.get(_LEADS) != f"{route.spec.host} {unless_to}":
+                if way.metadata.annotations.get(LEADS) != f"{route.spec.host} {unless_to}":
                     await ctx.delete(way)
 
 
@@ -86,7 +89,8 @@ async def certify(ctx: kw.Context, route: Route, spec: RouteClassSpec) -> None:
     name = _tls_name(route)
     if (secret := await ctx.get(Secret, name)) and not _is_issued(secret):
         raise kw.Failed("Conflict", f"Secret {name} exists, and cert-manager would overwrite it")
-    wanted = {"secretName": name, "dnsNames": [route.spec.host]}
+    wanted: dict[str, object] = {"secretName": name, "dnsNames": [route.spec.host]}
+    wanted["secretTemplate"] = {"annotations": {_ISSUED: route.metadata.name}}
     wanted_from = {"issuerRef": {"name": issuer.name, "kind": issuer.kind, "group": issuer.group}}
     try:
         live = await ctx.apply(
@@ -110,14 +114,12 @@ def _tls_name(route: Route) -> str:
 
 
 def _is_issued(secret: Secret) -> bool:
-    return (
-        secret.metadata.annotations.get("cert-manager.io/certificate-name") == secret.metadata.name
-    )
+    return _ISSUED in secret.metadata.annotations
 
 
 def _way_for(route: Route, spec: RouteClassSpec, target: Target) -> kw.Resource:
     host, name = route.spec.host, kw.child_name(Ingress, route.metadata.name, "route")
-    metadata = kw.ObjectMeta(name=name, annotations={_LEADS: f"{host} {target.service}"})
+    metadata = kw.ObjectMeta(name=name, annotations={LEADS: f"{host} {target.service}"})
     if tunnel := spec.exposure.tunnel:
         rule = Rule(host=host, service=ServiceRef(name=target.service, port=target.port))
         binding = TunnelBindingSpec(tunnel=TunnelRef(name=tunnel.name), rules=[rule])

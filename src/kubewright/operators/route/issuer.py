@@ -23,6 +23,8 @@ class Registration(msgspec.Struct, frozen=True):
     redirect_uris: tuple[str, ...] = ()
     registration_client_uri: str = ""
     registration_access_token: str = ""
+    proven: bool = False
+    """Ours: whether the issuer has ever been seen to know it."""
 
     def __repr__(self) -> str:
         return f"Registration({self.client_id!r})"
@@ -62,7 +64,9 @@ class Issuer:
             said = answer.get("error_description") or answer.get("error") or f"HTTP {status}"
             raise kw.Failed("RegistrationRefused", f"the issuer refuses a new client: {said}")
         # Ours are kept, since an issuer may echo them in another form.
-        return _registration(answer | {"client_name": name, "redirect_uris": [redirect]})
+        return _registration(
+            answer | {"client_name": name, "redirect_uris": [redirect], "proven": False}
+        )
 
     async def read(self, client: Registration) -> Registration | None:
         """None if the issuer no longer knows it, or its token; the standard does not say which."""
@@ -70,7 +74,7 @@ class Issuer:
             return client
         uri, token = client.registration_client_uri, client.registration_access_token
         status, answer = await self._call("GET", uri, token)
-        if status == 401:
+        if await self._disowns(status):
             return None
         if status != 200:
             raise Down(f"answers HTTP {status} when asked about the client")
@@ -79,14 +83,19 @@ class Issuer:
         return _registration(msgspec.structs.asdict(client) | renewed)
 
     async def delete(self, client: Registration) -> bool:
-        """False if the issuer gives no means of deleting it. A second deletion is answered 401."""
+        """False unless it is known to be gone. A revoked token is answered as a lost client is."""
         if not client.registration_client_uri:
             return False
         uri, token = client.registration_client_uri, client.registration_access_token
         status, _ = await self._call("DELETE", uri, token)
-        if status not in (200, 204, 401, 405):
+        if status not in (200, 204, 405) and not await self._disowns(status):
             raise Down(f"answers HTTP {status} when asked to delete the client")
-        return status != 405
+        return status in (200, 204, 404)
+
+    async def _disowns(self, status: int) -> bool:
+        if status == 404:  # which a proxy before an issuer that is down says too
+            await self.endpoint()
+        return status in (401, 403, 404)
 
     async def _call(
         self, method: str, url: str, token: str = "", body: Any = None

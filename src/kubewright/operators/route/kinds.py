@@ -112,6 +112,10 @@ class RouteClassSpec(
     kw.Model,
     rules=[
         kw.Rule("has(self.oidc) == (self.signOn != 'Never')", "set oidc, or else signOn: Never"),
+        kw.Rule(
+            "self.signOn != 'Never' || oldSelf.signOn == 'Never'",
+            "taking sign-on away would open every Route; make another class",
+        ),
         kw.Rule("!has(self.dns) || !has(self.exposure.tunnel)", "a tunnel makes its own records"),
         kw.Rule(
             "!has(self.certificateIssuer) || has(self.exposure.ingress)",
@@ -182,6 +186,8 @@ class RouteStatus(kw.Status):
     """The one that it holds."""
     record: str = ""
     """The name that may have a DNS record of this Route's."""
+    record_at: str = ""
+    """The kind of provider that holds that record."""
     issuer: str = ""
     """Where it may have a client."""
     registering: str = ""

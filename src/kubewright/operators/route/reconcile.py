@@ -18,7 +18,7 @@ operator = kw.Operator("route")
 @operator.reconciler(
     Route,
     owns=[*exposure.KINDS, Certificate, Deployment, NetworkPolicy, Secret, Service],
-    reads=[RouteClass, Gateway, Secret, Service, admission.by_host],
+    reads=[RouteClass, Gateway, Secret, Service, admission.by_host, admission.ingresses],
     may=[kw.Access(Secret, "delete")],
     every=timedelta(minutes=10),
 )
@@ -37,7 +37,7 @@ async def publish(route: Route, ctx: kw.Context) -> None:
     with ctx.stage("Exposed"):
         await _expose(route, spec, ctx, protected=oidc is not None)
     with ctx.stage("DNS"):
-        if spec.dns is None or status.record != route.spec.host:
+        if (status.record, status.record_at) != (route.spec.host, records.provider_of(spec)):
             await records.withdraw(route, spec, ctx)
         if spec.dns:
             await records.publish(route, spec, ctx, await exposure.addresses(ctx, spec))

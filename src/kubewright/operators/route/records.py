@@ -14,8 +14,13 @@ from kubewright.operators.route.nameserver import Answers, nameserver
 RETRY = timedelta(minutes=1)
 
 
+def provider_of(spec: RouteClassSpec) -> str:
+    return "" if spec.dns is None else "rfc2136" if spec.dns.rfc2136 else "cloudflare"
+
+
 async def publish(route: Route, spec: RouteClassSpec, ctx: kw.Context, to: Sequence[str]) -> None:
     host = route.status.record = route.spec.host
+    route.status.record_at = provider_of(spec)
     await ctx.checkpoint()
     match await _set(route, spec, ctx, host, _answers(to)):
         case None:
@@ -26,10 +31,11 @@ async def publish(route: Route, spec: RouteClassSpec, ctx: kw.Context, to: Seque
 
 async def withdraw(route: Route, spec: RouteClassSpec | None, ctx: kw.Context) -> None:
     if host := route.status.record:
-        if spec is None or spec.dns is None or await _set(route, spec, ctx, host, {}) is None:
+        here = spec if spec and provider_of(spec) == route.status.record_at else None
+        if here is None or await _set(route, here, ctx, host, {}) is None:
             said = f"the class no longer leads to the zone of {host}, so any record of it stays"
             ctx.event("StrayRecord", said, warning=True)
-        route.status.record = ""
+        route.status.record = route.status.record_at = ""
 
 
 async def _set(
