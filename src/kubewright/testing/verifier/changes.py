@@ -12,10 +12,12 @@ from typing import Any
 
 from msgspec import UNSET
 
+from kubewright.client.errors import ApiError
 from kubewright.insight.diff import Path, differences, dotted
 from kubewright.model.scalars import DURATION_PATTERN, QUANTITY_PATTERN
 from kubewright.testing.verifier.messages import Json
 from kubewright.testing.verifier.samples import Ident, kind_of
+from kubewright.testing.verifier.stage import Stage
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,18 @@ def changes_of(sample: Json, schema: Json, others: Sequence[Json]) -> list[Chang
         after = _edited(sample, path, new)
         found.setdefault(json.dumps(after, sort_keys=True), Change(sample, after, dotted(path)))
     return [change for change in found.values() if change.after != sample]
+
+
+async def accepted(stage: Stage, sample: Json, changes: Sequence[Change]) -> list[Change]:
+    """Those that the server would take in a new object, and not default away."""
+    stored, kept = [], []
+    for change in (Change(sample, sample, ""), *changes):
+        with contextlib.suppress(ApiError):
+            result = await stage.apply(change.after, dry_run=True) | {"metadata": None}
+            if result not in stored:
+                stored.append(result)
+                kept.append(change)
+    return kept[1:]
 
 
 def _fields(

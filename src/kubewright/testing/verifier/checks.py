@@ -1,6 +1,5 @@
 """The checks: which runs are made, and what each is held against."""
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -10,9 +9,10 @@ from kubewright.model.errors import Error
 from kubewright.model.schema import schema_of
 from kubewright.runtime.operator import Operator
 from kubewright.testing.verifier import judge
-from kubewright.testing.verifier.changes import Change, changes_of
+from kubewright.testing.verifier.changes import Change, accepted, changes_of
 from kubewright.testing.verifier.conversions import round_trips
 from kubewright.testing.verifier.examiner import Case, Enough, Examiner, Verdict
+from kubewright.testing.verifier.gaps import gaps
 from kubewright.testing.verifier.judge import Judge, Reference, Script
 from kubewright.testing.verifier.messages import SIMULATED, Act, Json
 from kubewright.testing.verifier.report import Finding
@@ -74,7 +74,14 @@ class Checks:
 
     async def clean(self) -> None:
         """An operator must be sound undisturbed, or there is nothing to compare it with."""
-        await self._make_changes()
+        for sample in self.setting.samples:
+            ident = Ident.of(sample)
+            if ident in self.setting.parents and not self._reconcilers[ident[:2]].once:
+                made = changes_of(sample, _schema_for(self.operator, sample), self.setting.samples)
+                made = [
+                    change for change in made if not self.judge.ignores(ident.kind, change.path)
+                ]
+                self._changes[ident] = await accepted(self.setting.stage, sample, made)
         step = "the samples were created, edited and deleted, with no fault"
         by_kind = {ident[:2]: changes for ident, changes in reversed(self._changes.items())}
         candidates = [[edit] for edit in self._given] or list(by_kind.values())[::-1]
@@ -104,7 +111,9 @@ class Checks:
                 act.effective or point.nth < (1 if act.effective is False else 5)
             ):
                 self._points[point] = act
-        self._note_gaps(clean[0])
+        stage, edited = self.setting.stage, bool(self.scripts.edits)
+        for note in gaps(self.operator, stage, clean[0], edited, self._deletable):
+            self.examiner.note(note)
         if self.examiner.wants("conversion"):  # again, now that the objects have a status
             await self._convert(list(clean[0].objects["edit"].values()))
 
@@ -248,37 +257,13 @@ class Checks:
         if finding := judge.restlessness(record) or judge.failure(record.endings["edit"]):
             return finding
         endings = record.endings["delete"]
-        self._deletable = not judge.is_refusal(endings) and not _simulated(record, "delete")
+        simulated = any(ending.reason == SIMULATED for ending in endings.values())
+        self._deletable = not judge.is_refusal(endings) and not simulated
         return self.judge.leftovers(record) if self._deletable else None
 
     def _give_up(self, finding: Finding, step: str, record: Record) -> None:
         self.examiner.add(self.examiner.filled(finding, "clean", step, "clean", record))
         raise Enough
-
-    async def _make_changes(self) -> None:
-        """Those that the server would accept in a new object, and not default away."""
-        for sample in self.setting.samples:
-            ident = Ident.of(sample)
-            if ident not in self.setting.parents or self._reconcilers[ident[:2]].once:
-                continue
-            versions = (cls for versions in self.operator.crds() for cls in versions)
-            head = sample["apiVersion"], sample["kind"]
-            cls = next(
-                (c for c in versions if (c.__api__.api_version, c.__api__.kind) == head), None
-            )
-            schema = schema_of(cls, descriptions=False) if cls else {}
-            self._changes[ident], results = [], [await self._as_stored(sample)]
-            for change in changes_of(sample, schema, self.setting.samples):
-                if not self.judge.ignores(ident.kind, change.path):
-                    stored = await self._as_stored(change.after)
-                    if stored and stored not in results:
-                        results.append(stored)
-                        self._changes[ident].append(change)
-
-    async def _as_stored(self, obj: Json) -> Json | None:
-        with contextlib.suppress(ApiError):
-            return await self.setting.stage.apply(obj, dry_run=True) | {"metadata": None}
-        return None
 
     async def _convert(self, objects: Sequence[Json]) -> None:
         if any(finding.check == "conversion" for finding in self.examiner.report.findings):
@@ -298,29 +283,10 @@ class Checks:
             return not isinstance(error, Invalid | Forbidden)
         return True
 
-    def _note_gaps(self, record: Record) -> None:
-        note, stage = self.examiner.note, self.setting.stage
-        for ending in record.endings["create"].values():
-            if ending.state not in ("ready", "skipped"):
-                verdict = f"{ending.reason}: {ending.message}".strip(": ")
-                note(f"Whatever follows for {ending.parent}, which stops at {verdict}.")
-        seen = {parent.split()[0] for step in record.endings.values() for parent in step}
-        for kind in (r.api.kind for r in self.operator.reconcilers if r.api.kind not in seen):
-            note(f"{kind}, of which there is no sample.")
-        for kind in stage.unserved:
-            note(f"{kind}, whose CRD is not among the samples.")
-        if not self.scripts.edits:
-            note(
-                "Faults during an edit: no change made the operator write. Add one to the samples."
-            )
-        if not self._deletable:
-            note("Deletion, which the operator refused or could not finish here.")
-        if self.operator.tasks:
-            note("The writes and calls of background tasks.")
-        if any(kind == ("", "Pod") for kind in stage.endpoints):
-            note("Containers: pods are reported Ready, but nothing runs in them.")
-        note("Races between passes: each reconciler worked on one object at a time.")
 
-
-def _simulated(record: Record, step: str) -> bool:
-    return any(ending.reason == SIMULATED for ending in record.endings[step].values())
+def _schema_for(operator: Operator, sample: Json) -> Json:
+    """Empty for someone else's kind, whose changes then come from its values alone."""
+    for cls in (cls for versions in operator.crds() for cls in versions):
+        if (cls.__api__.api_version, cls.__api__.kind) == (sample["apiVersion"], sample["kind"]):
+            return schema_of(cls, descriptions=False)
+    return {}

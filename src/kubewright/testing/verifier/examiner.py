@@ -128,7 +128,8 @@ class Examiner:
                 return record, None
             doubt = finding
         assert finding
-        if len(record.struck) == 1 and not (case.fault == "delete" and finding.line):
+        located = finding.line and (case.fault == "delete" or not finding.differences)
+        if len(record.struck) == 1 and not located:
             finding.line = next(iter(record.struck.values())).line or finding.line
         return record, self.filled(finding, case.check, case.step, case.id, record)
 
