@@ -180,6 +180,7 @@ class LocalCluster:
             f"--initial-advertise-peer-urls={peers}",
             f"--initial-cluster=default={peers}",
             "--unsafe-no-fsync",
+            "--backend-batch-interval=1s",
             "--heartbeat-interval=20",
             "--election-timeout=200",
             *(f"--{to}{flag}" for to in ("", "peer-") for flag in (*security, "client-cert-auth")),

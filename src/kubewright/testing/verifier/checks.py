@@ -14,7 +14,7 @@ from kubewright.testing.verifier.conversions import round_trips
 from kubewright.testing.verifier.examiner import Case, Enough, Examiner, Verdict
 from kubewright.testing.verifier.gaps import gaps
 from kubewright.testing.verifier.judge import Judge, Reference, Script
-from kubewright.testing.verifier.messages import SIMULATED, Act, Json
+from kubewright.testing.verifier.messages import SIMULATED, STATUS, Act, Json
 from kubewright.testing.verifier.report import Finding
 from kubewright.testing.verifier.samples import Ident
 from kubewright.testing.verifier.scripts import Scripts
@@ -173,7 +173,8 @@ class Checks:
         sites: dict[tuple[str, str, str], Point] = {}  # one object of a kind speaks for the rest
         for point, act in self._points.items():
             if point.step == "create" and act.effective is not False:
-                sites.setdefault((point.parent.split()[0], point.what, point.code), point)
+                what = STATUS if point.what.startswith(STATUS) else point.what
+                sites.setdefault((point.parent.split()[0], what, point.code), point)
         cleans = any(reconciler.cleanup for reconciler in self.operator.reconcilers)
         faults = [
             (fault, point)

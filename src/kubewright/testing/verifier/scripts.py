@@ -1,6 +1,7 @@
 """What the user does to the operator's objects in each kind of run."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -25,7 +26,7 @@ class Scripts:
     async def scout(self, trial: Trial, candidates: Sequence[Sequence[Change]]) -> None:
         """Repeat a settled pass, before and after a restart; and choose one edit from each list."""
         await self.create(trial)
-        await asyncio.sleep(1)  # so that a time which is stored in whole seconds moves
+        await asyncio.sleep(1 - time.time() % 1)  # so that a time in whole seconds moves
         trial.step = "repeat"
         await trial.order("repeat")
         await trial.settle()
