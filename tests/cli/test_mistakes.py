@@ -72,7 +72,7 @@ def test_a_target_that_does_not_import(tmp_path, source, message):
     ("arguments", "message"),
     [
         (["manifests"], "no operator given"),
-        (["manifests", "helo"], "one of: hello"),
+        (["manifests", "helo"], "one of: cloudflare, hello"),
         (["dev", "absent.py"], "absent.py does not exist"),
         (["dev", "hello", "--kubernetes", "latest"], "not a Kubernetes version"),
         (["manifests", "hello", "--namespace", "No"], "cannot be a namespace"),
