@@ -41,7 +41,7 @@ def keycloak_home():
     if not home.exists():
         with tempfile.TemporaryDirectory(dir=cache_dir()) as folder:
             artifact = f"-Dartifact=org.keycloak:keycloak-quarkus-dist:{KEYCLOAK}:tar.gz"
-            command = "mvn", "-qB", "dependency:copy", artifact, "-DoutputDirectory=."
+            command = "mvn", "-q", "-B", "dependency:copy", artifact, "-DoutputDirectory=."
             subprocess.run(command, cwd=folder, check=True)
             subprocess.run("tar -xf *.tar.gz", shell=True, cwd=folder, check=True)
             Path(folder, home.name).rename(home)
