@@ -23,7 +23,7 @@ from kubewright.model.annotations import Column, Rule, Scale, Schema
 from kubewright.model.base import UNSET, Model, field, is_set
 from kubewright.model.errors import DecodeError, DefinitionError, Error
 from kubewright.model.meta import ObjectMeta
-from kubewright.model.names import child_name, label_value
+from kubewright.model.names import Label, ObjectName, child_name, label_value
 from kubewright.model.readiness import is_ready
 from kubewright.model.references import SecretRef
 from kubewright.model.resource import Resource
@@ -31,6 +31,7 @@ from kubewright.model.scalars import Duration, IntOrString, MicroTime, Quantity,
 from kubewright.model.status import Condition, Status
 from kubewright.runtime.context import Context
 from kubewright.runtime.declarations import Access, Index, Watch
+from kubewright.runtime.measures import Alert, Gauge
 from kubewright.runtime.operator import Operator
 from kubewright.runtime.providers import provider
 from kubewright.runtime.sync import SyncContext
@@ -40,6 +41,7 @@ __all__ = [
     "ALL_NAMESPACES",
     "UNSET",
     "Access",
+    "Alert",
     "AlreadyExists",
     "ApiError",
     "Client",
@@ -57,14 +59,17 @@ __all__ = [
     "Expired",
     "Failed",
     "Forbidden",
+    "Gauge",
     "Index",
     "IntOrString",
     "Invalid",
+    "Label",
     "MicroTime",
     "Model",
     "NotFound",
     "NotServed",
     "ObjectMeta",
+    "ObjectName",
     "Operator",
     "Quantity",
     "Resource",

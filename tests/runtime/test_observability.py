@@ -23,6 +23,8 @@ BODY = """
     @operator.reconciler(Widget, owns=[ConfigMap])
     async def reconcile(widget, ctx):
         own.inc()
+        letters = {item: len(item) for item in widget.spec.items}
+        ctx.measure(kw.Gauge("widget_items", "Letters.", by="item"), letters)
         logging.getLogger("author").info("Hello, %s", "wörld", extra={"size": widget.spec.size})
         if widget.spec.text == "fail":
             raise kw.Failed("Impossible")
@@ -60,6 +62,18 @@ async def test_readiness_says_why_not_while_liveness_holds(start, relay):
             0,
         )
     await copy.ready()
+
+
+async def test_a_measure_lasts_until_it_is_replaced_or_its_object_goes(start, world):
+    def samples():
+        return re.findall(r"^widget_items\{(.*)", copy.scrape(), re.M)
+
+    copy, widget = await start().ready(), await world.widget(items=["a"])
+    about = f'object_name="w",object_namespace="{world.namespace}"'
+    await world.reaches(await world.edit(widget, items=['b"']))
+    assert samples() == [f'item="b\\"",{about}}} 2.0']
+    await world.client.delete(widget)
+    await eventually(lambda: not samples())
 
 
 async def test_logs_are_json_off_a_terminal_and_name_the_object(start, world):

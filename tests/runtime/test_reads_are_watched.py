@@ -193,3 +193,21 @@ async def test_an_object_that_arrives_in_a_first_list_wakes_its_reader(world, op
         await world.client.create(ConfigMap(metadata=meta("c", labels={"ours": ""})))
         held.clear()
         await world.reaches(widget)
+
+
+async def test_an_edit_outside_what_changes_returns_wakes_nobody(world, op):
+    seen = []
+
+    @op.reconciler(Widget, reads=[kw.Watch(Gadget, labels="of", changes=lambda g: g.spec.size)])
+    async def reconcile(widget, ctx):
+        seen.append([g.spec.size for g in await ctx.list(Gadget, labels={"of": "w"})])
+
+    gadget, _ = await world.widget(kind=Gadget, labels={"of": "w"}), await world.widget()
+    async with world.run(op) as running:
+        for change in ({"text": "noise"}, {"size": 2}, {"text": "more"}):
+            await running.settle()
+            await world.edit(gadget, **change)
+        await running.settle()
+        await world.client.delete(gadget)
+        await running.settle()
+    assert seen == [[1], [2], []]

@@ -8,6 +8,7 @@ import rich.pretty
 import kubewright as kw
 from kubewright.k8s.core.v1 import Secret
 from kubewright.testing import eventually
+from support.kinds import Widget
 from support.processes import Copy, operator_file
 from support.world import secret
 
@@ -86,3 +87,17 @@ async def test_watching_and_applying_store_no_body_in_annotations(world, op):
     copied = await world.client.get(Secret, "copy")
     assert copied.data == {"k": big.encode()}
     assert len(json.dumps(copied.metadata.annotations)) < 200
+
+
+async def test_the_address_in_a_connection_secret_is_no_secret(world, op):
+    @op.reconciler(Widget, reads=[Secret])
+    async def reconcile(widget, ctx):
+        await ctx.need(Secret, "s")
+        raise kw.Wait("Starting", "shop-0 was given hunter2")
+
+    binding = secret("s", database="shop", password="hunter2")
+    binding.type = "servicebinding.io/postgresql"
+    await world.client.create(binding)
+    async with world.run(op):
+        ready = await world.reaches(await world.widget(), "Starting")
+    assert ready["message"] == "shop-0 was given ***"

@@ -52,8 +52,12 @@ def from_dict(data: Mapping[str, Any], cls: type[Model] | None = None) -> Model:
         raise DecodeError(f"not a valid {cls.__name__}: {error}") from None
 
 
-def from_yaml(text: str | bytes) -> list[Resource]:
+@overload
+def from_yaml(text: str | bytes) -> list[Resource]: ...
+@overload
+def from_yaml(text: str | bytes, cls: type[M]) -> list[M]: ...
+def from_yaml(text: str | bytes, cls: Any = None) -> list[Any]:
     """The typed form of each document in YAML, which is read as kubectl reads it."""
     from kubewright.model import yaml
 
-    return [from_dict(document) for document in yaml.load(text)]
+    return [from_dict(document, cls) for document in yaml.load(text)]

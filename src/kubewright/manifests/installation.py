@@ -19,7 +19,7 @@ def installation(operator: Operator, options: Options) -> list[Json]:
         *webhooks.serving(operator, options),
         *workload(operator, options),
         *webhooks.configurations(operator, options),
-        *(monitoring(options) if options.monitoring else ()),
+        *(monitoring(options, operator.alerts) if options.monitoring else ()),
     ]
 
 

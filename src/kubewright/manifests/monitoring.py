@@ -1,9 +1,10 @@
 """Scraping, alerts and a dashboard, for the Prometheus operator and Grafana."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from kubewright.manifests.options import METRICS_PORT, Json, Options
+from kubewright.runtime.measures import Alert
 
 _MONITORING = "monitoring.coreos.com/v1"
 _PASSES = "controller_runtime_reconcile"
@@ -89,8 +90,9 @@ _PANELS = (
 )
 
 
-def alert_rules(options: Options) -> Json:
+def alert_rules(options: Options, more: Sequence[Alert] = ()) -> Json:
     """A Prometheus rule file, for the job `<name>-metrics`."""
+    own = [(a.name, a.expression, f"{a.after.total_seconds():.0f}s", a.summary) for a in more]
     rules = [
         {
             "alert": name,
@@ -99,7 +101,7 @@ def alert_rules(options: Options) -> Json:
             "labels": {"severity": "warning", "operator": options.name},
             "annotations": {"summary": summary},
         }
-        for name, expression, duration, summary in _ALERTS
+        for name, expression, duration, summary in (*_ALERTS, *own)
     ]
     return {"groups": [{"name": options.name, "rules": rules}]}
 
@@ -137,7 +139,7 @@ def dashboard(options: Options) -> Json:
     }
 
 
-def monitoring(options: Options) -> Iterator[Json]:
+def monitoring(options: Options, alerts: Sequence[Alert]) -> Iterator[Json]:
     name, namespace = options.name, options.namespace
     port = {"name": "metrics", "port": METRICS_PORT, "targetPort": "metrics"}
     # A copy that is not ready is the one whose metrics matter most.
@@ -147,7 +149,9 @@ def monitoring(options: Options) -> Iterator[Json]:
     )
     spec = {"selector": {"matchLabels": options.labels}, "endpoints": [{"port": "metrics"}]}
     yield options.object(_MONITORING, "ServiceMonitor", name, namespace, spec=spec)
-    yield options.object(_MONITORING, "PrometheusRule", name, namespace, spec=alert_rules(options))
+    yield options.object(
+        _MONITORING, "PrometheusRule", name, namespace, spec=alert_rules(options, alerts)
+    )
     data = {f"{name}.json": json.dumps(dashboard(options), indent=1)}
     board = options.object("v1", "ConfigMap", f"{name}-dashboard", namespace, data=data)
     board["metadata"]["labels"] |= {"grafana_dashboard": "1"}

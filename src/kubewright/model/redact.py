@@ -10,6 +10,8 @@ from urllib.parse import quote
 
 MIN_LENGTH = 4
 """Shorter values occur by chance in any sentence, and hiding them there would give them away."""
+_ADDRESS = "type", "provider", "host", "port", "database", "username", "sslmode"
+"""In a connection Secret these say where and who. Their values are also names of objects."""
 
 
 class Redactor:
@@ -20,7 +22,9 @@ class Redactor:
 
     def learn(self, secret: Mapping[str, Any]) -> None:
         """Take note of a Secret in wire form."""
-        for value in (secret.get("data") or {}).values():
+        is_binding = str(secret.get("type")).startswith("servicebinding.io/")
+        data = (secret.get("data") or {}).items()
+        for value in (v for key, v in data if not (is_binding and key in _ADDRESS)):
             self._values.add(str(value).encode())
             with contextlib.suppress(ValueError, TypeError):
                 self._values.add(base64.b64decode(value))

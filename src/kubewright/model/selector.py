@@ -56,7 +56,8 @@ class Selector:
 
     def covers(self, other: "Selector") -> bool:
         """Whether all that `other` matches is sure to match this too."""
-        return self.terms <= other.terms
+        present = {Term(term.key, (), True) for term in other.terms if term.wanted and term.values}
+        return self.terms <= other.terms | present
 
     def expressions(self) -> list[dict[str, object]]:
         """As the `matchExpressions` of a LabelSelector."""

@@ -147,7 +147,8 @@ class KindCache:
         if self.interests:
             changed = [entry for entry in (news.old, news.new) if entry]
             for controller, key in {p for e in changed for p in self.interests.concerned(e)}:
-                controller.concern(key, news.writer, changed[0].uid)
+                if controller.cares(self, news):
+                    controller.concern(key, news.writer, changed[0].uid)
 
     def _announce_sync(self) -> None:
         for controller, key in self.interests.of(SYNCED):

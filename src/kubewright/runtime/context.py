@@ -2,7 +2,7 @@
 
 import builtins
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
@@ -13,6 +13,7 @@ from kubewright.model.resource import Resource, describe
 from kubewright.model.selector import Labels, Selector
 from kubewright.runtime import children, edits, reads, removal
 from kubewright.runtime.declarations import Where
+from kubewright.runtime.measures import Gauge
 from kubewright.runtime.outcome import READY, outcome_of
 from kubewright.runtime.providers import Provider
 from kubewright.runtime.report import Report
@@ -72,6 +73,15 @@ class BaseContext:
         runtime, type = self._work.runtime, "Warning" if warning else "Normal"
         emit = runtime.events.emit
         runtime.loop.call_soon_threadsafe(emit, self._work, type, checked_reason(reason), message)
+
+    def measure(self, gauge: Gauge, value: float | Mapping[str, float]) -> None:
+        """Export a figure about the object, until it is measured again or the object goes."""
+        if isinstance(value, Mapping) != bool(gauge.by):
+            raise DefinitionError(f"{gauge.name} takes {'a mapping' if gauge.by else 'a number'}")
+        values, memory = value if isinstance(value, Mapping) else {"": value}, self._work.memory
+        memory.measures = (memory.measures or {}) | {
+            gauge: {k: float(v) for k, v in values.items()}
+        }
 
     def _check_type(self, type: str) -> None:
         if type in ("Ready", "Stalled"):

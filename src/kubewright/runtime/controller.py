@@ -6,13 +6,16 @@ import logging
 import random
 import time
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from kubewright.model.codec import decode
 from kubewright.model.selector import EVERYTHING, Selector
 from kubewright.runtime import marks
 from kubewright.runtime.cache import KindCache, View
 from kubewright.runtime.entry import Entry, Key
 from kubewright.runtime.lifecycle import Pass
+from kubewright.runtime.measures import Gauge
 from kubewright.runtime.outcome import SKIPPED, Outcome, outcome_of
 from kubewright.runtime.queue import Queue
 from kubewright.runtime.reads import owned_in
@@ -69,6 +72,7 @@ class Controller:
         if _can_strand(reconciler):
             self._everyone = self.cache.view(runtime.selector, bodies=False)
             self._everyone.listeners.append(self._on_anyone)
+        self._picky = {runtime.cache(read.kind): read for read in reconciler.reads if read.changes}
         for index in reconciler.indexes:
             runtime.cache(index.kind).interests.indexes.append(index)
 
@@ -97,6 +101,26 @@ class Controller:
 
     def wake(self, namespace: str, name: str) -> None:
         self.runtime.loop.call_soon_threadsafe(self.queue.add, (namespace, name))
+
+    def cares(self, cache: KindCache, news: News) -> bool:
+        """False for an edit that a `kw.Watch` with `changes=` says is of no interest."""
+        read, old, new = self._picky.get(cache), news.old, news.new
+        if not (read and read.changes and old and new and old.raw and new.raw):
+            return True
+        try:
+            before, after = (read.changes(decode(e.body, read.kind)) for e in (old, new))
+        except Exception:  # the pass will hear why
+            return True
+        return (old.uid, old.labels, old.deleting, before) != (
+            new.uid,
+            new.labels,
+            new.deleting,
+            after,
+        )
+
+    def measures(self) -> Iterator[tuple[Key, Gauge, Mapping[str, float]]]:
+        for key, memory in self._memory.items():
+            yield from ((key, *measure) for measure in (memory.measures or {}).items())
 
     def concern(self, key: Key, writer: object, uid: str) -> None:
         """Something that the last pass over `key` read has changed."""

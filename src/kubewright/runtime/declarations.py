@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from kubewright.model.errors import DefinitionError
 from kubewright.model.resource import Resource, api_of
@@ -23,7 +23,8 @@ class Watch:
     """In `reads=`: a kind, with limits on what is cached of it.
 
     `labels` watches only the objects that match. `metadata_only` keeps no bodies, except those that
-    a pass asks for; it is the default for Secrets and ConfigMaps.
+    a pass asks for; it is the default for Secrets and ConfigMaps. With `changes`, an edit wakes
+    nobody unless that function's result is different afterwards.
     """
 
     def __init__(
@@ -32,10 +33,11 @@ class Watch:
         *,
         labels: Labels | None = None,
         metadata_only: bool | None = None,
+        changes: Callable[[Any], object] | None = None,
     ) -> None:
         api = api_of(kind)
         bulky = api.group == "" and api.kind in ("Secret", "ConfigMap")
-        self.kind, self.selector = kind, Selector.of(labels)
+        self.kind, self.selector, self.changes = kind, Selector.of(labels), changes
         self.metadata_only = bulky if metadata_only is None else metadata_only
 
 

@@ -12,6 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.metrics_core import Metric
 
 from kubewright.runtime.controller import Controller
+from kubewright.runtime.measures import Gauge
 from kubewright.runtime.stats import BUCKETS, Histogram
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class _Collector:
         yield from self._passes()
         yield from self._queues()
         yield from self._webhooks()
+        yield from self._measures()
         runtime, host = self.runtime, self.runtime.client._transport.server.host_port_subcomponent
         requests = [((*key, str(host)), n) for key, n in self.process.requests.items()]
         yield _counter("rest_client_requests", "Requests.", ("code", "method", "host"), requests)
@@ -61,6 +63,14 @@ class _Collector:
         counts = [s for c in runtime.controllers for s in _conditions(c).items()]
         labels = "controller", "condition", "status"
         yield _gauge("kubewright_objects", "Objects, by condition.", labels, counts)
+
+    def _measures(self) -> Iterator[Metric]:
+        samples: dict[Gauge, list[tuple[tuple[str, ...], float]]] = {}
+        for key, gauge, values in (m for c in self.runtime.controllers for m in c.measures()):
+            samples.setdefault(gauge, []).extend(((*key, by), n) for by, n in values.items())
+        for gauge, found in samples.items():
+            labels = "object_namespace", "object_name", *filter(None, [gauge.by])
+            yield _gauge(gauge.name, gauge.help, labels, found)
 
     def _passes(self) -> Iterator[Metric]:
         controllers, prefix = self.runtime.controllers, "controller_runtime_"

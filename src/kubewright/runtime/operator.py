@@ -14,6 +14,7 @@ from kubewright.model.resource import Resource, api_of
 from kubewright.model.schema import check
 from kubewright.model.selector import Labels
 from kubewright.runtime.declarations import Access
+from kubewright.runtime.measures import Alert
 from kubewright.runtime.reconciler import Handler, Read, Reconciler, checked_handler
 
 R = TypeVar("R", bound=Resource)
@@ -51,16 +52,19 @@ class Operator:
     """A set of reconcilers and webhooks that are deployed together.
 
     The name is stored in the cluster, in field managers, labels and finalizers: never change it.
-    `kinds` adds CRDs that nothing here reconciles, such as a configuration kind.
+    `kinds` adds CRDs that nothing here reconciles, such as a configuration kind. `alerts` join the
+    runtime's own in the monitoring manifests.
     """
 
-    def __init__(self, name: str, *, kinds: Sequence[type[Resource]] = ()) -> None:
+    def __init__(
+        self, name: str, *, kinds: Sequence[type[Resource]] = (), alerts: Sequence[Alert] = ()
+    ) -> None:
         if not re.fullmatch(rf"(?=[a-z]){DNS_LABEL}", name) or len(name) > 40:
             raise DefinitionError(
                 f"{name!r} cannot name an operator; use at most 40 lower-case letters, digits and "
                 "dashes, starting with a letter"
             )
-        self.name = name
+        self.name, self.alerts = name, tuple(alerts)
         self.reconcilers: list[Reconciler[Any]] = []
         self.webhooks: list[Webhook] = []
         self.conversions: list[Conversion] = []

@@ -1,14 +1,16 @@
-"""A small certificate authority, for webhooks and for local clusters."""
+"""A small certificate authority, for webhooks, workloads and local clusters."""
 
 import ipaddress
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from kubewright.model import scalars
 
 BACKDATE = timedelta(minutes=5)
 """Allows for clocks that disagree."""
@@ -47,8 +49,9 @@ def issue(
     *,
     hosts: Sequence[str] = (),
     groups: Sequence[str] = (),
+    client: bool = True,
 ) -> KeyPair:
-    """A certificate for a client, or with `hosts` for a server too."""
+    """A certificate for a client, or with `hosts` for a server."""
     key = signer = ec.generate_private_key(ec.SECP256R1())
     attributes = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
     subject = issuer = x509.Name([*attributes, x509.NameAttribute(NameOID.COMMON_NAME, name[:64])])
@@ -58,7 +61,7 @@ def issue(
         loaded = serialization.load_pem_private_key(authority.key, None)
         assert isinstance(loaded, ec.EllipticCurvePrivateKey)
         signer = loaded
-    now = datetime.now(UTC)
+    now = scalars.now()
     usage = x509.KeyUsage(True, False, False, False, False, is_ca, is_ca, False, False)
     builder = (
         x509.CertificateBuilder()
@@ -76,8 +79,9 @@ def issue(
         )
     )
     if not is_ca:
-        purposes = [ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH]
-        builder = builder.add_extension(x509.ExtendedKeyUsage(purposes[: 1 + bool(hosts)]), False)
+        purposes = [ExtendedKeyUsageOID.CLIENT_AUTH] * client
+        purposes += [ExtendedKeyUsageOID.SERVER_AUTH] * bool(hosts)
+        builder = builder.add_extension(x509.ExtendedKeyUsage(purposes), False)
     if hosts:
         builder = builder.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), False)
     pem, traditional = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL

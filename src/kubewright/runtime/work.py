@@ -1,7 +1,7 @@
 """The state of one pass, and what is remembered of an object from one pass to the next."""
 
 import contextvars
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -16,6 +16,7 @@ from kubewright.runtime import marks
 from kubewright.runtime.cache import KindCache
 from kubewright.runtime.entry import Entry, Key
 from kubewright.runtime.interests import Topic
+from kubewright.runtime.measures import Gauge
 
 if TYPE_CHECKING:
     from kubewright.runtime.controller import Controller
@@ -38,9 +39,10 @@ class Memory(msgspec.Struct):
     """Status before and after a pass whose status write did not get through."""
     repairs: list[float] = msgspec.field(default_factory=list)
     """When drift was last repaired."""
+    measures: dict[Gauge, Mapping[str, float]] | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.interests or self.doubts or self.unsaved or self.repairs)
+        return bool(self.interests or self.doubts or self.unsaved or self.repairs or self.measures)
 
 
 class Work:

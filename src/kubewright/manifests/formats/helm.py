@@ -67,7 +67,9 @@ def files(operator: Operator, options: Options, release: Release) -> dict[str, s
         "rbac": _text([account]) + varied(lambda o: _roles(operator, o), by_scope=True),
         "workload": _ARGS + varied(lambda o: _workload(operator, o), by_scope=False),
         "webhooks": varied(hooks, by_scope=True) if callers(operator) else "",
-        "monitoring": _if(".Values.monitoring.enabled", _text(monitoring(base)), ""),
+        "monitoring": _if(
+            ".Values.monitoring.enabled", _text(monitoring(base, operator.alerts)), ""
+        ),
     }
     values = _values(operator, options, release)
     schema = {"$schema": "http://json-schema.org/draft-07/schema#", "$comment": GENERATED}

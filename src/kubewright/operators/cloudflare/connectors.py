@@ -10,21 +10,16 @@ from kubewright.k8s.apps.v1 import (
     RollingUpdateDeployment,
 )
 from kubewright.k8s.core.v1 import (
-    Capabilities,
     ConfigMapVolumeSource,
     Container,
     ContainerPort,
     EnvVar,
-    EnvVarSource,
     HTTPGetAction,
     PodSpec,
     PodTemplateSpec,
     Probe,
     ResourceRequirements,
-    SeccompProfile,
     Secret,
-    SecretKeySelector,
-    SecurityContext,
     TopologySpreadConstraint,
     Volume,
     VolumeMount,
@@ -32,26 +27,10 @@ from kubewright.k8s.core.v1 import (
 from kubewright.k8s.meta.v1 import LabelSelector
 from kubewright.k8s.policy.v1 import PodDisruptionBudget, PodDisruptionBudgetSpec
 from kubewright.operators.cloudflare.kinds import AnyTunnel, home_of
+from kubewright.workloads import from_secret, restricted
 
 CA_FILE = "/etc/cloudflared/ca/ca.crt"
 METRICS = 2000
-
-
-def restricted() -> SecurityContext:
-    """Passes the `restricted` Pod Security level."""
-    return SecurityContext(
-        run_as_non_root=True,
-        run_as_user=65532,
-        allow_privilege_escalation=False,
-        read_only_root_filesystem=True,
-        capabilities=Capabilities(drop=["ALL"]),
-        seccomp_profile=SeccompProfile(type="RuntimeDefault"),
-    )
-
-
-def from_secret(variable: str, secret: str, key: str) -> EnvVar:
-    source = EnvVarSource(secret_key_ref=SecretKeySelector(name=secret, key=key))
-    return EnvVar(name=variable, value_from=source)
 
 
 def metadata_for(tunnel: AnyTunnel, role: str) -> kw.ObjectMeta:

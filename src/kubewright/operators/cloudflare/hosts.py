@@ -11,8 +11,6 @@ _NAME = rf"({LABEL}\.)+[a-z]([-a-z0-9]{{0,61}}[a-z0-9])?"
 
 Host = Annotated[str, kw.Schema(max_length=240, pattern=rf"^{_NAME}$")]
 HostOrWildcard = Annotated[str, kw.Schema(max_length=240, pattern=rf"^(\*\.)?{_NAME}$")]
-Label = Annotated[str, kw.Schema(max_length=63, pattern=rf"^{LABEL}$")]
-ObjectName = Annotated[str, kw.Schema(max_length=253, pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")]
 
 
 class Grant(kw.Model):

@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import ResourceRequirements, Toleration
-from kubewright.operators.cloudflare.hosts import Grant, HostOrWildcard, Label, ObjectName
+from kubewright.operators.cloudflare.hosts import Grant, HostOrWildcard
 from kubewright.operators.cloudflare.services import ServiceRef
 
 GROUP = "cloudflare.kubewright.dev"
@@ -30,7 +30,7 @@ class Connectors(kw.Model):
     """Of cloudflared."""
     protocol: Literal["auto", "quic", "http2"] = "auto"
     """Between them and Cloudflare."""
-    ca_config_map: ObjectName | None = None
+    ca_config_map: kw.ObjectName | None = None
     """A ConfigMap whose ca.crt is trusted for HTTPS Services."""
     resources: ResourceRequirements = kw.field(default_factory=ResourceRequirements)
     """Of each pod."""
@@ -43,7 +43,7 @@ class Connectors(kw.Model):
 class TunnelSpec(kw.Model):
     """A tunnel, and the account that it is in."""
 
-    installation: Annotated[Label, kw.Schema(immutable=True)]
+    installation: Annotated[kw.Label, kw.Schema(immutable=True)]
     """Names this cluster in all that is made in Cloudflare. Give a rebuilt cluster the same name,
     and never give it to two that are running."""
     account_id: Annotated[str, kw.Schema(pattern=r"^[0-9a-f]{32}$", immutable=True)]
@@ -71,7 +71,7 @@ class TunnelGrant(Grant):
 class ClusterTunnelSpec(TunnelSpec):
     """A tunnel, the account that it is in, and who may use it."""
 
-    namespace: Annotated[Label, kw.Schema(immutable=True)]
+    namespace: Annotated[kw.Label, kw.Schema(immutable=True)]
     """Holds the API token's Secret, and the connectors."""
     allow: list[TunnelGrant] = kw.field(default_factory=list)
     """Which namespaces may bind which hosts. Nothing else is allowed."""
@@ -180,7 +180,7 @@ class TunnelRef(kw.Model):
     """A ClusterTunnel, or a Tunnel in the same namespace."""
 
     kind: Literal["ClusterTunnel", "Tunnel"] = "ClusterTunnel"
-    name: Annotated[ObjectName, kw.Column("Tunnel")]
+    name: Annotated[kw.ObjectName, kw.Column("Tunnel")]
 
 
 class TunnelBindingSpec(kw.Model):

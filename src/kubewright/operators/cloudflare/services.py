@@ -4,13 +4,12 @@ from typing import Annotated, NamedTuple
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import Service, ServicePort
-from kubewright.operators.cloudflare.hosts import Label
 
 
 class ServiceRef(kw.Model):
     """A Service in the same namespace."""
 
-    name: Annotated[Label, kw.Column("Service")]
+    name: Annotated[kw.Label, kw.Column("Service")]
     """Its name."""
     port: kw.IntOrString | None = None
     """One of its ports, by number or name. It can be left out if there is only one."""

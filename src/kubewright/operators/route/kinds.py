@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import ResourceRequirements
-from kubewright.operators.cloudflare.hosts import Grant, Host, Label, ObjectName
+from kubewright.operators.cloudflare.hosts import Grant, Host
 from kubewright.operators.cloudflare.services import ServiceRef
 
 GROUP = "route.kubewright.dev"
@@ -20,7 +20,7 @@ def _one_of(*names: str, at_least: int = 1) -> kw.Rule:
 class IngressExposure(kw.Model):
     """Each Route gets an Ingress."""
 
-    class_name: ObjectName
+    class_name: kw.ObjectName
     """Its IngressClass."""
     annotations: dict[str, str] = kw.field(default_factory=dict)
     """For the ingress controller."""
@@ -29,16 +29,16 @@ class IngressExposure(kw.Model):
 class GatewayExposure(kw.Model):
     """Each Route gets an HTTPRoute on this Gateway, whose listener holds the certificate."""
 
-    name: ObjectName
-    namespace: Label
-    section_name: ObjectName | None = None
+    name: kw.ObjectName
+    namespace: kw.Label
+    section_name: kw.ObjectName | None = None
     """The HTTPS listener."""
 
 
 class TunnelExposure(kw.Model):
     """Each Route gets a TunnelBinding, which brings its DNS record and certificate."""
 
-    name: ObjectName
+    name: kw.ObjectName
     """A ClusterTunnel."""
 
 
@@ -103,7 +103,7 @@ class Oidc(kw.Model):
 class CertificateIssuer(kw.Model):
     """An issuer of cert-manager."""
 
-    name: ObjectName
+    name: kw.ObjectName
     kind: Word = "ClusterIssuer"
     group: Word = "cert-manager.io"
 
@@ -127,10 +127,10 @@ class RouteClassSpec(
 
     default: Annotated[bool, kw.Column("Default")] = False
     """Whether new Routes that name no class get this one."""
-    installation: Annotated[Label, kw.Schema(immutable=True)]
+    installation: Annotated[kw.Label, kw.Schema(immutable=True)]
     """Names this cluster in DNS and at the issuer. Give a rebuilt cluster the same name, and never
     give it to two that are running."""
-    namespace: Label
+    namespace: kw.Label
     """Holds the Secrets that are named here."""
     allow: list[Grant] = kw.field(default_factory=list)
     """Which namespaces may use which hosts. Nothing else is allowed."""
@@ -170,7 +170,7 @@ class RouteSpec(
     """In lower case and Punycode."""
     service: ServiceRef
     """It must speak plain HTTP."""
-    class_name: Annotated[ObjectName | None, kw.Schema(immutable=True)] = None
+    class_name: Annotated[kw.ObjectName | None, kw.Schema(immutable=True)] = None
     """A RouteClass. Without it, the one that is the default at first stays this Route's."""
     public: bool = False
     """Lets everyone in, without signing on."""

@@ -30,9 +30,9 @@ from kubewright.k8s.networking.v1 import (
     NetworkPolicyPort,
     NetworkPolicySpec,
 )
-from kubewright.operators.cloudflare.connectors import from_secret, restricted
 from kubewright.operators.cloudflare.services import Backend
 from kubewright.operators.route.kinds import GROUP, Oidc, Route, SignOn
+from kubewright.workloads import from_secret, restricted
 
 PORT = 4180
 CALLBACK = "/oauth2/callback"
