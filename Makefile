@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
 
-.PHONY: run test lint test-slow e2e verify soak bench generate
+.PHONY: run test lint test-slow e2e verify soak bench bench-postgres generate
 
 run: $(VENV)/.run  ## The hello operator on a local cluster
 	$(BIN)/kubewright dev hello
@@ -15,9 +15,9 @@ test-slow: $(VENV)/.dev $(BIN)/promtool  ## Installation, the generator, a short
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -q -m slow --ignore=tests/verify $(ARGS)
 	$(BIN)/pytest -q -n 2 -m slow tests/verify $(ARGS)
 
-e2e: $(VENV)/.dev  ## Real pods, in private network namespaces; it needs root. ONLY=name runs one file
+e2e: $(VENV)/.dev  ## Real pods, in private network namespaces; it needs root. ONLY=name runs one subject
 	tests/e2e/install
-	$(BIN)/pytest -q -m e2e $(if $(ONLY),tests/e2e/test_$(ONLY).py,tests/e2e) $(ARGS)
+	$(BIN)/pytest -q -m e2e $(if $(ONLY),tests/e2e/test_$(ONLY)*.py,tests/e2e) $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -26,7 +26,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-logo
 
 verify: $(VENV)/.dev  ## Every check of `kubewright verify`, on each bundled operator or on ONLY=name
-	set -e; for name in $(or $(ONLY),hello cloudflare route); do $(BIN)/kubewright verify $$name $(ARGS); done
+	set -e; for name in $(or $(ONLY),hello cloudflare postgres route); do $(BIN)/kubewright verify $$name $(ARGS); done
 
 soak: $(VENV)/.dev  ## 200 objects under every fault, for ten minutes
 	SOAK_SECONDS=600 SOAK_OBJECTS=200 $(BIN)/pytest -q -s tests/runtime/test_soak.py
@@ -35,6 +35,10 @@ bench: $(VENV)/.dev  ## Against kopf
 	$(INSTALL) --group bench
 	$(BIN)/python benchmarks/run.py $(ARGS)
 	$(BIN)/python benchmarks/verify_time.py
+
+bench-postgres: $(VENV)/.dev  ## How long writes stop; it needs root
+	tests/e2e/install
+	$(BIN)/python benchmarks/postgres_outage.py
 
 generate: $(VENV)/.dev  ## The built-in kinds, from a real server's OpenAPI
 	$(BIN)/python -m kubewright.scaffold.builtin src/kubewright/k8s

@@ -1,12 +1,15 @@
+import functools
 import os
 import sys
 from pathlib import Path
 
 import pytest
 
+import kubewright as kw
 from kubewright.testing.programs import fetch
 from rig import Rig
-from support.world import world_in
+from rig.deployed import Deployed
+from support.world import World, unique, world_in
 
 
 def pytest_collection_modifyitems(items):
@@ -52,3 +55,39 @@ def _storage(folder):
     settings = f'driver = "vfs"\ngraphroot = "{folder}/buildah"\nrunroot = "{folder}/buildah-run"'
     (path := folder / "storage.conf").write_text(f"[storage]\n{settings}\n")
     return path
+
+
+@pytest.fixture(scope="session")
+def deploy(rig, shell):
+    return functools.cache(lambda name: Deployed(rig, shell, name))
+
+
+@pytest.fixture(scope="module")
+def home(rig):
+    """A namespace for a whole file, whose tests tell one story. Its pods must be `restricted`."""
+    rig.kubectl("create", "namespace", name := unique())
+    rig.kubectl("label", "namespace", name, "pod-security.kubernetes.io/enforce=restricted")
+    yield name
+    rig.kubectl("delete", "namespace", name, "--wait=false")
+
+
+@pytest.fixture
+async def story(rig, home):
+    kubeconfig = rig.kubeconfig_for("admin", ["system:masters"], namespace=home)
+    async with kw.Client(kubeconfig, field_manager="test") as client:
+        yield World(rig, client)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A failure in a story comes with its pods' last words, and the rest of it is not run."""
+    report = yield
+    if report.failed and "home" in item.fixturenames and "rig" in item.funcargs:
+        item.module.broken = getattr(item.module, "broken", item.name)
+        report.sections.append(("pods", item.funcargs["rig"].last_words(item.funcargs["home"])))
+    return report
+
+
+def pytest_runtest_setup(item):
+    if hasattr(item.module, "broken"):
+        pytest.fail(f"not run, since {item.module.broken} failed", pytrace=False)

@@ -7,8 +7,10 @@ import kubewright as kw
 from kubewright.model import yaml
 from kubewright.runtime import pki
 from kubewright.testing import LocalCluster
+from kubewright.testing.background import Background
 from rig.images import Registry
 from rig.node import Node, wait_for
+from rig.volumes import provision
 
 ADDONS = """
 apiVersion: v1
@@ -61,17 +63,45 @@ class Rig(LocalCluster):
 
     def __init__(self, nodes=2):
         super().__init__(controllers=False, node=False)
-        self.nodes, self._count = [], nodes
+        self.nodes, self._count, self._volumes = [], nodes, None
 
     def __exit__(self, *exc_info):
         with contextlib.ExitStack() as stack:
             stack.callback(super().__exit__)
             for node in self.nodes:
                 stack.callback(node.halt)
+            if self._volumes:
+                stack.callback(self._volumes.stop)
 
     def reach(self, host, port):
         """A loopback port that leads to a pod's or a Service's address."""
         return self.nodes[0].bridge.reach(host, port)
+
+    def address_of(self, service, namespace):
+        return self.kubectl("get", "svc", "-n", namespace, service, "-o=jsonpath={.spec.clusterIP}")
+
+    def kill(self, pod):
+        """SIGKILL for the first container of a pod."""
+        node = next(node for node in self.nodes if node.name == pod.spec.node_name)
+        first = pod.spec.containers[0].name
+        [id] = [c.container_id for c in pod.status.container_statuses if c.name == first]
+        node.run("ctr", "-n=k8s.io", "tasks", "kill", "--signal=KILL", id.partition("://")[2])
+
+    @contextlib.contextmanager
+    def partition(self, address, others):
+        """No packet passes between that address and the others."""
+
+        def rules(action):
+            for node in self.nodes:
+                for ends in (address, ",".join(others)), (",".join(others), address):
+                    chain = "--table=raw", action, "PREROUTING"
+                    node.run("iptables", *chain, "-s", ends[0], "-d", ends[1], "-j", "DROP")
+
+        rules("--append")
+        try:
+            yield
+        finally:
+            rules("--delete")
 
     def _start(self):
         self.registry = Registry(self.workspace)
@@ -83,6 +113,7 @@ class Rig(LocalCluster):
         for node in self.nodes:
             node.join(inside, self.registry.image("pause"))
         wait_for(lambda: self._ask("get", "nodes").count(" Ready") == self._count, self._last_words)
+        self._volumes = Background(lambda started: provision(self, started))
         self.kubectl("apply", "-f-", input=ADDONS.replace("IMAGE", self.registry.image("coredns")))
         self.kubectl("rollout", "status", "-n=kube-system", "deployment/dns", "--timeout=180s")
 
@@ -150,6 +181,16 @@ class Rig(LocalCluster):
         with contextlib.suppress(kw.Error):
             return self.kubectl(*arguments)
         return ""
+
+    def last_words(self, namespace):
+        """Of the pods in a namespace, and of the operators."""
+        said = [self._ask("get", "pods", "-A", "-o=wide")]
+        for row in said[0].splitlines():
+            where, pod, *_ = row.split()
+            if where == namespace or (where.endswith("-system") and where != "kube-system"):
+                flags = "--all-containers", "--tail=40", "--ignore-errors"
+                said += [f"--- {pod}", self._ask("logs", "-n", where, pod, *flags)]
+        return "\n".join(said)
 
     def _last_words(self):
         logs = sorted(self.workspace.path.glob("node*.log"))

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import re
 import shutil
 import subprocess
 import tarfile
@@ -9,12 +10,15 @@ import tempfile
 import time
 from pathlib import Path
 
+import kubewright
 from kubewright.model import yaml
 from kubewright.testing.programs import cache_dir, fetch
 from kubewright.testing.workspace import free_ports
 from support.processes import http_get
 
 PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+TRUST = Path("/etc/ssl/certs/ca-certificates.crt")
+POSTGRES = Path(kubewright.__file__).parent / "operators/postgres/image/Containerfile"
 
 
 def cached(name, recipe, build):
@@ -77,17 +81,47 @@ def busybox():
 
 def python():
     """Stands in for python:3.x-slim. It trusts what this machine trusts, for pip."""
-    trust = {"etc/ssl/certs/ca-certificates.crt": Path("/etc/ssl/certs/ca-certificates.crt")}
+    trust = {str(TRUST)[1:]: TRUST}
     code = "import platform; print(platform.python_version())"
     version = subprocess.check_output(["/usr/bin/python3", "-c", code], text=True).strip()
     layers = [debian("python", "python3", "python3-pip", "ca-certificates"), files("trust", trust)]
     return layers, [f"--env=PYTHON_VERSION={version}"]
 
 
-def lone_program(name):
+def built(name, containerfile):
+    """All that a Containerfile makes, as one layer, and the settings that it gives the image."""
+    base = debian("base", "apt")
+
+    def build(path):
+        storage = f"--root={path.parent}/root", f"--runroot={path.parent}/run"
+
+        def buildah(*arguments):
+            command = ["buildah", "--storage-driver=vfs", *storage, *arguments]
+            return subprocess.check_output(command, text=True).strip()
+
+        buildah("add", empty := buildah("from", "scratch"), base, "/")
+        buildah("config", f"--env={PATH}", empty)
+        buildah("commit", "--quiet", "--rm", empty, "base")
+        (pip := path.parent / "pip.conf").write_text("[global]\ncert = /run/trust.crt\n")
+        trust = f"--volume={TRUST}:/run/trust.crt:ro", f"--volume={pip}:/etc/pip.conf:ro"
+        flags = "--isolation=chroot", "--build-arg=BASE=localhost/base", f"--tag={name}"
+        buildah("bud", *flags, *trust, containerfile.parent)
+        subprocess.run(
+            ["tar", "-C", buildah("mount", buildah("from", name)), "-cf", path, "."], check=True
+        )
+
+    text = containerfile.read_text()
+    variables = [word for line in re.findall("^ENV (.*)", text, re.M) for word in line.split()]
+    settings = [f"--env={variable}" for variable in variables]
+    return [cached(name, text, build)], [*settings, f"--user={re.findall('USER (.*)', text)[-1]}"]
+
+
+def lone_program(name, package=None):
     """One in Go, which needs at most the system's loader."""
     loaders = {str(path)[1:]: path for path in Path("/").glob("lib*/ld-linux*")}
-    return [files(name, {name: fetch(name, name) / name} | loaders)], [f"--entrypoint=/{name}"]
+    return [busybox(), files(name, {name: fetch(name, package or name) / name} | loaders)], [
+        f"--entrypoint=/{name}"
+    ]
 
 
 def web_server():
@@ -101,6 +135,8 @@ RECIPES = {
     "coredns": lambda: lone_program("coredns"),
     "oauth2-proxy": lambda: lone_program("oauth2-proxy"),
     "python": python,
+    "postgres": lambda: built("postgres", POSTGRES),
+    "minio": lambda: lone_program("minio", "minio-server"),
     # The nodes take this registry for Docker Hub, and busybox's httpd for the samples' nginx.
     "library/nginx:1.29": web_server,
 }

@@ -1,0 +1,220 @@
+"""One cluster's life, in order, with a client writing numbered rows throughout."""
+
+import asyncio
+import ssl
+import types
+import urllib.error
+import urllib.request
+
+import psycopg
+import pytest
+
+import kubewright as kw
+from kubewright.k8s.core.v1 import PersistentVolumeClaim, Pod, Secret
+from kubewright.operators.postgres import PostgresBackup
+from kubewright.testing import eventually
+from rig.images import files
+from support.postgres import PATIENCE, Database, Login, Writer
+from support.processes import http_get
+from support.world import secret
+
+ODD = 'a"; drop'
+
+
+@pytest.fixture(scope="module")
+def operator(deploy):
+    return deploy("postgres")
+
+
+@pytest.fixture(scope="module")
+def client():
+    yield (held := types.SimpleNamespace(writer=None))
+    if held.writer:
+        held.writer.stop()
+
+
+@pytest.fixture
+def db(story, operator):
+    return Database(story, "db")
+
+
+async def uids(db):
+    return {name: pod.metadata.uid for name, pod in (await db.pods()).items()}
+
+
+def setting(db, pod, name):
+    return db.run(pod, "psql", "-Atc", f"SHOW {name}").strip()
+
+
+async def test_ten_lines_give_a_cluster_that_is_backed_up_and_needs_tls(db, client, story):
+    await db.create(instances=1)
+    await db.reaches()
+    client.writer = Writer(login := db.login())
+    heading, row = (line.split() for line in story.kubectl("get", "pg").splitlines())
+    shown = dict(zip(heading, row, strict=True))
+    assert (shown["PRIMARY"], shown["MEMBERS"], shown["LAG"]) == ("db-0", "1", "0")
+    assert shown["BACKUP"].endswith("s")
+    for changes in ({"sslmode": "disable"}, {"password": "wrong"}, {"user": "postgres"}):
+        with pytest.raises(psycopg.OperationalError, match="pg_hba|authentication failed"):
+            login.connect(**changes)
+
+
+async def test_scaling_up_then_a_switchover_then_scaling_away_the_primary(db, client):
+    await db.reaches(instances=3)
+    await db.is_whole(3)
+    assert db.login(service="db-replica").query("SELECT pg_is_in_recovery()") == [(True,)]
+    await db.reaches(switchover={"id": "1", "to": "db-2"})
+    assert (await db.primary()).metadata.name == "db-2"
+    await db.reaches(instances=2)
+    await eventually(lambda: has_pods(db, "db-0", "db-1"), PATIENCE)
+    await db.is_whole(2)
+    assert await db.world.client.get(PersistentVolumeClaim, "data-db-2")
+    await client.writer.lost_nothing()
+
+
+async def has_pods(db, *names):
+    return sorted(await db.pods()) == list(names)
+
+
+async def test_parameters_are_reloaded_or_restarted_as_each_needs(db, client):
+    started = "SELECT pg_postmaster_start_time()"
+    before = db.login().query(started)
+    await db.reaches(parameters={"work_mem": "8MB", "random_page_cost": 1.1, "jit": False})
+    assert db.login().query("SHOW work_mem") == [("8MB",)]
+    assert db.login().query(started) == before
+    for count in (150, 60):  # the replicas go first for more, and the primary for fewer
+        await db.reaches(parameters={"max_connections": count})
+        assert [setting(db, pod, "max_connections") for pod in await db.pods()] == [str(count)] * 2
+    await client.writer.lost_nothing()
+
+
+async def test_what_would_do_harm_is_refused_and_changes_nothing(db, rig, client, tmp_path):
+    before = await uids(db)
+    for name, value, said in (
+        ("work_mem", "lots", 'invalid value for parameter "work_mem"'),
+        ("no_such", "1", 'unrecognized configuration parameter "no_such"'),
+        ("shared_preload_libraries", "absent", "no library called absent"),
+    ):
+        assert said in await db.reaches("InvalidParameter", parameters={name: value})
+        await db.edit(parameters={name: None})
+    assert "cannot shrink" in await db.reaches("CannotShrink", storage={"size": "500Mi"})
+    # Debian has one major version for each release, so a script answers for another.
+    (script := tmp_path / "postgres").write_text("#!/bin/sh\necho 'postgres (PostgreSQL) 17.2'\n")
+    script.chmod(0o755)
+    image, layer = rig.registry.image("postgres"), files("17", {"opt/patroni/bin/postgres": script})
+    rig.registry.crane("mutate", image, f"--append={layer}", f"--tag={image}:17")
+    layer.unlink()
+    said = await db.reaches("ImageRefused", image=f"{image}:17", storage={"size": "2Gi"})
+    assert "the image has PostgreSQL 17, and the data is of major version 15" in said
+    await db.reaches(image=image)
+    assert await uids(db) == before
+    claim = await db.world.client.get(PersistentVolumeClaim, "data-db-1")
+    assert claim.status.capacity == {"storage": kw.Quantity("2Gi")}
+    await client.writer.lost_nothing()
+
+
+async def test_an_image_change_survives_kill_9_of_the_operator(db, rig, client, operator):
+    image, before = rig.registry.image("postgres"), await uids(db)
+    rig.registry.crane("mutate", image, "--label=build=2", f"--tag={image}:2")
+    primary = (await db.primary()).metadata.name
+    await db.edit(image=f"{image}:2", metrics=True)
+
+    async def has_begun():
+        now = await uids(db)
+        return now != before and now
+
+    assert (await eventually(has_begun, PATIENCE))[primary] == before[primary]
+    await asyncio.to_thread(operator.kill)
+    await db.reaches()
+    pods = (await db.pods()).values()
+    assert [pod.spec.containers[0].image for pod in pods] == [f"{image}:2"] * 2
+    for pod in pods:
+        port = rig.reach(pod.status.pod_ip, 9187)
+        assert "\npg_up 1\n" in http_get(f"http://127.0.0.1:{port}/metrics")[1]
+    await client.writer.lost_nothing()
+
+
+async def test_users_are_text_kept_apart_and_rotated_also_through_the_pooler(db, rig, story):
+    await story.client.create(secret("given", password="it's :my/p@ss é\n"))
+    odd = {"name": ODD, "secretName": "odd", "password": {"name": "given", "key": "password"}}
+    reader = {"name": "reader", "databases": ["app"], "roles": ["pg_read_all_data"]}
+    databases = [{"name": "app"}, {"name": "x=y; 'z", "owner": ODD, "extensions": ["pgcrypto"]}]
+    await db.reaches(users=[odd, reader], databases=databases, pooler={"replicas": 1})
+    for service in ("db", "db-pooler"):
+        login = Login(rig, story.namespace, "odd", service)
+        found = login.query("SELECT current_user, current_database(), length(digest('', 'md5'))")
+        assert found == [(ODD, "x=y; 'z", 16)]
+    with pytest.raises(psycopg.OperationalError, match="permission denied for database"):
+        Login(rig, story.namespace, "odd").connect(dbname="app")
+    old = db.login("reader")
+    assert old.rows()
+    await db.reaches(users=[odd, reader | {"passwordRotation": "1"}])
+    with pytest.raises(psycopg.OperationalError, match="authentication failed"):
+        old.connect()
+    assert db.login("reader", "db-pooler").rows()
+    last = db.login("reader")
+    await db.reaches(users=[odd], pooler=None)
+    with pytest.raises(psycopg.OperationalError, match="not permitted to log in"):
+        last.connect()
+    assert await story.client.get(Secret, "db-user-reader") is None
+
+
+async def test_patroni_takes_no_order_without_a_members_certificate(db, rig):
+    port = rig.reach((await db.primary()).status.pod_ip, 8008)
+    request = urllib.request.Request(f"https://127.0.0.1:{port}/restart", b"{}", method="POST")
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        urllib.request.urlopen(request, context=ssl._create_unverified_context())
+
+
+@pytest.mark.parametrize("mishap", [Database.delete_primary, Database.partition_primary])
+@pytest.mark.parametrize("unattended", [False, True])
+async def test_failover(db, client, operator, mishap, unattended):
+    if unattended:
+        with operator.stopped():
+            await mishap(db)
+            await client.writer.lost_nothing()
+    else:
+        await mishap(db)
+    await db.is_whole(2)
+    await client.writer.lost_nothing()
+
+
+async def test_a_replica_that_lost_its_volume_is_rebuilt(db, client, story):
+    [replica] = (await db.pods()).keys() - {(await db.primary()).metadata.name}
+    old = await story.client.get(Pod, replica)
+    await story.client.delete(
+        claim := await story.client.get(PersistentVolumeClaim, f"data-{replica}")
+    )
+    await story.gone(old), await story.gone(claim)
+    await eventually(lambda: is_ready(story, replica), PATIENCE)
+    await db.is_whole(2)
+    written = set(client.writer.acknowledged.copy())
+    await eventually(lambda: db.login(service="db-replica").rows() >= written)
+
+
+async def is_ready(story, pod):
+    return kw.is_ready(await story.client.get(Pod, pod))
+
+
+async def test_kill_9_of_the_operator_in_a_backup_gives_one_backup(db, client, operator, story):
+    before = (await db.status()).backups
+    request = await db.request(PostgresBackup, "now", type="Incremental")
+    await story.reaches(request, "BackingUp")
+    await asyncio.to_thread(operator.kill)
+    await story.reaches(request, timeout=PATIENCE)
+    label = (await story.get(request)).status.label
+    assert label.endswith("I")
+
+    async def listed():
+        return [backup.label for backup in (await db.status()).backups[len(before) :]] == [label]
+
+    await eventually(listed)
+    await client.writer.lost_nothing()
+
+
+async def test_a_copy_from_the_volume_of_a_running_cluster_has_its_last_commit(db, client, story):
+    client.writer.stop()
+    copy = await Database(story, "copy").create(instances=1, restoreFrom={"cluster": "db"})
+    await copy.reaches()
+    assert copy.login().rows() == db.login().rows() >= set(client.writer.acknowledged)
+    assert (await copy.status()).stanza != (await db.status()).stanza

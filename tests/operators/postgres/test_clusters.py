@@ -1,0 +1,166 @@
+"""Decisions that need no real database: the API server is real, and the pods are stood in for."""
+
+import subprocess
+import types
+
+import pytest
+
+import kubewright as kw
+from kubewright.k8s.apps.v1 import StatefulSet
+from kubewright.k8s.core.v1 import ConfigMap, PersistentVolumeClaim, Secret
+from kubewright.manifests.monitoring import alert_rules
+from kubewright.manifests.options import Options
+from kubewright.model import yaml
+from kubewright.operators.postgres import PostgresCluster, operator, registry
+from kubewright.operators.postgres.catalog import Backup
+from kubewright.operators.postgres.samples import stand_ins
+from kubewright.testing import eventually
+from kubewright.workloads import Storage
+from support.postgres import Database
+from support.world import config_map, secret
+
+
+@pytest.fixture
+async def site(world):
+    members, scripts = stand_ins.Members(), stand_ins.Scripts()
+    providers = {part.provider: kw.provider(part.open) for part in (members, scripts)}
+
+    async def create(**spec):
+        await world.widget("db", PostgresCluster, image="a", storage={"size": "1Gi"}, **spec)
+        return Database(world, "db")
+
+    async with world.run(operator, install_crds=True, providers=providers):
+        yield types.SimpleNamespace(create=create, members=members, scripts=scripts)
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setattr("kubewright.operators.postgres.backups.POLL", kw.Duration("50ms"))
+
+
+async def test_a_bad_spec_is_named_and_the_rest_goes_on(site):
+    db = await site.create()
+    for reason, said, spec in (
+        ("InvalidParameter", "set by the operator", {"parameters": {"Archive_Mode": False}}),
+        ("InvalidParameter", "one line", {"parameters": {"work_mem": "1MB\nfsync=off"}}),
+        ("InvalidParameter", "not a parameter's name", {"parameters": {"a=b": 1}}),
+        ("InvalidParameter", "at least 25", {"parameters": {"max_connections": 5}}),
+        ("InvalidName", "'postgres' is reserved", {"users": [{"name": "postgres"}]}),
+        ("InvalidName", "longer than 63 bytes", {"users": [{"name": "é" * 40}]}),
+        ("InvalidName", "is taken", {"users": [{"name": "a", "secretName": "db-repository"}]}),
+        ("InvalidSchedule", "full: 'daily'", {"backups": {"schedule": {"full": "daily"}}}),
+        ("InvalidCertificate", "has no tls.crt", {"tls": {"secretName": "db-passwords"}}),
+        ("NoSuchMember", "db-7", {"switchover": {"id": "1", "to": "db-7"}}),
+    ):
+        assert said in await db.reaches(reason, **spec)
+        assert (await db.status()).condition("Available").status == "True"
+        await db.edit(**dict.fromkeys(spec))
+    await db.reaches()
+
+
+async def test_a_passphrase_is_never_replaced(site, world):
+    db = await site.create()
+    await db.reaches()
+    old = await world.client.get(Secret, "db-repository")
+    await world.client.create(secret("own", key="another"))
+    await db.reaches("PassphraseChanged", backups={"passphrase": {"name": "own", "key": "key"}})
+    await db.reaches(backups=None)
+    await world.client.delete(old)
+    await db.reaches("PassphraseLost")
+    assert await world.client.get(Secret, "db-repository") is None
+    again = secret("db-repository", passphrase=old.data["passphrase"].decode() + "\n")
+    again.metadata.labels = {"postgres.kubewright.dev/cluster": "db"}
+    await world.client.create(again)
+    await db.reaches()
+    assert (await world.client.get(Secret, "db-repository")).data == old.data
+
+
+async def test_initdb_is_allowed_only_once_even_if_the_record_is_lost(site, world):
+    db = await site.create()
+    await db.reaches()
+    stanza = (await db.status()).stanza
+    await world.client.delete(record := await world.client.get(ConfigMap, "db-lineage"))
+    await world.gone(record)
+    assert stanza in (await world.exists(ConfigMap, "db-lineage")).data["record.json"]
+    await db.delete()
+    world.kubectl("delete", "configmap", "db-lineage")
+    world.cluster.node_paused.set()
+    try:
+        await eventually(lambda: is_absent(world, ConfigMap, "db-files"))
+        await site.create()
+        assert "bootstrap" not in (await world.exists(ConfigMap, "db-files")).data["patroni.yaml"]
+    finally:
+        world.cluster.node_paused.clear()
+
+
+async def is_absent(world, kind, name):
+    return await world.client.get(kind, name) is None
+
+
+async def test_other_data_halts_it(site, monkeypatch):
+    db = await site.create()
+    await db.reaches()
+    monkeypatch.setattr(stand_ins, "IDENTIFIER", "42")
+    assert "has the database 42" in await db.reaches("OtherData", users=[{"name": "new"}])
+    assert "new" not in site.scripts.users["db"]
+
+
+async def test_a_strangers_volume_is_never_mounted(site, world):
+    await world.client.create(Storage(size=kw.Quantity("1Gi")).claim("data-db-1"))
+    await world.client.create(config_map("db-config", theirs="too"))
+    assert "data-db-1" in await (await site.create()).reaches("Conflict")
+    assert await world.names(StatefulSet) == []
+
+
+async def test_paused_it_changes_nothing_and_shut_down_it_keeps_the_volumes(site, world):
+    db = await site.create(replication="Asynchronous")
+    await db.reaches()
+    await db.reaches("Paused", paused=True, instances=3)
+    assert len(await db.pods()) == 2
+    await db.reaches("ShutDown", paused=False, shutdown=True, instances=1)
+    assert await db.pods() == {}
+    assert site.members.configs["db"]["maximum_lag_on_failover"] == 0
+    assert await world.names(PersistentVolumeClaim) == ["data-db-0", "data-db-1", "db-repository"]
+    await db.reaches(shutdown=False)
+    assert site.members.configs["db"]["maximum_lag_on_failover"] > 0
+
+
+async def test_a_missed_backup_is_taken_once_and_until_then_is_stale(site, monkeypatch):
+    db = await site.create()
+    await db.reaches()
+    [stored] = site.scripts._backups.values()
+    stored.clear()
+    stored["old"] = Backup("old", "full", 1000, 1001)
+    with monkeypatch.context() as patched:
+        patched.setattr(site.scripts, "back_up", never_done)
+        assert "due at 1970-01-01 01:00" in await db.reaches("Stale", failoverSeconds=31)
+    await db.reaches(failoverSeconds=32)
+    assert [backup.type for backup in stored.values()] == ["full", "full"]
+
+
+async def never_done(*arguments):
+    return stand_ins.Progress()
+
+
+@pytest.mark.slow
+def test_the_alerts_fire(tmp_path):
+    options = Options(name="postgres", namespace="default")
+    (tmp_path / "rules.yaml").write_text(yaml.dump([alert_rules(options, operator.alerts)]))
+    values = {
+        registry.AVAILABLE: 0,
+        registry.ARCHIVING: 0,
+        registry.BACKUP_DUE: 1,
+        registry.LAG: 1e9,
+    }
+    series = [
+        {"series": f'{gauge.name}{{job="postgres-metrics"}}', "values": f"{value:.0f}+0x30"}
+        for gauge, value in values.items()
+    ]
+    firing = {
+        "expr": 'count(ALERTS{alertname=~"Postgres.*",alertstate="firing"})',
+        "eval_time": "20m",
+    }
+    firing["exp_samples"] = [{"labels": "{}", "value": len(operator.alerts)}]
+    tests = [{"interval": "1m", "input_series": series, "promql_expr_test": [firing]}]
+    (tmp_path / "test.yaml").write_text(yaml.dump([{"rule_files": ["rules.yaml"], "tests": tests}]))
+    subprocess.run(["promtool", "test", "rules", "test.yaml"], cwd=tmp_path, check=True)
