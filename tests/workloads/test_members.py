@@ -18,7 +18,7 @@ async def prepared(world, op):
         Widget,
         owns=[StatefulSet, PersistentVolumeClaim],
         reads=[Pod, PersistentVolumeClaim],
-        may=[kw.Access(Pod, "delete")],
+        may=[kw.Access(Pod, "create", "delete")],
     )
     async def reconcile(widget, ctx):
         async def prepare(member):
@@ -53,6 +53,13 @@ async def test_members_go_in_the_order_given_but_one_that_is_down_goes_at_once(w
     await world.gone(pod)
     await world.reaches(await world.edit(widget, items=[]))
     assert (prepared, await images(world)) == (["w-2", "w-0"], ["b", "b", "b"])
+
+
+async def test_no_pod_is_given_up_for_a_template_that_the_server_would_refuse(world, prepared):
+    await world.reaches(widget := await world.widget(text="a"))
+    ready = await world.reaches(await world.edit(widget, text=" b"), "InvalidPod")
+    assert "spec.containers[0].image" in ready["message"]
+    assert await images(world) == ["a", "a", "a"]
 
 
 async def test_volumes_grow_with_no_restart_and_never_shrink(world, prepared):

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from kubewright.client.tls import client_context
 from kubewright.k8s.core.v1 import Secret
@@ -56,6 +57,13 @@ class Certificate:
         return pki.KeyPair(self.certificate, self.key).hosts
 
     @property
+    def serves_both_ends(self) -> bool:
+        """Whether both a client and a server may present it."""
+        both = {ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH}
+        values = [extension.value for extension in _parsed(self.certificate).extensions]
+        return all(both <= set(v) for v in values if isinstance(v, x509.ExtendedKeyUsage))
+
+    @property
     def pkcs8(self) -> bytes:
         """The key in the one form that Java reads."""
         key = serialization.load_pem_private_key(self.key, None)
@@ -67,6 +75,11 @@ class Certificate:
     def client(self) -> ssl.SSLContext:
         """For a connection that presents this certificate and trusts its authorities."""
         return client_context(self.authorities, self.certificate + b"\n" + self.key)
+
+    @functools.cached_property
+    def anonymous(self) -> ssl.SSLContext:
+        """For one that only trusts them."""
+        return client_context(self.authorities, b"")
 
 
 @dataclass(frozen=True)

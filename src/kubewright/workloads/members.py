@@ -1,8 +1,10 @@
 """A StatefulSet whose pods the operator replaces itself, one at a time."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
+from kubewright.client.errors import AlreadyExists, Forbidden, Invalid
 from kubewright.k8s.apps.v1 import StatefulSet
 from kubewright.k8s.core.v1 import PersistentVolumeClaim, Pod
 from kubewright.model.readiness import is_ready
@@ -64,7 +66,7 @@ async def apply_members(ctx: Context, wanted: StatefulSet) -> list[Member]:
     spec, labels = wanted.spec, wanted.spec.selector.match_labels
     spec.pod_management_policy, spec.update_strategy.type = "Parallel", "OnDelete"
     spec.template.metadata.annotations.pop(TEMPLATE, None)
-    spec.template.metadata.annotations[TEMPLATE] = digest(spec.template)
+    digested = spec.template.metadata.annotations[TEMPLATE] = digest(spec.template)
     claims = {c.metadata.name: c for c in await ctx.list(PersistentVolumeClaim, labels=labels)}
     for template in spec.volume_claim_templates:
         prefix = f"{template.metadata.name}-{wanted.metadata.name}-"
@@ -76,7 +78,29 @@ async def apply_members(ctx: Context, wanted: StatefulSet) -> list[Member]:
             other = await ctx.get(PersistentVolumeClaim, name)
             if other and not other.metadata.labels.items() >= labels.items():
                 raise Failed("Conflict", f"the claim {name} exists, and is not ours")
+    live = await ctx.get(StatefulSet, wanted.metadata.name)
+    if not live or live.spec.template.metadata.annotations.get(TEMPLATE) != digested:
+        await _try_out(ctx, wanted)
     return await members_of(ctx, await ctx.apply(wanted, recreate="Orphan"))
+
+
+async def _try_out(ctx: Context, wanted: StatefulSet) -> None:
+    """The server takes a StatefulSet whose pods it would refuse. One deleted would stay gone."""
+    work, pod = ctx._work, wanted.spec.template.to_dict()
+    if not work.reconciler.allows(Pod, "create"):
+        raise work.reconciler.undeclared("a dry run", Pod, 'may=[kw.Access(Pod, "create")]')
+    claims = [claim.metadata.name for claim in wanted.spec.volume_claim_templates]
+    volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+    pod["spec"]["volumes"] = [*pod["spec"].get("volumes", ()), *volumes]
+    pod["metadata"]["name"] = f"{wanted.metadata.name}-trial"
+    namespace = wanted.metadata.namespace or work.key[0]
+    try:
+        endpoint = work.runtime.cache(Pod).endpoint
+        await endpoint.call("POST", namespace, query={"dryRun": "All"}, body=pod)
+    except (AlreadyExists, Forbidden, Invalid) as error:
+        # A full quota says nothing of a pod that takes another's place.
+        if isinstance(error, Invalid) or re.search("PodSecurity|PriorityClass", str(error)):
+            raise Failed("InvalidPod", str(error)) from None
 
 
 async def roll(

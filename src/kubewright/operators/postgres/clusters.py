@@ -46,7 +46,7 @@ from kubewright.operators.postgres.stopping import own_members, patroni_of, stop
     ],
     reads=[names.PODS, names.CLAIMS, recovery.REQUESTS, backups.REQUESTS],
     may=[
-        kw.Access(Pod, "delete", "patch"),  # a Role can grant only what its author has
+        kw.Access(Pod, "create", "delete", "patch"),  # a Role can grant only what its author has
         kw.Access(Pod, "create", subresource="exec"),
         kw.Access(Pod, "create", subresource="portforward"),
         kw.Access(ConfigMap, "delete"),
@@ -79,8 +79,10 @@ async def reconcile(cluster: PostgresCluster, ctx: kw.Context) -> None:
         await repository.keep(cluster, ctx, lineage, identity.key)
     await recovery.restore_as_asked(cluster, ctx, lineage)
 
-    wanted = pods.members_for(cluster, lineage, await _head_count(cluster, ctx))
-    members = await workloads.apply_members(ctx, wanted)
+    with ctx.stage("Pods"):
+        count = await _head_count(cluster, ctx)
+        await workloads.apply_members(ctx, pods.members_for(cluster, lineage, count))
+    members = await workloads.members_of(ctx, await own_members(cluster, ctx))
     patroni = await patroni_of(cluster, ctx)
     survey = await patroni.survey(members)
     observe(cluster, ctx, members, survey)

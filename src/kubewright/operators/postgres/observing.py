@@ -49,7 +49,7 @@ async def identify(
 ) -> None:
     """Record which data this is, before anyone can log in. Stop if it is other data, or none."""
     empty = [name for name, state in survey.states.items() if state.role == "uninitialized"]
-    if len(empty) == len(members) and not lineage.may_initdb:
+    if empty and len(empty) == len(members) and not lineage.may_initdb:
         message = "no member's volume has any data; bring one back, or apply a PostgresRestore"
         ctx.requeue(5 * SOON)
         raise kw.Failed("DataLost", message)
