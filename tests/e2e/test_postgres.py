@@ -97,6 +97,9 @@ async def test_what_would_do_harm_is_refused_and_changes_nothing(db, rig, client
     ):
         assert said in await db.reaches("InvalidParameter", parameters={name: value})
         await db.edit(parameters={name: None})
+    rules = ["hostssl all all 192.0.2.0/24 reject", "hostssl all all all scram-sha256"]
+    assert "line 2: invalid authentication" in await db.reaches("InvalidParameter", pgHba=rules)
+    await db.edit(pgHba=rules[:1])
     assert "cannot shrink" in await db.reaches("CannotShrink", storage={"size": "500Mi"})
     # Debian has one major version for each release, so a script answers for another.
     (script := tmp_path / "postgres").write_text("#!/bin/sh\necho 'postgres (PostgreSQL) 17.2'\n")

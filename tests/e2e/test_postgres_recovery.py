@@ -158,6 +158,17 @@ async def test_in_place_at_a_time_with_the_operator_killed_and_only_once(db, sto
     assert db.login().rows() == past.base | {-1, -4}
 
 
+async def test_a_gap_in_the_archive_is_not_taken_for_its_end(db, story):
+    primary = (await db.primary()).metadata.name
+    switch = "SELECT txid_current()", "-c", "SELECT pg_walfile_name(pg_switch_wal() - 1)"
+    segment = db.run(primary, "psql", "-Atc", *switch).split()[-1]
+    find = "exec", "minio", "--", "find", "/data/backups", "-name", f"{segment}-*"
+    found = await eventually(lambda: story.kubectl(*find).strip())
+    story.kubectl("exec", "minio", "--", "rm", "-r", found)
+    await story.reaches(await db.restore("latest"), "ArchiveGap")
+    await db.back_up("after-the-gap", type="Incremental")
+
+
 async def test_deleting_and_applying_again_brings_the_data_back(db, story, past):
     kept = {n: (await story.client.get(Secret, n)).data for n in ("db-repository", "db-user-app")}
     before = await db.status()
@@ -168,7 +179,7 @@ async def test_deleting_and_applying_again_brings_the_data_back(db, story, past)
     await db.reaches()
     assert db.login().rows() == past.base | {-1, -4}
     assert {name: (await story.client.get(Secret, name)).data for name in kept} == kept
-    assert (await db.status()).backups == before.backups
+    assert (await db.status()).backups[: len(before.backups)] == before.backups
 
 
 async def test_with_every_volume_lost_it_stops_until_a_restore_onto_the_abandoned_timeline(

@@ -72,9 +72,15 @@ def test_a_supplied_one_must_be_whole():
     authority = pki.new_authority("a", timedelta(1))
     pair, other = (pki.issue(authority, "b", timedelta(1)) for _ in "12")
     data = {"tls.crt": pair.certificate, "tls.key": pair.key, "ca.crt": authority.certificate}
+    stale = pki.issue(authority, "b", timedelta(minutes=-1))
     windows = {key: value.replace(b"\n", b"\r\n") for key, value in data.items()}
     found = workloads.Certificate.in_secret(Secret(metadata=meta("s"), data=windows))
     assert (found.subject, found.client.verify_mode) == ("CN=b", ssl.CERT_REQUIRED)
-    for changes, said in (({"tls.key": other.key}, "another's"), ({"ca.crt": b"x"}, "not .* PEM")):
+    for changes, said in (
+        ({"tls.key": other.key}, "another key"),
+        ({"ca.crt": b"x"}, "not .* PEM"),
+        ({"ca.crt": pki.new_authority("a", timedelta(1)).certificate}, "not from its ca.crt"),
+        ({"tls.crt": stale.certificate, "tls.key": stale.key}, "has expired"),
+    ):
         with pytest.raises(kw.Failed, match=said):
             workloads.Certificate.in_secret(Secret(metadata=meta("s"), data=data | changes))

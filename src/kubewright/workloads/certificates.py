@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import serialization
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
@@ -33,18 +34,24 @@ class Certificate:
 
     @classmethod
     def in_secret(cls, secret: Secret) -> "Certificate":
-        """One that a user supplies. It raises `kw.Failed` unless it is whole and the key fits."""
+        """One that a user supplies. It raises `kw.Failed` unless it is whole and valid."""
         name = secret.metadata.name
         try:
             found = cls(name, *(secret.data[key] for key in ("tls.crt", "tls.key", "ca.crt")))
-            x509.load_pem_x509_certificates(found.authorities)
+            chain = x509.load_pem_x509_certificates(found.certificate)
+            authorities = x509.load_pem_x509_certificates(found.authorities)
             key = serialization.load_pem_private_key(found.key, None)
-            if key.public_key() != _parsed(found.certificate).public_key():
-                raise Failed("InvalidCertificate", f"the key in Secret {name} is another's")
         except KeyError as error:
             raise Failed("InvalidCertificate", f"Secret {name} has no {error.args[0]}") from None
         except (ValueError, TypeError):
             raise Failed("InvalidCertificate", f"Secret {name} is not unencrypted PEM") from None
+        for problem, is_sound in {
+            "goes with another key": key.public_key() == chain[0].public_key(),
+            "has expired": chain[0].not_valid_after_utc > now(),
+            "is not from its ca.crt": any(_signed(c, by) for c in chain for by in authorities),
+        }.items():
+            if not is_sound:
+                raise Failed("InvalidCertificate", f"the one in Secret {name} {problem}")
         return found
 
     @property
@@ -152,6 +159,14 @@ async def authority(
 
 def _parsed(certificate: bytes) -> x509.Certificate:
     return x509.load_pem_x509_certificate(certificate)
+
+
+def _signed(certificate: x509.Certificate, by: x509.Certificate) -> bool:
+    try:
+        certificate.verify_directly_issued_by(by)
+    except (ValueError, TypeError, InvalidSignature):
+        return certificate == by
+    return True
 
 
 def _born(pair: pki.KeyPair) -> datetime:

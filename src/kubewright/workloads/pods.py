@@ -102,7 +102,8 @@ def trouble(pod: Pod) -> str:
             status.state.waiting,
         )
         if ended.exit_code and not status.ready:
-            words = " ".join(ended.message.split())[-400:]
+            lines = [line for line in ended.message.splitlines() if not line.startswith("\t")]
+            words = " ".join(" ".join(lines).split())[-400:]  # without a JVM's stack frames
             return f"ended with {ended.reason}: {words}".rstrip(": ")
         if waiting.reason not in ("", "ContainerCreating", "PodInitializing"):
             return f"is held up by {waiting.reason}: {waiting.message}".rstrip(": ")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from kubewright.client.errors import Forbidden
 from kubewright.k8s.core.v1 import PersistentVolumeClaim
-from kubewright.model.annotations import Rule, Schema
+from kubewright.model.annotations import Schema
 from kubewright.model.base import Model
 from kubewright.model.meta import ObjectMeta
 from kubewright.model.names import ObjectName
@@ -17,14 +17,14 @@ from kubewright.runtime.verdicts import Failed, Wait
 class Storage(Model):
     """A volume."""
 
-    size: Annotated[
-        Quantity, Rule("quantity(string(self)).isGreaterThan(quantity('0'))", "must be more than 0")
-    ]
+    size: Quantity
     """It can grow, if its class allows that. It cannot shrink."""
     class_name: Annotated[ObjectName | None, Schema(immutable=True)] = None
     """A StorageClass; by default the cluster's default."""
 
     def claim(self, name: str, labels: dict[str, str] | None = None) -> PersistentVolumeClaim:
+        if self.size.value <= 0:
+            raise Failed("InvalidSize", f"a volume cannot have the size {self.size}")
         claim = PersistentVolumeClaim(metadata=ObjectMeta(name=name))
         if labels:
             claim.metadata.labels = labels

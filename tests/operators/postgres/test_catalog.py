@@ -5,7 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kubewright as kw
-from kubewright.operators.postgres.catalog import Backup, Stanza, Timeline, next_due, plan
+from kubewright.operators.postgres.catalog import (
+    SEGMENT,
+    Backup,
+    Run,
+    Stanza,
+    Timeline,
+    next_due,
+    plan,
+)
 from kubewright.operators.postgres.recovery_kinds import Schedule, Target
 
 
@@ -60,11 +68,39 @@ def test_of_several_clusters_in_one_repository_the_one_of_that_time_is_taken():
 def test_a_fuller_backup_counts_for_the_lesser_types():
     hourly = Schedule(full="0 0 * * *", differential="", incremental="0 * * * *")
     backups = [Backup("a", "full", 7300, 7400), Backup("b", "incr", 3700, 3800)]
-    due = [(slot.timestamp(), type) for slot, type in next_due(hourly, backups, 0)]
+    due = [(slot.timestamp(), type) for slot, type in next_due(hourly, backups)]
     assert due == [(86400, "full"), (10800, "incr")]
+
+
+def test_a_backup_that_began_early_by_the_repositorys_clock_is_not_due_again():
+    early = Backup("a", "full", 86399, 86405, id="full-due-86400")
+    [(slot, _)] = next_due(Schedule(full="0 0 * * *", differential=""), [early])
+    assert slot.timestamp() == 2 * 86400
+
+
+@pytest.mark.parametrize(
+    ("runs", "is_whole"),
+    [
+        ([(1, 2, 8), (2, 9, 12)], True),
+        ([(1, 0, 0), (1, 2, 20), (2, 9, 12)], True),
+        ([(1, 2, 5), (2, 9, 12)], False),
+        ([(1, 2, 20), (2, 10, 12)], False),
+        ([(1, 2, 8), (2, 9, 9), (2, 11, 12)], False),
+    ],
+)
+def test_the_end_of_the_archive_is_never_a_gap_in_it(runs, is_whole):
+    backups = [Backup("a", "full", 90, 100, 1, 3 * SEGMENT + 9)]
+    timelines = [Timeline(2, 200, False, {1: 9 * SEGMENT + 9})]
+    stanza = Stanza("db", backups=backups, timelines=timelines, runs=[Run(*r, 150) for r in runs])
+    assert plan([stanza], at(140)).label == "a"
+    if is_whole:
+        assert plan([stanza], Target()).timeline == "2"
+    else:
+        with pytest.raises(kw.Failed, match="ArchiveGap: .* after about 1970-01-01T00:02:30"):
+            plan([stanza], Target())
 
 
 @pytest.mark.parametrize("cron", ["daily", "61 * * * *", "* * * * * *", "0 0 30 2 *"])
 def test_a_bad_schedule_is_named(cron):
     with pytest.raises(kw.Failed, match="InvalidSchedule: incremental: '"):
-        next_due(Schedule(incremental=cron), [], 0)
+        next_due(Schedule(incremental=cron), HISTORY.backups)

@@ -1,5 +1,6 @@
 """Decisions that need no real database: the API server is real, and the pods are stood in for."""
 
+import json
 import subprocess
 import types
 
@@ -45,6 +46,7 @@ async def test_a_bad_spec_is_named_and_the_rest_goes_on(site):
         ("InvalidParameter", "one line", {"parameters": {"work_mem": "1MB\nfsync=off"}}),
         ("InvalidParameter", "not a parameter's name", {"parameters": {"a=b": 1}}),
         ("InvalidParameter", "at least 25", {"parameters": {"max_connections": 5}}),
+        ("InvalidParameter", "Asynchronous", {"parameters": {"synchronous_commit": False}}),
         ("InvalidName", "'postgres' is reserved", {"users": [{"name": "postgres"}]}),
         ("InvalidName", "longer than 63 bytes", {"users": [{"name": "é" * 40}]}),
         ("InvalidName", "is taken", {"users": [{"name": "a", "secretName": "db-repository"}]}),
@@ -95,6 +97,44 @@ async def test_initdb_is_allowed_only_once_even_if_the_record_is_lost(site, worl
 
 async def is_absent(world, kind, name):
     return await world.client.get(kind, name) is None
+
+
+async def test_a_primary_keeps_its_role_while_it_has_wal_to_archive(site, monkeypatch):
+    async def stuck(primary):
+        return stand_ins.Vitals(unarchived="07")
+
+    db = await site.create()
+    await db.reaches()
+    before = (await db.status()).primary
+    with monkeypatch.context() as patched:
+        patched.setattr(site.scripts, "vitals", stuck)
+        await db.reaches("ArchivingFails", switchover={"id": "1"})
+        status = await db.status()
+        assert (status.primary, status.condition("Members").reason) == (before, "ArchivingFails")
+    await db.reaches(failoverSeconds=31)
+    assert (await db.status()).primary != before
+
+
+async def test_the_only_volume_being_deleted_is_reported_and_its_pod_is_spared(site, world):
+    db = await site.create(instances=1)
+    await db.reaches()
+    before = await db.pods()
+    await world.client.delete(await world.client.get(PersistentVolumeClaim, "data-db-0"))
+    await db.reaches("LastCopy", metrics=True)
+    assert (await db.pods())["db-0"].metadata.uid == before["db-0"].metadata.uid
+
+
+async def test_a_failed_restore_is_given_up_by_deleting_the_volume_that_it_spoiled(site, world):
+    db = await site.create()
+    await db.reaches()
+    await db.reaches("ShutDown", shutdown=True)
+    record = await world.client.get(ConfigMap, "db-lineage")
+    failed = {"name": "r", "uid": "u", "plan": {}, "epoch": 1, "error": "it broke"}
+    text = json.dumps(json.loads(record.data["record.json"]) | {"restores": [failed]})
+    await world.client.patch(record, {"data": {"record.json": text}})
+    assert await db.reaches("RestoreFailed", shutdown=False) == "it broke"
+    await world.client.delete(await world.client.get(PersistentVolumeClaim, "data-db-0"))
+    await db.reaches()
 
 
 async def test_other_data_halts_it(site, monkeypatch):

@@ -1,13 +1,12 @@
 """Backups on a schedule and on request. Each runs in the repository's pod, and outlasts a pass."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import kubewright as kw
 from kubewright.k8s.apps.v1 import Deployment
 from kubewright.k8s.core.v1 import Pod
 from kubewright.operators.postgres import catalog, names, repository
 from kubewright.operators.postgres.kinds import PostgresCluster, StoredBackup
-from kubewright.operators.postgres.lineage import Lineage
 from kubewright.operators.postgres.recovery_kinds import PostgresBackup
 from kubewright.operators.postgres.registry import BACKUP_DUE, LAST_BACKUP, operator
 from kubewright.operators.postgres.remote import agent
@@ -43,38 +42,33 @@ async def backup(request: PostgresBackup, ctx: kw.Context) -> None:
         raise kw.Wait("BackingUp", progress.error, POLL)
 
 
-async def keep_schedule(cluster: PostgresCluster, ctx: kw.Context, lineage: Lineage) -> None:
+async def keep_schedule(cluster: PostgresCluster, ctx: kw.Context, timeline: int) -> None:
     """Return if the data can be restored, and no backup is long overdue."""
-    wanted, status = cluster.spec.backups, cluster.status
-    born = max(lineage.epoch, int((cluster.metadata.creation_timestamp or kw.now()).timestamp()))
+    wanted, status, now = cluster.spec.backups, cluster.status, kw.now()
+    born = cluster.metadata.creation_timestamp or now
     if not status.last_backup_at:  # an alert must come even if the repository never answers
-        ctx.measure(BACKUP_DUE, born + wanted.stale_after.total_seconds())
+        ctx.measure(BACKUP_DUE, (born + wanted.stale_after).timestamp())
     pod, remote = await repository.pod_of(cluster, ctx), await ctx.use(agent, ctx)
     await ctx.list(PostgresBackup, where=REQUESTS(cluster.metadata.name))  # to hear when one ends
-    [stanza] = await remote.catalog(pod, lineage.stanza, False)
-    _report(cluster, ctx, stanza.backups)
-    if any(b.type == "full" and b.start >= lineage.epoch for b in stanza.backups):
-        slots, first = catalog.next_due(wanted.schedule, stanza.backups, lineage.epoch), False
-    else:
-        slots, first = [(datetime.fromtimestamp(born, UTC), "full")], True
-    earliest = min((slot for slot, _ in slots), default=None)
-    stale_at = (
-        earliest.timestamp() + wanted.stale_after.total_seconds() if earliest else float("inf")
-    )
-    ctx.measure(BACKUP_DUE, stale_at)
-    due = [(slot, type) for slot, type in slots if slot <= kw.now()]
+    [stanza] = await remote.catalog(pod, status.stanza, False)
+    _report(cluster, ctx, stored := stanza.backups)
+    slots = catalog.next_due(wanted.schedule, stored) if stored else [(born, "full")]
+    earliest = min((slot for slot, _ in slots), default=now + timedelta(days=1))
+    ctx.measure(BACKUP_DUE, (earliest + wanted.stale_after).timestamp())
+    due = [(type, f"{type}-due-{slot.timestamp():.0f}") for slot, type in slots if slot <= now]
+    if stored and stored[-1].timeline < timeline:  # the old primary may have kept WAL to itself
+        due.append(("incr", f"timeline-{timeline}"))
     if not due:
-        ctx.requeue(earliest - kw.now() if earliest else timedelta(hours=1))
+        ctx.requeue(earliest - now)
         return
-    (slot, type), host = due[0], names.member_host(cluster, status.primary)
-    progress = await remote.back_up(pod, lineage.stanza, host, type, f"{type}-{slot:%Y%m%d-%H%M%S}")
-    ctx.requeue(
-        POLL / 30 if progress.backup else POLL if kw.now() - slot < 100 * POLL else 10 * POLL
-    )
-    ctx.require(progress.failures < 2 - first, "BackupFailed", progress.error)
-    ctx.require(not first, "FirstBackup", "nothing can be restored until a full backup is done")
+    host = names.member_host(cluster, status.primary)
+    progress = await remote.back_up(pod, status.stanza, host, *due[0])
+    ctx.requeue(POLL / 3 if progress.backup else POLL if now - earliest < 100 * POLL else 10 * POLL)
+    ctx.require(progress.failures < 2, "BackupFailed", progress.error)
+    ctx.require(stored, "FirstBackup", "nothing can be restored until a full backup is done")
+    ctx.require(stored[-1].timeline >= timeline, "BackingUp", "since the primary has changed")
     overdue = f"the backup that was due at {earliest:%Y-%m-%d %H:%M} UTC is not done"
-    ctx.require(kw.now().timestamp() < stale_at, "Stale", overdue)
+    ctx.require(now < earliest + wanted.stale_after, "Stale", overdue)
 
 
 def _report(cluster: PostgresCluster, ctx: kw.Context, backups: list[catalog.Backup]) -> None:

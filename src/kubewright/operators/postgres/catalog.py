@@ -8,6 +8,7 @@ import msgspec
 import kubewright as kw
 from kubewright.operators.postgres.recovery_kinds import BackupType, Plan, Schedule, Target
 
+SEGMENT = 16 << 20
 TYPES: dict[BackupType, str] = {"Full": "full", "Differential": "diff", "Incremental": "incr"}
 
 
@@ -22,6 +23,13 @@ class Backup(msgspec.Struct):
     size: int = 0
     name: str = ""
     """Of its PostgresBackup."""
+    id: str = ""
+
+    @property
+    def counts_from(self) -> int:
+        """No earlier than it was due, even if the repository's clock is behind."""
+        due = self.id.partition("-due-")[2]
+        return max(self.start, int(due) if due.isdecimal() else 0)
 
     @property
     def finished_at(self) -> datetime:
@@ -38,6 +46,16 @@ class Timeline(msgspec.Struct):
     """For each ancestor, where it was left."""
 
 
+class Run(msgspec.Struct):
+    """WAL files that follow each other in the archive, by their numbers."""
+
+    timeline: int
+    first: int
+    last: int
+    until: int
+    """When the last one got there."""
+
+
 class Stanza(msgspec.Struct):
     name: str
     system_identifier: str = ""
@@ -45,20 +63,21 @@ class Stanza(msgspec.Struct):
     backups: list[Backup] = []
     """Oldest first."""
     timelines: list[Timeline] = []
+    runs: list[Run] = []
     busy: bool = False
     """A backup is running."""
 
 
-def next_due(schedule: Schedule, backups: list[Backup], since: int) -> list[tuple[datetime, str]]:
-    """When each type is next due, the fullest first. Only backups begun after `since` count."""
+def next_due(schedule: Schedule, backups: list[Backup]) -> list[tuple[datetime, str]]:
+    """When each type is next due, the fullest first. There must be a full backup."""
     due, counted = [], []
     crons = schedule.full, schedule.differential, schedule.incremental
     for (field, type), cron in zip(TYPES.items(), crons, strict=True):
-        counted += [b.start for b in backups if b.type == type and b.start >= since]
+        counted += [backup.counts_from for backup in backups if backup.type == type]
         try:
             if cron and len(cron.split()) != 5:
                 raise cronsim.CronSimError("it needs five fields")
-            last = datetime.fromtimestamp(max(counted, default=since), UTC)
+            last = datetime.fromtimestamp(max(counted), UTC)
             slot = next(cronsim.CronSim(cron, last), None) if cron else None
         except cronsim.CronSimError as error:
             raise kw.Failed("InvalidSchedule", f"{field.lower()}: {cron!r}: {error}") from None
@@ -83,6 +102,10 @@ def plan(stanzas: list[Stanza], target: Target) -> Plan:
     if not fitting:
         raise kw.Failed("NoBackup", _lack(stanzas, target))
     stanza, backup, wanted = max(fitting, key=lambda found: found[1].stop)
+    if not target.backup and (until := _unbroken_until(stanza, backup, wanted)) < time:
+        end = datetime.fromtimestamp(until, UTC).isoformat()
+        said = f"WAL is missing after about {end}, and before the next backup if there is one"
+        raise kw.Failed("ArchiveGap", f"{said}; choose a time outside that, or take a backup")
     return Plan(
         stanza=stanza.name,
         label=backup.label,
@@ -91,6 +114,21 @@ def plan(stanzas: list[Stanza], target: Target) -> Plan:
         major_version=stanza.major_version,
         target=target,
     )
+
+
+def _unbroken_until(stanza: Stanza, backup: Backup, timeline: int) -> float:
+    """PostgreSQL takes the first file that is missing for the end, and says nothing."""
+    forks = next((t.forks for t in stanza.timelines if t.id == timeline), {})
+    # The file in which a timeline was left is archived as its successor's.
+    ends = {id: lsn // SEGMENT for id, lsn in sorted(forks.items())} | {timeline: 1 << 62}
+    needed, until = (backup.lsn - 1) // SEGMENT, backup.stop
+    for run in sorted(stanza.runs, key=lambda run: (run.timeline, run.first)):
+        last = min(run.last, ends.get(run.timeline, 0) - 1)
+        if last >= max(needed, run.first):
+            if run.first > needed:
+                return until
+            needed, until = last + 1, run.until
+    return float("inf")
 
 
 def _live_at(stanza: Stanza, time: float) -> Timeline | None:

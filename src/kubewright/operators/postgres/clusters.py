@@ -93,7 +93,6 @@ async def reconcile(cluster: PostgresCluster, ctx: kw.Context) -> None:
         ctx.require(survey.primary, "NoPrimary", "no member takes writes", SOON)
         return helm.pod(survey.primary)
 
-    vitals = None
     with ctx.stage("Storage"):
         await workloads.grow(ctx, [c for m in members for c in m.claims], spec.storage.size)
     with ctx.stage("Users"):
@@ -101,15 +100,15 @@ async def reconcile(cluster: PostgresCluster, ctx: kw.Context) -> None:
     with ctx.stage("Pooler"):
         await pooler.keep(cluster, ctx, lineage.image or spec.image)
     with ctx.stage("Backups"):
-        primary()
-        await backups.keep_schedule(cluster, ctx, lineage)
+        timeline = survey.states[primary().metadata.name].timeline
+        await backups.keep_schedule(cluster, ctx, timeline or 0)
     with ctx.stage("Archiving"):
-        vitals = await helm.agent.vitals(primary())
-        watch_archiver(ctx, vitals)
+        helm.vitals = await helm.agent.vitals(primary())
+        watch_archiver(ctx, helm.vitals)
     with ctx.stage("Parameters"):
         await helm.configure()
     with ctx.stage("Members"):
-        await helm.steer(vitals)
+        await helm.steer()
     await ctx.prune()
 
 

@@ -10,7 +10,7 @@ MOST_INSTANCES = 9
 
 SqlName = Annotated[str, kw.Schema(max_length=63, pattern=r"^[^\x00-\x1f\x7f]+$")]
 SqlNames = Annotated[list[SqlName], kw.Schema(max_length=100, unique=True)]
-Line = Annotated[str, kw.Schema(max_length=1000, pattern=r"^[^\x00-\x1f\x7f]*$")]
+Line = Annotated[str, kw.Schema(max_length=1000, pattern=r"^[^\x00-\x1f\x7f]*[^\x00-\x1f\x7f\\]$")]
 Token = Annotated[str, kw.Schema(max_length=63)]
 Option = Literal["SUPERUSER", "CREATEDB", "CREATEROLE", "REPLICATION", "BYPASSRLS"]
 

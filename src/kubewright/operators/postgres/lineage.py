@@ -22,6 +22,7 @@ class Restore(kw.Model):
     """When it began, in Unix time. Once it is done, data from an earlier epoch is superseded."""
     done: bool = False
     error: str = ""
+    abandoned: bool = False
 
 
 class Lineage(kw.Model):
@@ -43,7 +44,7 @@ class Lineage(kw.Model):
     @property
     def restoring(self) -> Restore | None:
         """While there is one, failed or not, the first member's volume is not fit to start from."""
-        return next((restore for restore in self.restores[-1:] if not restore.done), None)
+        return next((r for r in self.restores[-1:] if not (r.done or r.abandoned)), None)
 
     @property
     def epoch(self) -> int:

@@ -31,6 +31,7 @@ class State(msgspec.Struct):
     replication_state: str = ""
     server_version: int = 0
     database_system_identifier: str = ""
+    timeline: int | None = None
     xlog: Position = msgspec.field(default_factory=Position)
     pending_restart_reason: dict[str, dict[str, Any]] = {}
     """For each parameter, its `old_value` and its `new_value`."""

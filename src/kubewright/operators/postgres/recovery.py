@@ -35,10 +35,11 @@ async def fill(cluster: PostgresCluster, ctx: kw.Context, lineage: Lineage, salt
         other = source.cluster if source.cluster != cluster.metadata.name else None
         theirs = await lineages.read(ctx, other) if other else None
         stanza = source.stanza or (theirs.stanza if theirs else "")
-        stanzas = await (await ctx.use(agent, ctx)).catalog(pod, stanza, True)
-        plan = catalog.plan(stanzas, source.target)
+        remote = await ctx.use(agent, ctx)
+        plan = catalog.plan(await remote.catalog(pod, stanza, True), source.target)
         if other and theirs and theirs.stanza == plan.stanza and not source.target.backup:
             await flush(await ctx.get(PostgresCluster, other), ctx, source.target.time)
+            plan = catalog.plan(await remote.catalog(pod, stanza, True), source.target)
         await _begin(cluster, ctx, lineage, Restore(name=name, plan=plan, epoch=0))
     await _carry_out(cluster, ctx, lineage)
 
@@ -55,6 +56,14 @@ async def restore_as_asked(cluster: PostgresCluster, ctx: kw.Context, lineage: L
             if plan and queued and plan.stanza == lineage.stanza and name not in seen:
                 await _begin(cluster, ctx, lineage, Restore(name=name, uid=uid, plan=plan, epoch=0))
                 break
+    first = f"data-{names.name(cluster, '0')}"
+    if (
+        (last := lineage.restoring)
+        and last.error
+        and not await ctx.get(PersistentVolumeClaim, first)
+    ):
+        last.abandoned = True  # the half-restored volume is gone, so the others can start
+        await lineages.save(cluster, ctx, lineage)
     if lineage.restoring:
         await _carry_out(cluster, ctx, lineage)
 

@@ -47,9 +47,9 @@ class Agent:
     def __init__(self, ctx: kw.Context) -> None:
         self._ctx = ctx
 
-    async def refusal(self, member: Pod, parameters: dict[str, str]) -> str:
+    async def refusal(self, member: Pod, parameters: dict[str, str], hba: list[str]) -> str:
         """What PostgreSQL has against these, if anything."""
-        return await self._run(member, "config.refusal", str, parameters)
+        return await self._run(member, "config.refusal", str, parameters, hba)
 
     async def has_loaded(self, member: Pod, config: dict[str, Any]) -> bool:
         return await self._run(member, "config.has_loaded", bool, config)

@@ -143,7 +143,10 @@ async def _serve(
     salt: bytes,
     beside: dict[str, str] | None = None,
 ) -> None:
-    main = pods.container("pgbackrest", lineage.image or cluster.spec.image, *pods.SERVER)
+    # pgBackRest talks only to its own version, and it is the primary that must go on archiving.
+    primary = cluster.status.primary and await ctx.get(Pod, cluster.status.primary)
+    image = primary.spec.containers[0].image if primary else lineage.image or cluster.spec.image
+    main = pods.container("pgbackrest", image, *pods.SERVER)
     main.resources = pods.sized(cluster.spec.backups.resources, "50m", "64Mi")
     ping = core.ExecAction(command=["pgbackrest", "server-ping"])
     main.startup_probe = core.Probe(exec=ping, period_seconds=1, failure_threshold=60)

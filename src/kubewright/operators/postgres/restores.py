@@ -38,10 +38,10 @@ async def restore(request: PostgresRestore, ctx: kw.Context) -> None:
         ctx.require(not busy, "AnotherRestore", "one is under way")
         pod, remote = await repository.pod_of(cluster, ctx), await ctx.use(agent, ctx)
         [stanza] = await remote.catalog(pod, lineage.stanza, True)
-        plan = catalog.plan([stanza], target)
+        catalog.plan([stanza], target)
         ctx.require(not stanza.busy, "BackupRunning", "it could expire the one needed", RETRY)
         await recovery.flush(cluster, ctx, target.time)  # so that this restore can be undone
-        request.status.plan = plan
+        request.status.plan = catalog.plan(await remote.catalog(pod, stanza.name, True), target)
     if request.status.plan.stanza != lineage.stanza:
         raise kw.Failed("NoBackup", "the cluster has been replaced by another of its name")
     raise kw.Wait("Queued", f"from the backup {request.status.plan.label}")

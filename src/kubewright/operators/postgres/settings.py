@@ -61,14 +61,18 @@ def parameters(cluster: PostgresCluster) -> dict[str, str]:
             problem = f"must be a whole number, and at least {_LEAST[name]}"
         elif name == "wal_level" and text not in ("replica", "logical"):
             problem = "must be replica or logical"
+        elif name == "synchronous_commit" and cluster.spec.replication != "Asynchronous":
+            problem = "" if text in ("on", "remote_apply") else "needs replication: Asynchronous"
         if problem:
             raise kw.Failed("InvalidParameter", f"{given[:100]!r} {problem}")
         found[name] = text
     return found
 
 
-def dynamic(cluster: PostgresCluster, lineage: Lineage, theirs: dict[str, str]) -> Json:
-    """What Patroni keeps in Kubernetes for all members, with the user's parameters."""
+def dynamic(
+    cluster: PostgresCluster, lineage: Lineage, theirs: dict[str, str], hba: list[str]
+) -> Json:
+    """What Patroni keeps in Kubernetes for all members, with the user's parameters and rules."""
     spec, pending = cluster.spec, cluster.status.switchover
     defaults = {
         "archive_timeout": "60s",
@@ -114,7 +118,7 @@ def dynamic(cluster: PostgresCluster, lineage: Lineage, theirs: dict[str, str]) 
                 f"local replication {names.REPLICATOR} trust",
                 f"hostssl replication,postgres {own} all cert map=members",
                 f"host all postgres,{own},{names.MONITOR} all reject",
-                *spec.pg_hba,
+                *hba,
                 "hostssl all all all scram-sha-256",
             ],
         },
@@ -162,9 +166,9 @@ def ini(section: str, options: dict[str, Any]) -> str:
 
 def files_for(cluster: PostgresCluster, lineage: Lineage) -> ConfigMap:
     try:
-        initial = dynamic(cluster, lineage, parameters(cluster))
+        initial = dynamic(cluster, lineage, parameters(cluster), [])
     except kw.Failed:  # which the Parameters condition reports
-        initial = dynamic(cluster, lineage, {})
+        initial = dynamic(cluster, lineage, {}, [])
     patroni = _patroni(cluster)
     if lineage.may_initdb:  # without this section, a member with no data waits for a primary
         patroni["bootstrap"] = {"dcs": initial, "initdb": ["data-checksums", {"encoding": "UTF8"}]}

@@ -28,6 +28,8 @@ class Helm:
     survey: Survey
     patroni: Patroni
     agent: Agent
+    vitals: Vitals | None = None
+    """Of the primary, if it has answered."""
 
     @property
     def replicas(self) -> list[Member]:
@@ -40,21 +42,26 @@ class Helm:
         """Patroni reloads each member, and marks those that need a restart."""
         theirs, live = settings.parameters(self.cluster), self.survey.config
         self.ctx.require(live, "Starting", "no member has been configured yet", SOON)
-        wanted = settings.dynamic(self.cluster, self.lineage, theirs)
+        wanted = settings.dynamic(self.cluster, self.lineage, theirs, self.cluster.spec.pg_hba)
         # A person may have paused Patroni; and after a shutdown, see `stopping`.
         kept = ["pause"] if self.survey.primary else ["pause", "maximum_lag_on_failover"]
         wanted |= {key: live[key] for key in kept if key in live}
         if wanted != live:
             pod = self.pod(self.survey.primary or next(iter(self.survey.states)))
-            if refusal := await self.agent.refusal(pod, wanted["postgresql"]["parameters"]):
+            lines = self.cluster.spec.pg_hba
+            if refusal := await self.agent.refusal(pod, wanted["postgresql"]["parameters"], lines):
                 raise kw.Failed("InvalidParameter", refusal)
             await self.patroni.configure(pod, wanted)
             raise kw.Wait("Reloading", "the members are loading new settings", SOON)
 
-    async def steer(self, vitals: Vitals | None) -> None:
-        """Return once there is nothing left to do. `vitals` are those of the primary."""
-        if vitals:
-            await self._mend(vitals)
+    async def steer(self) -> None:
+        """Return once there is nothing left to do."""
+        claims = [claim for member in self.members for claim in member.claims]
+        if len(self.members) == 1 and any(claim.metadata.deletion_timestamp for claim in claims):
+            said = "the only volume is being deleted, and would go with its pod; add an instance"
+            raise kw.Failed("LastCopy", said)
+        if self.vitals:
+            await self._mend(self.vitals)
         if self.survey.primary and len(self.members) > self.cluster.spec.instances:
             await self._shrink()
         primary = [member for member in self.members if member.name == self.survey.primary]
@@ -65,7 +72,7 @@ class Helm:
 
     async def _mend(self, vitals: Vitals) -> None:
         """A replica is only a copy, so with a sound primary it can be made anew."""
-        for member in self.members if len(self.members) > 1 else ():
+        for member in self.members:
             for claim in member.claims:
                 if claim.status.phase == "Lost" and member.name != self.survey.primary:
                     await self.ctx.delete(claim)
@@ -95,9 +102,6 @@ class Helm:
         self._require_calm(self.members)
         if member.name == self.survey.primary and self.replicas:
             await self._switch_over()
-        if not self.replicas and any(c.metadata.deletion_timestamp for c in member.claims):
-            message = f"the only volume is being deleted, and would go with {member.name}"
-            raise kw.Failed("LastCopy", f"{message}; add an instance")
 
     async def _restart(self) -> None:
         status, survey = self.cluster.status, self.survey
@@ -141,6 +145,8 @@ class Helm:
 
     async def _switch_over(self, to: str | None = None) -> NoReturn:
         survey, lags = self.survey, self.survey.lags()
+        archived = self.vitals and not self.vitals.unarchived  # a replica would never archive it
+        self.ctx.require(archived, "ArchivingFails", "the primary must archive its WAL first", SOON)
         fit = [member.name for member in self.replicas if to in (None, member.name)]
         if survey.config.get("synchronous_mode"):
             fit = [name for name in fit if name in survey.synchronous]

@@ -37,7 +37,8 @@ async def stop(cluster: PostgresCluster, ctx: kw.Context) -> None:
                     await api.configure(member.pod, survey.config | {"maximum_lag_on_failover": 0})
         await ctx.delete(live)
     status.primary, status.ready_instances, status.members = "", 0, []
-    ctx.condition("Available", False, "Stopped")
+    for type in ("Available", "Members", "Archiving", "Backups"):
+        ctx.condition(type, False, "Stopped")
     ctx.measure(AVAILABLE, float("nan"))
     for pod in (left := await ctx.list(Pod, labels=labels, fresh=True)):
         if not pod.metadata.owner_references:  # the StatefulSet was being made anew

@@ -88,6 +88,8 @@ def _recover(timeline: str) -> None:
     own |= {"listen_addresses": "", "synchronous_standby_names": "", "logging_collector": "off"}
     own |= {"shared_buffers": "64MB", "huge_pages": "off", "recovery_target_timeline": timeline}
     own |= {"log_destination": "stderr", "log_min_messages": "warning", "lc_messages": "C"}
+    Path(rules := "/tmp/pg_hba.conf").write_text("local all postgres trust\n")
+    own |= {"hba_file": rules}
     flags = [f"--{name}={value}" for name, value in own.items()]
     server = subprocess.Popen(["postgres", "-D", DATA, *flags], stderr=subprocess.PIPE, text=True)
     assert server.stderr

@@ -25,7 +25,7 @@ def catalog(stanza: str, histories: bool) -> list[Json]:
             entry["major_version"] = int(info["db"][-1]["version"])
             entry["backups"] = [_backup(backup) for backup in info["backup"]]
             folder = f"archive/{info['name']}/{info['archive'][-1]['id']}"
-            entry["timelines"] = _timelines(folder) if histories else []
+            entry |= _archive(folder) if histories else {}
         found.append(entry)
     return found
 
@@ -88,10 +88,24 @@ def _backup(info: Json) -> Json:
     }
 
 
-def _timelines(folder: str) -> list[Json]:
+def _archive(folder: str) -> Json:
+    listed = json.loads(_run("repo-ls", "--output=json", "--recurse", folder))
+    runs: list[Json] = []
+    for file in sorted(listed):
+        if named := re.fullmatch(r"\w{16}/(\w{8})(\w{8})(\w{8})-.*", file):
+            timeline, high, low = (int(part, 16) for part in named.groups())
+            if not runs or (runs[-1]["timeline"], runs[-1]["last"] + 1) != (
+                timeline,
+                high << 8 | low,
+            ):
+                runs.append({"timeline": timeline, "first": high << 8 | low})
+            runs[-1] |= {"last": high << 8 | low, "until": listed[file]["time"]}
+    return {"runs": runs, "timelines": _timelines(folder, listed)}
+
+
+def _timelines(folder: str, listed: Json) -> list[Json]:
     """Each line of a history file has an ancestor, where it was left, and why."""
     found = []
-    listed = json.loads(_run("repo-ls", "--output=json", r"--filter=\.history$", folder))
     for file in (file for file in listed if file.endswith(".history")):
         text = _run("repo-get", f"{folder}/{file}")
         rows = [line.split("\t") for line in text.splitlines() if line.strip()]

@@ -83,7 +83,7 @@ class Scripts(StandIn, provider=agent, retains=True):
         self.users: dict[str, Json] = {}
         self._backups: dict[str, dict[str, Backup | None]] = {}
 
-    async def refusal(self, member: Pod, parameters: Json) -> str:
+    async def refusal(self, member: Pod, parameters: Json, hba: list[str]) -> str:
         return ""
 
     async def has_loaded(self, member: Pod, config: Json) -> bool:
