@@ -23,6 +23,7 @@ import dns.query
 from kubewright.runtime import pki
 from kubewright.testing.programs import cache_dir, fetch
 from rig.node import wait_for
+from support import maven
 
 KEYCLOAK = "26.5.6"
 ZONE = "apps.example"
@@ -40,9 +41,7 @@ def keycloak_home():
     home = cache_dir() / f"keycloak-{KEYCLOAK}"
     if not home.exists():
         with tempfile.TemporaryDirectory(dir=cache_dir()) as folder:
-            artifact = f"-Dartifact=org.keycloak:keycloak-quarkus-dist:{KEYCLOAK}:tar.gz"
-            command = "mvn", "-q", "-B", "dependency:copy", artifact, "-DoutputDirectory=."
-            subprocess.run(command, cwd=folder, check=True)
+            maven.download(f"org.keycloak:keycloak-quarkus-dist:{KEYCLOAK}:tar.gz", folder)
             subprocess.run("tar -xf *.tar.gz", shell=True, cwd=folder, check=True)
             Path(folder, home.name).rename(home)
     return home

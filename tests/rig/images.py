@@ -14,6 +14,7 @@ import kubewright
 from kubewright.model import yaml
 from kubewright.testing.programs import cache_dir, fetch
 from kubewright.testing.workspace import free_ports
+from rig.search import HOME, JDK, MODULES, pack, pack_jdk
 from support.processes import http_get
 
 PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -124,6 +125,17 @@ def lone_program(name, package=None):
     ]
 
 
+def opensearch(version, plugin):
+    layers = [python()[0][0], cached("jdk", JDK, pack_jdk)]
+    layers.append(
+        cached(f"opensearch-{version}", f"{plugin} {MODULES}", lambda to: pack(version, plugin, to))
+    )
+    launcher = {f"{HOME[1:]}/bin/opensearch": Path(__file__).with_name("opensearch.py")}
+    launcher |= {"usr/lib/libstdc++.so.6": next(Path("/usr/lib").glob("*/libstdc++.so.6"))}
+    settings = [f"--env=JAVA_HOME={HOME}/jdk", "--user=1000", f"--workdir={HOME}"]
+    return [*layers, files("launcher", launcher)], settings
+
+
 def web_server():
     script = "mkdir -p /www; echo Hello from $HOSTNAME >/www/index.html; exec httpd -f -v -h /www"
     return [busybox()], ["--entrypoint=sh,-c", f"--cmd={script}"]
@@ -136,6 +148,8 @@ RECIPES = {
     "oauth2-proxy": lambda: lone_program("oauth2-proxy"),
     "python": python,
     "postgres": lambda: built("postgres", POSTGRES),
+    "opensearchproject/opensearch:2.19.1": lambda: opensearch("2.19.1", plugin="2.19.1.0"),
+    "opensearchproject/opensearch:3.5.0": lambda: opensearch("3.5.0", plugin="3.4.0.0"),
     "minio": lambda: lone_program("minio", "minio-server"),
     # The nodes take this registry for Docker Hub, and busybox's httpd for the samples' nginx.
     "library/nginx:1.29": web_server,
