@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
 
-.PHONY: run test lint test-slow e2e verify soak bench bench-postgres generate
+.PHONY: run test lint test-slow e2e verify soak bench bench-kafka bench-postgres generate
 
 run: $(VENV)/.run  ## The hello operator on a local cluster
 	$(BIN)/kubewright dev hello
@@ -26,7 +26,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-logo
 
 verify: $(VENV)/.dev  ## Every check of `kubewright verify`, on each bundled operator or on ONLY=name
-	set -e; for name in $(or $(ONLY),hello cloudflare postgres route); do $(BIN)/kubewright verify $$name $(ARGS); done
+	set -e; for name in $(or $(ONLY),hello cloudflare kafka opensearch postgres route); do $(BIN)/kubewright verify $$name $(ARGS); done
 
 soak: $(VENV)/.dev  ## 200 objects under every fault, for ten minutes
 	SOAK_SECONDS=600 SOAK_OBJECTS=200 $(BIN)/pytest -q -s tests/runtime/test_soak.py
@@ -35,6 +35,9 @@ bench: $(VENV)/.dev  ## Against kopf
 	$(INSTALL) --group bench
 	$(BIN)/python benchmarks/run.py $(ARGS)
 	$(BIN)/python benchmarks/verify_time.py
+
+bench-kafka: $(VENV)/.dev  ## 1,000 topics on a real broker
+	$(BIN)/python benchmarks/kafka_topics.py
 
 bench-postgres: $(VENV)/.dev  ## How long writes stop; it needs root
 	tests/e2e/install

@@ -1,0 +1,18 @@
+"""Topics, consumer groups and users, on any Kafka."""
+
+from kubewright.operators.kafka import connections, groups, topics, users
+from kubewright.operators.kafka.group_kinds import KafkaConsumerGroup
+from kubewright.operators.kafka.kinds import KafkaConnection, KafkaTopic, KafkaUser
+from kubewright.operators.kafka.registry import operator
+
+__all__ = [
+    "KafkaConnection",
+    "KafkaConsumerGroup",
+    "KafkaTopic",
+    "KafkaUser",
+    "connections",
+    "groups",
+    "operator",
+    "topics",
+    "users",
+]

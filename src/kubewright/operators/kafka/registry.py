@@ -1,0 +1,6 @@
+import kubewright as kw
+
+LAG = kw.Gauge("kafka_consumer_group_lag", "Records that the group has yet to commit.", by="topic")
+MEMBERS = kw.Gauge("kafka_consumer_group_members", "Consumers in the group.")
+
+operator = kw.Operator("kafka")

@@ -1,0 +1,96 @@
+"""For `kubewright verify`: a Kafka cluster in memory."""
+
+import secrets
+
+import kubewright as kw
+from kubewright.operators.kafka.admin import (
+    EARLIEST,
+    ITERATIONS,
+    RETRY,
+    Acl,
+    Cluster,
+    Group,
+    Partition,
+    Settings,
+    Topic,
+    kafka,
+)
+from kubewright.testing import StandIn
+
+# A reset acts once, so a resource that is created with one is meant to end otherwise.
+IGNORE = ["KafkaConsumerGroup.spec.reset"]
+
+
+class Brokers(StandIn, provider=kafka, retains=True):
+    def __init__(self) -> None:
+        self.topics: dict[str, Topic] = {}
+        self.overrides: dict[str, dict[str, str]] = {}
+        self.offsets: dict[str, dict[Partition, int]] = {}
+        self.passwords: dict[tuple[str, str], str] = {}
+        self.allowed: set[tuple[str, Acl]] = set()
+
+    async def cluster(self) -> Cluster:
+        return Cluster("stand-in", [1, 2, 3])
+
+    async def topic(self, name: str) -> Topic | None:
+        return self.topics.get(name)
+
+    async def settings(self, topic: str) -> Settings:
+        usual = {"retention.ms": "604800000", "retention.bytes": "-1", "cleanup.policy": "delete"}
+        return Settings(usual | self.overrides[topic], dict(self.overrides[topic]))
+
+    async def broker_settings(self, broker: int) -> dict[str, str]:
+        return {}
+
+    async def create_topic(
+        self, name: str, partitions: int, replicas: int, settings: dict[str, str]
+    ) -> None:
+        if name in self.topics:
+            raise kw.Failed("Exists")
+        self.topics[name] = Topic(secrets.token_hex(8), abs(partitions), abs(replicas))
+        self.overrides[name] = dict(settings)
+
+    async def add_partitions(self, name: str, total: int) -> None:
+        self.topics[name] = Topic(self.topics[name].id, total, self.topics[name].replicas)
+
+    async def change_settings(self, topic: str, changes: dict[str, str | None]) -> None:
+        merged = {**self.overrides[topic], **changes}
+        self.overrides[topic] = {key: value for key, value in merged.items() if value is not None}
+
+    async def delete_topic(self, name: str) -> None:
+        self.topics.pop(name, None)
+        self.overrides.pop(name, None)
+
+    async def group(self, name: str) -> Group:
+        return Group("Empty" if name in self.offsets else "Dead")
+
+    async def committed(self, group: str) -> dict[Partition, int]:
+        return dict(self.offsets.get(group, {}))
+
+    async def commit(self, group: str, offsets: dict[Partition, int]) -> None:
+        self.offsets[group] = self.offsets.get(group, {}) | offsets
+
+    async def offsets_at(self, partitions: list[Partition], when: int) -> dict[Partition, int]:
+        return dict.fromkeys(partitions, 0 if when == EARLIEST else 100)
+
+    async def delete_group(self, name: str) -> None:
+        self.offsets.pop(name, None)
+
+    async def credentials(self, user: str) -> dict[str, int]:
+        return {mechanism: ITERATIONS for name, mechanism in self.passwords if name == user}
+
+    async def set_password(self, user: str, mechanism: str, password: str | None) -> None:
+        self.passwords.pop((user, mechanism), None)
+        self.passwords |= {(user, mechanism): password} if password else {}
+
+    async def acls(self, user: str) -> list[Acl]:
+        return sorted(acl for name, acl in self.allowed if name == user)
+
+    async def add_acls(self, user: str, acls: list[Acl]) -> None:
+        self.allowed |= {(user, acl) for acl in acls}
+
+    async def remove_acls(self, user: str, acls: list[Acl]) -> None:
+        self.allowed -= {(user, acl) for acl in acls}
+
+    def failure(self) -> Exception:
+        return kw.Wait("Unreachable", "", RETRY)

@@ -1,0 +1,300 @@
+"""Against a real broker, with real producers and consumers. It needs no pod, and so no root."""
+
+import asyncio
+from datetime import UTC, datetime
+
+import confluent_kafka as ck
+import pytest
+from confluent_kafka import admin as api
+
+import kubewright as kw
+from kubewright.k8s.core.v1 import Namespace, Secret
+from kubewright.operators.kafka import KafkaConsumerGroup, KafkaTopic, KafkaUser, operator
+from kubewright.testing import eventually, running
+from kubewright.testing.workspace import Workspace
+from support.kafka import LOGIN, WRITES, Broker, counting_requests
+from support.world import meta, world_in
+
+thread = asyncio.to_thread
+
+
+@pytest.fixture(scope="module")
+def broker():
+    with Workspace() as workspace:
+        yield Broker(workspace)
+
+
+@pytest.fixture
+async def world(cluster, broker):
+    """With the operator running in all namespaces, and a default connection."""
+    async for world in world_in(cluster):
+        async with running(operator, cluster) as world.running:
+            world.connection = await broker.connect(world, maxPartitions=10)
+            world.prefix = f"{world.namespace}."
+            try:
+                yield world
+            finally:
+                for kind in (KafkaUser, KafkaConsumerGroup, KafkaTopic):
+                    for obj in await world.client.list(kind, namespace=kw.ALL_NAMESPACES):
+                        await world.client.patch(obj, {"metadata": {"finalizers": None}})
+                        await world.client.delete(obj)
+                await world.client.delete(world.connection)
+
+
+async def make(world, kind, title, reason="Reconciled", namespace=None, **spec):
+    metadata = {"name": title, "namespace": namespace or world.namespace}
+    made = await world.client.create(kw.from_dict({"metadata": metadata, "spec": spec}, kind))
+    await world.reaches(made, reason)
+    return made
+
+
+async def change(world, obj, reason="Reconciled", **spec):
+    return (await world.reaches(await world.edit(obj, **spec), reason))["message"]
+
+
+async def again(world, obj):
+    """As when its period has passed."""
+    [reconciler] = [r for r in operator.reconcilers if r.api.kind == obj.kind]
+    reconciler.wake(obj.metadata.name, obj.metadata.namespace)
+    await asyncio.sleep(0)
+    await world.running.settle()
+
+
+def done(futures):
+    return [future.result() for future in futures.values()]
+
+
+def overrides(broker, topic):
+    [found] = done(broker.admin.describe_configs([api.ConfigResource("topic", topic)]))
+    return {key: entry.value for key, entry in found.items() if entry.source == 1}
+
+
+def tamper(broker, topic, settings):
+    how = api.AlterConfigOpType.SET
+    entries = [api.ConfigEntry(*item, incremental_operation=how) for item in settings.items()]
+    resource = api.ConfigResource("topic", topic, incremental_configs=entries)
+    done(broker.admin.incremental_alter_configs([resource]))
+
+
+async def test_a_topic_is_as_written_and_outside_edits_are_put_back(world, broker):
+    more = {"min.cleanable.dirty.ratio": "0.50", "preallocate": False}
+    spec = {"retention": {"time": "7d", "size": "50Gi"}, "cleanup": "CompactAndDelete"}
+    topic, name = (
+        await make(world, KafkaTopic, "t", partitions=3, settings=more, **spec),
+        f"{world.prefix}t",
+    )
+    wanted = {"retention.ms": "604800000", "retention.bytes": str(50 << 30), "preallocate": "false"}
+    wanted |= {"cleanup.policy": "compact,delete", "min.cleanable.dirty.ratio": "0.5"}
+    assert (overrides(broker, name), len(broker.topics()[name].partitions)) == (wanted, 3)
+    throttle = {"leader.replication.throttled.replicas": "*"}
+    tamper(broker, name, {"retention.ms": "-1", "segment.ms": "60000", **throttle})
+    await eventually(lambda: "segment.ms" in overrides(broker, name))
+    await again(world, topic)
+    await eventually(lambda: overrides(broker, name) == wanted | throttle)
+    with counting_requests() as counts:
+        await again(world, topic)
+    assert counts["describe_configs"]
+    assert not [call for call in counts if call.startswith(WRITES)]
+
+
+async def test_what_would_lose_records_is_refused(world, broker):
+    topic, name = (
+        await make(world, KafkaTopic, "t", partitions=2, retention={"time": "30d"}),
+        f"{world.prefix}t",
+    )
+    await thread(broker.produce, name, "a", "b")
+    for reason, said, spec in (
+        ("FewerPartitions", "it has 2", {"partitions": 1}),
+        ("OverLimit", "at most 10", {"partitions": 11}),
+        ("ReplicasDiffer", "it has 1", {"replicas": 2}),
+        ("InvalidSetting", "no setting called retention.days", {"settings": {"retention.days": 1}}),
+        ("InvalidSetting", "segment.ms", {"settings": {"segment.ms": "soon"}}),
+        ("InvalidSetting", "give a size", {"retention": {"size": "500m"}}),
+        ("NotAcknowledged", "['retention.ms=1000']", {"retention": {"time": "1s"}}),
+        ("NotAcknowledged", "['retention.ms=default']", {"retention": None}),
+        ("NotAcknowledged", "['retention.bytes=1024']", {"retention": {"size": "1Ki"}}),
+        ("NotAcknowledged", "['cleanup.policy=compact']", {"cleanup": "Compact"}),
+        ("NotAcknowledged", "['partitions=3']", {"partitions": 3}),
+    ):
+        assert said in await change(world, topic, reason, **spec)
+        assert overrides(broker, name) == {"retention.ms": "2592000000"}
+        sound = {"partitions": 2, "retention": {"time": "30d", "size": None}}
+        await change(world, topic, **dict.fromkeys(spec) | sound)
+    consent = ["partitions=3", "retention.ms=86400000"]
+    await change(world, topic, partitions=3, retention={"time": "1d"}, acknowledge=consent)
+    await change(world, topic, retention=None)  # the brokers' week is longer
+    assert sorted(await thread(broker.read, name, 2)) == ["a", "b"]
+    assert len(broker.topics()[name].partitions) == 3
+    await make(world, KafkaTopic, "wide", "TooManyReplicas", replicas=2)
+    await make(world, KafkaTopic, "odd", "InvalidSetting", settings={"no.such": 1})
+    await make(world, KafkaTopic, "theirs", "NotAllowed", name="other.t")
+    assert [t for t in broker.topics() if t.startswith(world.prefix)] == [name]
+
+
+async def test_one_resource_has_a_topic_and_only_the_topic_it_knows_is_deleted(world, broker):
+    name = f"{world.prefix}t"
+    done(broker.admin.create_topics([api.NewTopic(name, 2, 1)]))
+    await thread(broker.produce, name, "kept")
+    first = await make(world, KafkaTopic, "t", "Exists")
+    await change(world, first, adopt=True)
+    second = await make(
+        world, KafkaTopic, "second", "Conflict", name=name, adopt=True, deletionPolicy="Delete"
+    )
+    for topic in (second, first):
+        await world.client.delete(topic)
+        await world.gone(topic)
+    assert await thread(broker.read, name, 1) == ["kept"]
+    for title, is_replaced in (("mine", False), ("replaced", True)):
+        topic, name = (
+            await make(world, KafkaTopic, title, deletionPolicy="Delete"),
+            world.prefix + title,
+        )
+        if is_replaced:
+            done(broker.admin.delete_topics([name]))
+            done(broker.admin.create_topics([api.NewTopic(name, 1, 1)]))
+        await world.client.delete(topic)
+        await world.gone(topic)
+        await eventually(lambda name=name, stays=is_replaced: (name in broker.topics()) == stays)
+
+
+async def test_a_user_reads_its_own_topic_and_is_refused_anothers(world, broker, tmp_path):
+    other, own = await world.another_namespace(), f"{world.prefix}t"
+    await make(world, KafkaTopic, "t"), await make(world, KafkaTopic, "t", namespace=other)
+    user = await make(world, KafkaUser, "app", read=[f"{world.prefix}*"], write=[own])
+    old = await world.client.get(Secret, "app-kafka")
+    await thread(broker.produce, own, "hello", login=old)
+    assert await thread(broker.read, own, 1, f"{world.prefix}g", old) == ["hello"]
+    with pytest.raises(ck.KafkaException, match="TOPIC_AUTHORIZATION_FAILED"):
+        await thread(broker.read, f"{other}.t", 1, f"{world.prefix}g", old)
+    with pytest.raises(ck.KafkaException, match="GROUP_AUTHORIZATION_FAILED"):
+        await thread(broker.read, own, 1, f"{other}.g", old)
+    for wide in (f"{other}.t", f"{world.namespace}*"):
+        await change(world, user, "NotAllowed", read=[own, wide])
+    await change(world, user, read=[own], write=[], passwordRotation="1")
+    new = await world.client.get(Secret, "app-kafka")
+    assert (is_accepted(broker, old), is_accepted(broker, new)) == (False, True)
+    with pytest.raises(ck.KafkaException, match="TOPIC_AUTHORIZATION_FAILED"):
+        await thread(broker.produce, own, "no more", login=new)
+    (file := tmp_path / "client.properties").write_bytes(new.data["client.properties"])
+    flags = "--bootstrap-server", broker.secure, "--command-config", file, "--list"
+    assert (await thread(broker.tool, "org.apache.kafka.tools.TopicCommand", *flags)).split() == [
+        own
+    ]
+    await world.client.delete(user)
+    await world.gone(user)
+    assert not is_accepted(broker, new)
+    assert await world.names(Secret) == ["admin"]
+
+
+def is_accepted(broker, login):
+    errors = []
+    client = api.AdminClient(broker._options(login) | {"error_cb": errors.append})
+    while ck.KafkaError._AUTHENTICATION not in [error.code() for error in errors]:
+        try:
+            return bool(client.list_topics(timeout=1))
+        except ck.KafkaException:
+            client.poll(0)
+    return False
+
+
+async def test_lag_is_as_kafkas_tool_has_it_and_a_reset_replays_once(world, broker):
+    topic, name = f"{world.prefix}t", f"{world.prefix}g"
+    await make(world, KafkaTopic, "t", retention={"time": "forever"})
+    for n in range(10):
+        await thread(broker.produce, topic, str(n), timestamp=1_700_000_000_000 + 1000 * n)
+    await thread(broker.read, topic, 7, name)
+    group = await make(world, KafkaConsumerGroup, "g", reset={"id": "old", "to": "Latest"})
+    flags = "--bootstrap-server", broker.plain, "--describe", "--group", name
+    table = await thread(
+        broker.tool, "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand", *flags
+    )
+    heading, row = (line.split() for line in table.strip().splitlines()[-2:])
+    assert row[heading.index("LAG")] == "3"
+    await world.shows(group, lag=3, lagByTopic={topic: 3}, state="Empty", memberCount=0)
+    with broker.consumer(topic, name) as consumer:
+        assert (await thread(consumer.poll, 30)).value() == b"7"
+        await change(world, group, "GroupNotEmpty", reset={"id": "1", "to": "Earliest"})
+        await world.shows(group, state="Stable", memberCount=1)
+        await change(world, group, "GroupNotEmpty", deletionPolicy="Delete")
+    await again(world, group)
+    await world.shows(group, lag=3, state="Empty")
+    await change(world, group, reset={"id": "2", "preview": True})
+    moves = [{"topic": topic, "partition": 0, "previous": 7, "target": 0}]
+    await world.shows(group, preview=moves, lag=3)
+    await change(world, group, reset={"preview": False})
+    await world.shows(group, reset={"id": "2", "done": True, "moves": moves}, lag=10)
+    assert await thread(broker.read, topic, 2, name) == ["0", "1"]
+    await again(world, group)
+    await world.shows(group, lag=8)
+    moment = datetime.fromtimestamp(1_700_000_003.5, UTC).isoformat()
+    for id, (reset, lag) in enumerate(
+        [
+            ({"to": "Previous"}, 3),
+            ({"to": "Latest"}, 0),
+            ({"to": "Offset", "offset": 5, "topics": [{"name": topic}]}, 5),
+            ({"to": "Offset", "offset": 99}, 0),
+            ({"to": "Time", "time": moment}, 6),
+        ],
+        3,
+    ):
+        await change(world, group, reset={"id": str(id), "offset": None} | reset)
+        await world.shows(group, lag=lag)
+    assert await thread(broker.read, topic, 1, name) == ["4"]
+    await world.client.delete(group)
+    await world.gone(group)
+    assert name not in [g.group_id for g in broker.admin.list_consumer_groups().result().valid]
+
+
+async def test_a_second_connection_with_limits_and_a_rotated_password(world, broker):
+    grant = {"namespaces": [world.namespace], "prefixes": ["", "x"], "maxRetentionTime": "1d"}
+    spec = {"bootstrapServers": [broker.plain], "namespace": world.namespace, "allow": [grant]}
+    second = type(world.connection)
+    second = await world.client.create(
+        kw.from_dict({"metadata": {"name": "plain"}, "spec": spec}, second)
+    )
+    topic = await make(world, KafkaTopic, "free", "OverLimit", connection="plain")
+    await change(world, topic, retention={"time": "24h"})
+    await make(
+        world, KafkaTopic, "inner", "NotAllowed", connection="plain", name="__consumer_offsets"
+    )
+    await make(world, KafkaUser, "operator", "Exists", connection="plain")
+    await world.client.delete(second)
+    admin = await world.client.get(Secret, "admin")
+    await world.client.patch(admin, {"stringData": {"password": "not-the-password"}})
+    ready = await world.reaches(world.connection, "Unreachable")
+    assert "Authentication failed" in ready["message"]
+    waiting = await make(world, KafkaTopic, "t", "Unreachable")
+    await world.client.patch(admin, {"stringData": LOGIN})
+    await world.reaches(waiting)
+
+
+async def test_many_topics_go_in_few_requests(world, broker):
+    with counting_requests() as counts:
+        await world.client.patch(world.connection, {"spec": {"default": False}})
+        topics = [await world.client.create(KafkaTopic(metadata=meta(f"t{n}"))) for n in range(100)]
+        await world.reaches(topics[-1], "MissingKafkaConnection")
+        await world.client.patch(world.connection, {"spec": {"default": True}})
+        for topic in topics:
+            await world.reaches(topic)
+    assert sum(name.startswith(world.prefix) for name in broker.topics()) == 100
+    assert counts["create_topics"] < 50
+
+
+async def test_a_namespace_goes_with_the_brokers_down_and_their_return_heals_all(world, broker):
+    other = await world.another_namespace()
+    await make(world, KafkaTopic, "kept", namespace=other)
+    await make(world, KafkaTopic, "dropped", namespace=other, deletionPolicy="Delete")
+    await make(world, KafkaUser, "app", namespace=other, read=[f"{other}.kept"])
+    await make(world, KafkaConsumerGroup, "g", namespace=other, deletionPolicy="Delete")
+    login = await world.client.get(Secret, "app-kafka", namespace=other)
+    await thread(broker.produce, f"{other}.kept", "a")
+    async with broker.stopped():
+        await world.client.delete(namespace := await world.client.get(Namespace, other))
+        waiting = await make(world, KafkaTopic, "t", "Unreachable")
+        await world.gone(namespace)
+        assert len((await world.status(world.connection))["pendingDeletions"]) == 3
+    await world.reaches(waiting)
+    await world.shows(world.connection, pendingDeletions=[])
+    assert [name for name in broker.topics() if name.startswith(other)] == [f"{other}.kept"]
+    assert await thread(broker.read, f"{other}.kept", 1) == ["a"]
+    assert not is_accepted(broker, login)
