@@ -17,7 +17,7 @@ test-slow: $(VENV)/.dev $(BIN)/promtool  ## Installation, the generator, a short
 
 e2e: $(VENV)/.dev  ## Real pods, in private network namespaces; it needs root. ONLY=name runs one subject
 	tests/e2e/install
-	$(BIN)/pytest -q -m e2e $(if $(ONLY),tests/e2e/test_$(ONLY)*.py,tests/e2e) $(ARGS)
+	$(BIN)/pytest -q -m e2e -n 3 --dist loadfile $(if $(ONLY),tests/e2e/test_$(ONLY)*.py,tests/e2e) $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

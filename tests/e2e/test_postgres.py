@@ -106,7 +106,6 @@ async def test_what_would_do_harm_is_refused_and_changes_nothing(db, rig, client
     script.chmod(0o755)
     image, layer = rig.registry.image("postgres"), files("17", {"opt/patroni/bin/postgres": script})
     rig.registry.crane("mutate", image, f"--append={layer}", f"--tag={image}:17")
-    layer.unlink()
     said = await db.reaches("ImageRefused", image=f"{image}:17", storage={"size": "2Gi"})
     assert "the image has PostgreSQL 17, and the data is of major version 15" in said
     await db.reaches(image=image)

@@ -1,5 +1,6 @@
 """A registry on loopback, and the images in it. Their layers are built once, and cached."""
 
+import fcntl
 import gzip
 import hashlib
 import re
@@ -27,8 +28,11 @@ def cached(name, recipe, build):
     layer = (
         cache_dir() / "layers" / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}.tgz"
     )
-    if not layer.exists():
-        layer.parent.mkdir(parents=True, exist_ok=True)
+    layer.parent.mkdir(parents=True, exist_ok=True)
+    with layer.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # several rigs may want it at once
+        if layer.exists():
+            return layer
         with tempfile.TemporaryDirectory(dir=layer.parent) as folder:
             build(plain := Path(folder, "layer.tar"))
             with plain.open("rb") as source, gzip.open(Path(folder, "done"), "wb", 1) as packed:
