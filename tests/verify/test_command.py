@@ -150,3 +150,17 @@ def test_samples_are_taken_as_people_save_them(tmp_path):
 def test_what_cannot_run_exits_with_2(project, arguments, said):
     result = cli("verify", *arguments, cwd=project)
     assert (result.returncode, said in refusal(result)) == (2, True)
+
+
+@pytest.mark.slow
+def test_a_refusal_in_a_stage_is_a_refusal(op, kube_verify):
+    @op.reconciler(Widget)
+    async def reconcile(widget, ctx):
+        with ctx.stage("Size"):
+            if widget.spec.size < widget.status.count:
+                raise kw.Failed("CannotShrink")
+            widget.status.count = widget.spec.size
+        await ctx.prune()
+
+    sample = kw.from_dict({"metadata": {"name": "w"}, "spec": {"size": 1}}, Widget)
+    assert kube_verify(op, sample, only=["change"], changes=1).covered["change"] == 1

@@ -61,7 +61,9 @@ class Witness:
             content = outcome.state in ("ready", "skipped")
             (self.unready.discard if content else self.unready.add)(str(work))
             verdict = outcome.state, outcome.reason, work.redact(outcome.message)
-            nature = isinstance(work.ending, Verdict), isinstance(work.ending, _BUGS)
+            errors = list(_leaves(work.ending))
+            planned = all(isinstance(error, Verdict) for error in errors)
+            nature = planned, any(isinstance(error, _BUGS) for error in errors)
             ending = Ending(str(work), *verdict, lines.ending_line(work), *nature, work.seeded)
             self.line.tell("ended", ending)
 
@@ -183,6 +185,14 @@ def _verdict_in(steps: list[dict[str, Any]]) -> str:
         conditions = [c for c in value if isinstance(c, dict)] if isinstance(value, list) else []
         reasons += [c.get("reason") for c in conditions if c.get("type") == "Ready"]
     return str(reasons[-1]) if reasons else ""
+
+
+def _leaves(error: BaseException | None) -> Iterator[BaseException | None]:
+    """Each stage of a pass can end in its own way."""
+    if isinstance(error, BaseExceptionGroup):
+        yield from (leaf for part in error.exceptions for leaf in _leaves(part))
+    else:
+        yield error
 
 
 def _assignment(work: Work, step: dict[str, Any]) -> lines.Line | None:
