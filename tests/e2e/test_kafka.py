@@ -38,7 +38,8 @@ async def world(cluster, broker):
                     for obj in await world.client.list(kind, namespace=kw.ALL_NAMESPACES):
                         await world.client.patch(obj, {"metadata": {"finalizers": None}})
                         await world.client.delete(obj)
-                await world.client.delete(world.connection)
+                world.kubectl("delete", "kafkaconnections", "--all", "--wait=false")
+                await world.gone(world.connection)
 
 
 async def make(world, kind, title, reason="Reconciled", namespace=None, **spec):
@@ -109,6 +110,7 @@ async def test_what_would_lose_records_is_refused(world, broker):
         ("ReplicasDiffer", "it has 1", {"replicas": 2}),
         ("InvalidSetting", "no setting called retention.days", {"settings": {"retention.days": 1}}),
         ("InvalidSetting", "segment.ms", {"settings": {"segment.ms": "soon"}}),
+        ("InvalidSetting", "longer than", {"settings": {"compression.type": "x" * 40_000}}),
         ("InvalidSetting", "give a size", {"retention": {"size": "500m"}}),
         ("NotAcknowledged", "['retention.ms=1000']", {"retention": {"time": "1s"}}),
         ("NotAcknowledged", "['retention.ms=default']", {"retention": None}),
@@ -123,6 +125,9 @@ async def test_what_would_lose_records_is_refused(world, broker):
     consent = ["partitions=3", "retention.ms=86400000"]
     await change(world, topic, partitions=3, retention={"time": "1d"}, acknowledge=consent)
     await change(world, topic, retention=None)  # the brokers' week is longer
+    assert "empty acknowledge" in await change(
+        world, topic, "NotAcknowledged", retention={"time": "1d"}
+    )
     assert sorted(await thread(broker.read, name, 2)) == ["a", "b"]
     assert len(broker.topics()[name].partitions) == 3
     await make(world, KafkaTopic, "wide", "TooManyReplicas", replicas=2)
@@ -135,6 +140,11 @@ async def test_one_resource_has_a_topic_and_only_the_topic_it_knows_is_deleted(w
     name = f"{world.prefix}t"
     done(broker.admin.create_topics([api.NewTopic(name, 2, 1)]))
     await thread(broker.produce, name, "kept")
+    hasty = {"adopt": True, "deletionPolicy": "Delete", "retention": {"time": "1s"}}
+    await world.client.delete(
+        refused := await make(world, KafkaTopic, "t", "NotAcknowledged", **hasty)
+    )
+    await world.gone(refused)
     first = await make(world, KafkaTopic, "t", "Exists")
     await change(world, first, adopt=True)
     second = await make(
@@ -152,6 +162,7 @@ async def test_one_resource_has_a_topic_and_only_the_topic_it_knows_is_deleted(w
         if is_replaced:
             done(broker.admin.delete_topics([name]))
             done(broker.admin.create_topics([api.NewTopic(name, 1, 1)]))
+            assert "topicId=" in await change(world, topic, "NotAcknowledged", adopt=True)
         await world.client.delete(topic)
         await world.gone(topic)
         await eventually(lambda name=name, stays=is_replaced: (name in broker.topics()) == stays)
@@ -170,7 +181,9 @@ async def test_a_user_reads_its_own_topic_and_is_refused_anothers(world, broker,
         await thread(broker.read, own, 1, f"{other}.g", old)
     for wide in (f"{other}.t", f"{world.namespace}*"):
         await change(world, user, "NotAllowed", read=[own, wide])
-    await change(world, user, read=[own], write=[], passwordRotation="1")
+    await change(world, user, "Conflict", read=[own], passwordRotation="1", secretName="admin")
+    assert is_accepted(broker, old)
+    await change(world, user, write=[], secretName=None)
     new = await world.client.get(Secret, "app-kafka")
     assert (is_accepted(broker, old), is_accepted(broker, new)) == (False, True)
     with pytest.raises(ck.KafkaException, match="TOPIC_AUTHORIZATION_FAILED"):
@@ -180,6 +193,8 @@ async def test_a_user_reads_its_own_topic_and_is_refused_anothers(world, broker,
     assert (await thread(broker.tool, "org.apache.kafka.tools.TopicCommand", *flags)).split() == [
         own
     ]
+    await world.client.delete(world.connection)
+    await world.reaches(world.connection, "InUse")
     await world.client.delete(user)
     await world.gone(user)
     assert not is_accepted(broker, new)
@@ -239,7 +254,16 @@ async def test_lag_is_as_kafkas_tool_has_it_and_a_reset_replays_once(world, brok
     ):
         await change(world, group, reset={"id": str(id), "offset": None} | reset)
         await world.shows(group, lag=lag)
+    for spent in ("old", "1", "2"):
+        await change(world, group, "IdUsed", reset={"id": spent, "to": "Latest", "time": None})
     assert await thread(broker.read, topic, 1, name) == ["4"]
+    with broker.consumer(topic, name) as consumer:
+        await thread(consumer.poll, 30)
+        await world.client.delete(group)
+        await world.reaches(group, "GroupNotEmpty")
+        await world.edit(group, deletionPolicy="Retain")
+        await world.gone(group)
+    group = await make(world, KafkaConsumerGroup, "g", deletionPolicy="Delete")
     await world.client.delete(group)
     await world.gone(group)
     assert name not in [g.group_id for g in broker.admin.list_consumer_groups().result().valid]
@@ -248,6 +272,7 @@ async def test_lag_is_as_kafkas_tool_has_it_and_a_reset_replays_once(world, brok
 async def test_a_second_connection_with_limits_and_a_rotated_password(world, broker):
     grant = {"namespaces": [world.namespace], "prefixes": ["", "x"], "maxRetentionTime": "1d"}
     spec = {"bootstrapServers": [broker.plain], "namespace": world.namespace, "allow": [grant]}
+    spec["tls"] = {"enabled": False}
     second = type(world.connection)
     second = await world.client.create(
         kw.from_dict({"metadata": {"name": "plain"}, "spec": spec}, second)
@@ -258,6 +283,12 @@ async def test_a_second_connection_with_limits_and_a_rotated_password(world, bro
         world, KafkaTopic, "inner", "NotAllowed", connection="plain", name="__consumer_offsets"
     )
     await make(world, KafkaUser, "operator", "Exists", connection="plain")
+    user = await make(
+        world, KafkaUser, "wide", connection="plain", name=f"{world.prefix}u", read=["a"]
+    )
+    await change(world, user, deletionPolicy="Retain")
+    await world.client.delete(user)
+    await make(world, KafkaUser, "u", "NotAllowed", adopt=True)  # it would inherit the ACL for "a"
     await world.client.delete(second)
     admin = await world.client.get(Secret, "admin")
     await world.client.patch(admin, {"stringData": {"password": "not-the-password"}})

@@ -45,7 +45,7 @@ class Place:
         fitting = (
             grant for prefix, grant in self.grants if name.removesuffix("*").startswith(prefix)
         )
-        return None if name.startswith("__") or name in (".", "..") else next(fitting, None)
+        return None if name.startswith("__") or name in (".", "..", "_*") else next(fitting, None)
 
     def require(self, name: str) -> Grant:
         if grant := self.grant_for(name):
@@ -85,10 +85,10 @@ async def locate(obj: Claimant, ctx: kw.Context) -> Place:
 
 async def options_for(connection: KafkaConnection, ctx: kw.Context) -> dict[str, str]:
     spec = connection.spec
-    protocol = "SASL_" * bool(spec.sasl) + ("SSL" if spec.tls else "PLAINTEXT")
+    protocol = "SASL_" * bool(spec.sasl) + ("SSL" if spec.tls.enabled else "PLAINTEXT")
     options = {"bootstrap.servers": ",".join(spec.bootstrap_servers), "security.protocol": protocol}
     secrets: dict[str, kw.SecretRef | None] = {}
-    if tls := spec.tls:
+    if (tls := spec.tls).enabled:
         secrets |= {
             "ssl.ca.pem": tls.ca,
             "ssl.certificate.pem": tls.certificate,
@@ -118,6 +118,8 @@ async def connect(obj: Claimant, ctx: kw.Context, place: Place) -> tuple[Admin, 
 async def claim(obj: Claimant, ctx: kw.Context, place: Place, cluster: Cluster) -> None:
     """Stored before anything is made, so that after a crash it is known to be ours."""
     if not obj.status.name:
+        going = place.connection.metadata.deletion_timestamp
+        ctx.require(not going, "MissingKafkaConnection", "it is being deleted")
         obj.status.connection, obj.status.cluster_id = place.connection.metadata.name, cluster.id
         obj.status.name = place.name
         await ctx.checkpoint()
@@ -126,6 +128,8 @@ async def claim(obj: Claimant, ctx: kw.Context, place: Place, cluster: Cluster) 
 
 def release(obj: Claimant) -> None:
     obj.status.connection = obj.status.cluster_id = obj.status.name = ""
+    if isinstance(obj, KafkaTopic):
+        obj.status.topic_id = ""
 
 
 async def claimants(ctx: kw.Context, kind: str, *keys: str) -> list[Claimant]:

@@ -17,11 +17,31 @@ from kubewright.operators.kafka.registry import operator
     every=timedelta(seconds=30),
 )
 async def reconcile(connection: KafkaConnection, ctx: kw.Context) -> None:
+    await _attend(connection, ctx)
+
+
+async def _attend(connection: KafkaConnection, ctx: kw.Context) -> None:
     admin = await ctx.use(kafka, await claims.options_for(connection, ctx))
     cluster = await admin.cluster()
     for deletion in connection.status.pending_deletions:
         await _catch_up(connection, ctx, deletion, admin, cluster)
     connection.status.cluster_id, connection.status.brokers = cluster.id, len(cluster.brokers)
+
+
+@reconcile.finalizer
+async def finish(connection: KafkaConnection, ctx: kw.Context) -> None:
+    """It stays for as long as something has yet to be deleted through it."""
+    name, needed_by = connection.metadata.name, []
+    for index in claims.INDEXES.values():
+        found = await ctx.list(index.kind, namespace=kw.ALL_NAMESPACES, on_error=lambda _: None)
+        needed_by += [o for o in found if o.status.connection == name and deletions.is_wanted(o)]
+    latest = await ctx.need(KafkaConnection, name, fresh=True)
+    if needed_by or latest.status.pending_deletions:
+        await _attend(connection, ctx)
+    for obj in needed_by:
+        said = f"{obj.kind} {obj.metadata.namespace}/{obj.metadata.name} has deletionPolicy Delete"
+        raise kw.Wait("InUse", said)
+    ctx.require(not latest.status.pending_deletions, "Deleting", "some are pending", RETRY / 5)
 
 
 async def _catch_up(

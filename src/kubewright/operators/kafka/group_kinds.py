@@ -92,6 +92,8 @@ class GroupStatus(Claim):
     preview: list[Move] = kw.field(default_factory=list)
     reset: ResetStatus | None = None
     declined: Declined | None = None
+    spent: list[str] = kw.field(default_factory=list)
+    """The ids of the last hundred resets, which are never acted on again."""
 
 
 class KafkaConsumerGroup(kw.Resource, group=GROUP, version="v1", short_names=["kafkagroup"]):

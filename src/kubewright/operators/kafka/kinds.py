@@ -22,8 +22,10 @@ Policy = Literal["Retain", "Delete"]
 
 
 class Tls(kw.Model):
-    """Connect by TLS."""
+    """How the brokers are known, and the operator to them."""
 
+    enabled: bool = True
+    """False sends everything in the clear."""
     ca: kw.SecretRef | None = None
     """The brokers' certificate authority, if it is not a public one."""
     certificate: kw.SecretRef | None = None
@@ -73,7 +75,7 @@ class ConnectionSpec(
     kw.Model,
     rules=[
         kw.Rule(
-            "!has(self.tls) || has(self.tls.certificate) == has(self.tls.key)",
+            "has(self.tls.certificate) == has(self.tls.key)",
             "a certificate goes with its key",
         )
     ],
@@ -84,7 +86,7 @@ class ConnectionSpec(
     """Each a host and a port."""
     namespace: kw.Label
     """Holds the Secrets."""
-    tls: Tls | None = None
+    tls: Tls = kw.field(default_factory=Tls)
     sasl: Sasl | None = None
     clients: Clients = kw.field(default_factory=Clients)
     default: Annotated[bool, kw.Column("Default")] = False
@@ -148,7 +150,7 @@ class Retention(kw.Model):
 class TopicSpec(Placed):
     """A topic."""
 
-    partitions: Annotated[int | None, kw.Schema(ge=1, le=100000)] = None
+    partitions: Annotated[int | None, kw.Schema(ge=1, le=10000)] = None
     """By default the brokers' default. It can only grow, which sends keys to other partitions."""
     replicas: Annotated[int | None, kw.Schema(ge=1, le=32767)] = None
     """By default the brokers' default. It cannot be changed from here."""
@@ -174,6 +176,8 @@ class TopicStatus(Claim):
     replicas: Annotated[int, kw.Column("Replicas")] = 0
     agreed: dict[str, str] = kw.field(default_factory=dict)
     """What was last set, of the settings that can destroy records. "" is the brokers' default."""
+    spent: list[str] = kw.field(default_factory=list)
+    """Acknowledgements that have been used."""
 
 
 class KafkaTopic(kw.Resource, group=GROUP, version="v1"):

@@ -15,6 +15,14 @@ from kubewright.operators.kafka.group_kinds import (
 async def follow(group: KafkaConsumerGroup, ctx: kw.Context, admin: Admin, place: Place) -> None:
     reset, status = group.spec.reset, group.status
     status.preview = []
+    ended = [status.declined, status.reset if status.reset and status.reset.done else None]
+    status.spent = list(dict.fromkeys([*status.spent, *(it.id for it in ended if it)]))[-100:]
+    if (
+        reset
+        and reset.id in status.spent
+        and (reset.preview or all(not it or it.id != reset.id for it in ended))
+    ):
+        raise kw.Failed("IdUsed", f"there has been a reset with the id {reset.id}; give a new one")
     if reset and reset.preview:
         status.preview = await _plan(reset, status.reset, admin, place)
     if reset is None or reset.preview:
@@ -64,7 +72,11 @@ async def _plan(reset: Reset, last: ResetStatus | None, admin: Admin, place: Pla
     if reset.to == "Previous":
         partitions = [key for key in partitions if undo.get(key) is not None]
     if not partitions:
-        lack = "earlier reset to undo" if reset.to == "Previous" else "offsets; name its topics"
+        lack = (
+            "earlier offsets to go back to"
+            if reset.to == "Previous"
+            else "offsets; name its topics"
+        )
         raise kw.Failed("NothingToReset", f"the group has no {lack}")
     first, end = [await admin.offsets_at(partitions, when) for when in (EARLIEST, LATEST)]
     targets = first if reset.to == "Earliest" else end

@@ -2,7 +2,6 @@
 
 import math
 import re
-from decimal import Decimal
 
 import kubewright as kw
 from kubewright.operators.kafka.admin import Settings
@@ -42,6 +41,8 @@ def wanted(spec: TopicSpec) -> dict[str, str]:
             raise kw.Failed(
                 "InvalidSetting", f"{key!r} must name a number, a boolean or a line of text"
             )
+        if len(key) + len(text) > 2000:  # far more would break the request, for other topics too
+            raise kw.Failed("InvalidSetting", f"{key[:100]} is longer than 2,000 characters")
         found[key] = text
     if time := spec.retention.time:
         found[TIME] = (
@@ -100,6 +101,6 @@ def _amount(text: str) -> float:
 def _same(a: str, b: str) -> bool:
     """Kafka gives a value back in its own form: 0.50 as 0.5, and a list without spaces."""
     try:
-        return Decimal(a) == Decimal(b)
-    except ArithmeticError:
+        return a == b or (int(a) == int(b) if f"{a}{b}".isdecimal() else float(a) == float(b))
+    except ValueError:
         return {*a.lower().replace(" ", "").split(",")} == {*b.lower().replace(" ", "").split(",")}

@@ -23,17 +23,27 @@ async def reconcile(topic: KafkaTopic, ctx: kw.Context) -> None:
     grant, wanted = place.require(place.name), settings.wanted(spec)
     settings.check_limits(spec, wanted, grant)
     admin, cluster = await claims.connect(topic, ctx, place)
-    live = await admin.topic(place.name)
-    is_ours = status.name and (live is None or status.topic_id in ("", live.id))
-    if live and not (is_ours or spec.adopt):
-        said = "was made anew by someone else" if status.name else "exists"
-        raise kw.Failed("Exists", f"the topic {place.name} {said}; adopt: true takes it over")
-    if live and not is_ours:
-        status.topic_id, status.agreed = live.id, {}
+    if not (live := await admin.topic(place.name)):
+        was_claimed = bool(status.name)
+        await claims.claim(topic, ctx, place, cluster)
+        live = await _create(topic, ctx, admin, wanted, was_claimed)
+    elif not status.name and not spec.adopt:
+        raise kw.Failed("Exists", f"the topic {place.name} exists; adopt: true takes it over")
+    elif status.topic_id not in ("", live.id):
+        status.agreed = {}
+        _require_consent(topic, {f"topicId={live.id}": "is another topic of the same name"})
+    changes = await _vet(topic, admin, cluster, place.name, live, wanted)
+    # Only now, so that an adoption that is refused gives no right to delete.
     await claims.claim(topic, ctx, place, cluster)
-    live = live or await _create(topic, ctx, admin, wanted, bool(is_ours))
     status.topic_id, status.partitions, status.replicas = live.id, live.partitions, live.replicas
-    await _change(topic, admin, cluster, live, wanted)
+    if changes:
+        await admin.change_settings(place.name, changes)
+    status.agreed = {key: wanted.get(key, "") for key in settings.GUARDED}
+    if spec.partitions and spec.partitions > live.partitions:
+        await admin.add_partitions(place.name, spec.partitions)
+        status.partitions = spec.partitions
+    in_force = [f"{key}={value or 'default'}" for key, value in status.agreed.items()]
+    status.spent = [word for word in spec.acknowledge if word in (*in_force, *status.spent)]
 
 
 @reconcile.finalizer(when=deletions.is_wanted)
@@ -67,21 +77,27 @@ async def _create(
     for pause in (0, 0.1, 0.5):
         await asyncio.sleep(pause)
         if live := await admin.topic(status.name):
+            status.topic_id = live.id
             return live
     raise kw.Wait("Creating", "not every broker knows it yet", RETRY / 5)
 
 
-async def _change(
-    topic: KafkaTopic, admin: Admin, cluster: Cluster, live: Topic, wanted: dict[str, str]
-) -> None:
-    """If any part is refused, none is made."""
+async def _vet(
+    topic: KafkaTopic,
+    admin: Admin,
+    cluster: Cluster,
+    name: str,
+    live: Topic,
+    wanted: dict[str, str],
+) -> dict[str, str | None]:
+    """The settings to change. If any part is refused, none is made."""
     spec, status = topic.spec, topic.status
     if (partitions := spec.partitions or live.partitions) < live.partitions:
         raise kw.Failed("FewerPartitions", f"it has {live.partitions}, and Kafka cannot remove any")
     if spec.replicas not in (None, live.replicas):
         said = f"it has {live.replicas} replicas; change that with kafka-reassign-partitions"
         raise kw.Failed("ReplicasDiffer", said)
-    current = await admin.settings(status.name)
+    current = await admin.settings(name)
     changes = settings.differences(wanted, current)
     for key in changes.keys() - current.effective.keys():
         raise kw.Failed("InvalidSetting", f"Kafka knows no setting called {key}")
@@ -96,15 +112,14 @@ async def _change(
     }
     if partitions > live.partitions:
         risks[f"partitions={partitions}"] = "sends keys to other partitions"
-    if unconsented := sorted(risks.keys() - set(spec.acknowledge)):
-        said = "; ".join(f"{change} {risks[change]}" for change in unconsented)
-        raise kw.Failed(
-            "NotAcknowledged",
-            f"{said}. To go on, set acknowledge: [{', '.join(map(repr, unconsented))}]",
-        )
-    if changes:
-        await admin.change_settings(status.name, changes)
-    status.agreed = {key: wanted.get(key, "") for key in settings.GUARDED}
-    if partitions > live.partitions:
-        await admin.add_partitions(status.name, partitions)
-        status.partitions = partitions
+    _require_consent(topic, risks)
+    return changes
+
+
+def _require_consent(topic: KafkaTopic, risks: dict[str, str]) -> None:
+    given, status = topic.spec.acknowledge, topic.status
+    status.spent = [word for word in status.spent if word in given]
+    if lacking := sorted(risks.keys() - (set(given) - set(status.spent))):
+        said = "; ".join(f"{change} {risks[change]}" for change in lacking)
+        first = "empty acknowledge, and then " * bool(set(lacking) & set(status.spent))
+        raise kw.Failed("NotAcknowledged", f"{said}. To go on, {first}set acknowledge: {lacking}")

@@ -30,6 +30,8 @@ async def reconcile(user: KafkaUser, ctx: kw.Context) -> None:
     present, credentials = await admin.acls(place.name), await admin.credentials(place.name)
     if (credentials or present) and not (status.name or user.spec.adopt):
         raise kw.Failed("Exists", f"the user {place.name} exists; adopt: true takes it over")
+    for acl in () if status.name else present:  # a new password would inherit another's access
+        place.require(acl.name)
     await claims.claim(user, ctx, place, cluster)
     wanted = _acls(user, place)
     allowed = [acl for acl in wanted if place.grant_for(acl.name) and place.grant_for(place.name)]
@@ -39,12 +41,14 @@ async def reconcile(user: KafkaUser, ctx: kw.Context) -> None:
     store = kw.ObjectMeta(name=_store(user))
     [password] = (await workloads.passwords(ctx, store, {"": user.spec.password_rotation})).values()
     mechanism, digest = place.connection.spec.clients.mechanism, workloads.digest(password)
+    secret = _connection(user, place, password, options.get("ssl.ca.pem"))
+    await ctx.ensure(secret)  # if its name is taken, the old password must go on working
     if (status.password_hash, credentials.get(mechanism)) != (digest, ITERATIONS):
         await admin.set_password(place.name, mechanism, password)
         status.password_hash = digest
     for other in credentials.keys() - {mechanism}:
         await admin.set_password(place.name, other, None)
-    await ctx.apply(_connection(user, place, password, options.get("ssl.ca.pem")))
+    await ctx.apply(secret)
     await ctx.prune()
     for acl in wanted:
         place.require(acl.name)
@@ -97,7 +101,7 @@ def _connection(user: KafkaUser, place: Place, password: str, authority: str | N
     """As the Service Binding specification has it, with a file for Java's clients and tools."""
     spec = place.connection.spec
     servers = ",".join(spec.clients.bootstrap_servers or spec.bootstrap_servers)
-    tls = bool(spec.tls) if spec.clients.tls is None else spec.clients.tls
+    tls = spec.tls.enabled if spec.clients.tls is None else spec.clients.tls
     module = "org.apache.kafka.common.security.scram.ScramLoginModule"
     java = {
         "security.protocol": "SASL_SSL" if tls else "SASL_PLAINTEXT",

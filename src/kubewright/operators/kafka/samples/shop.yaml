@@ -14,7 +14,6 @@ spec:
   default: true
   bootstrapServers: [kafka.example.com:9093]
   namespace: default
-  tls: {}
   sasl:
     username: {name: kafka-admin, key: username}
     password: {name: kafka-admin, key: password}

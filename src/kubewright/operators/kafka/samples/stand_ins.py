@@ -18,7 +18,8 @@ from kubewright.operators.kafka.admin import (
 from kubewright.testing import StandIn
 
 # A reset acts once, so a resource that is created with one is meant to end otherwise.
-IGNORE = ["KafkaConsumerGroup.spec.reset"]
+# A topic keeps its partitions and replicas when the spec stops naming them.
+IGNORE = ["KafkaConsumerGroup.spec.reset", "KafkaTopic.spec.partitions", "KafkaTopic.spec.replicas"]
 
 
 class Brokers(StandIn, provider=kafka, retains=True):
