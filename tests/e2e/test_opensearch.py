@@ -132,12 +132,18 @@ async def test_a_new_user_signs_in_and_a_malformed_file_locks_nobody_out(search,
         await eventually(lambda said=said: is_reported(said))
         assert (signs_in(login, ANN), signs_in(login, None)) == (200, 200)
         await story.client.patch(files, {"data": {"internal_users.yml": USERS, "roles.yml": ROLES}})
+    stock = story.kubectl("exec", "os-n-0", "--", "cat", "config/opensearch-security/roles.yml")
+    await story.client.patch(files, {"data": {"roles.yml": stock + ROLES.partition("}\n")[2]}})
     nobody = USERS.partition("ann")[0]
     await story.client.patch(
         files, {"data": {"config.yml": config % "", "internal_users.yml": nobody}}
     )
     await eventually(lambda: signs_in(login, ANN) == 401)
     await search.reaches()
+    assert (
+        "security_rest_api_full_access"
+        not in (await story.client.get(ConfigMap, "os-record")).data["record.json"]
+    )
     assert "bob" in login.call("GET", "/_plugins/_security/api/internalusers")
     assert await search.uids() == before
 

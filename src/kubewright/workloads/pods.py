@@ -93,6 +93,8 @@ class Placement(Model):
 
 def trouble(pod: Pod) -> str:
     """Why a pod is not ready, in Kubernetes' own words."""
+    if pod.metadata.deletion_timestamp:
+        return "is being deleted"
     for condition in pod.status.conditions:
         if (condition.type, condition.status) == ("PodScheduled", "False"):
             return f"cannot be scheduled: {condition.message}"
@@ -107,4 +109,4 @@ def trouble(pod: Pod) -> str:
             return f"ended with {ended.reason}: {words}".rstrip(": ")
         if waiting.reason not in ("", "ContainerCreating", "PodInitializing"):
             return f"is held up by {waiting.reason}: {waiting.message}".rstrip(": ")
-    return "is being deleted" if pod.metadata.deletion_timestamp else "is starting"
+    return "is starting"

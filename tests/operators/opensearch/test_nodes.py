@@ -108,6 +108,35 @@ async def test_what_a_person_set_holds_a_restart_up_and_is_kept(site):
     assert site.fake.settings == {holds.ALLOCATION: "all", holds.REBALANCE: "replicas"}
 
 
+async def test_a_node_with_no_storage_that_is_down_is_spared_while_a_shard_is_missing(site, world):
+    await site.reaches(pools=[MAIN, {"name": "hot", "replicas": 1, "roles": ["data"]}])
+    down = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    site.fake.health = Health("red")
+    await world.client.patch(
+        pod := await world.client.get(Pod, "os-hot-0"), down, subresource="status"
+    )
+    await site.reaches("OnlyCopy", settings={"a": 1})
+    assert (await world.get(pod)).metadata.uid == pod.metadata.uid
+
+
+async def test_a_vote_that_is_needed_is_handed_over_even_if_a_leaving_manager_is_down(site, world):
+    await site.reaches(pools=[MAIN | {"replicas": 3}])
+    survey, flush, excluded = site.fake.survey, site.fake.flush, []
+
+    async def with_a_dead_voter(pods):
+        view = await survey([pod for pod in pods if pod.metadata.name != "os-main-2"])
+        view.voters = ["os-main-0", "os-main-1", "os-main-2"]
+        return view
+
+    async def noting():
+        excluded.extend(site.fake.exclusions)
+        await flush()
+
+    site.fake.survey, site.fake.flush = with_a_dead_voter, noting
+    await site.reaches(pools=[MAIN], settings={"a": 1})
+    assert excluded == ["os-main-1", "os-main-0"]
+
+
 async def test_versions_settings_and_other_data_are_refused(site):
     await site.reaches(version="2.18.0", pools=[MAIN | {"replicas": 1}])
     assert "go to 2.19 first" in await site.reaches("SkippedVersion", version="3.0.0")

@@ -137,8 +137,8 @@ class Api:
             return refusal.status == 403  # known, but kept from this path by an allowlist
         return True
 
-    async def entries(self, type: str) -> list[str]:
-        return list(await self._get(f"{SECURITY}/{type}"))
+    async def entries(self, type: str) -> Json:
+        return dict(await self._get(f"{SECURITY}/{type}"))
 
     async def put_entry(self, at: str, body: Json) -> None:
         await self._call("PUT", f"{SECURITY}/{at}", body)
@@ -217,7 +217,9 @@ class Api:
             ):
                 text = await reply.read()
         except (aiohttp.ClientError, OSError, kw.ApiError, kw.Unreachable) as error:
-            said = f"{self._pod.metadata.name} does not answer: {error or type(error).__name__}"
+            said = (
+                f"{self._pod.metadata.name} does not answer: {str(error) or type(error).__name__}"
+            )
             raise kw.Wait("OpenSearchUnreachable", said, SOON) from None
         if reply.status >= 300:
             raise Refusal(reply.status, _gist(text))

@@ -19,6 +19,7 @@ ALLOCATION = "cluster.routing.allocation.enable"
 REBALANCE = "cluster.routing.rebalance.enable"
 DRAIN = "cluster.routing.allocation.exclude.kubewright_node"
 """By an attribute that only we give to nodes, so it is ours alone."""
+VALUES = {ALLOCATION: "primaries", REBALANCE: "none"}
 PATIENCE = 600
 """Seconds for which replicas are not rebuilt, in the hope that a node comes back."""
 
@@ -39,9 +40,8 @@ def held(view: View) -> Hold | None:
     )
 
 
-async def take(
-    api: Api, view: View, pod: Pod, settings: dict[str, str], votes: bool = False
-) -> None:
+async def take(api: Api, view: View, pod: Pod, *keys: str, votes: bool = False) -> None:
+    settings = {key: VALUES[key] for key in keys}
     before = {key: view.persistent.get(key) for key in settings}
     before |= old.before if (old := held(view)) else {}
     if old and old.pod == pod.metadata.uid and (old.before, old.votes) == (before, votes):
@@ -56,6 +56,7 @@ async def tidy(
 ) -> None:
     """Put back what no longer serves. Of the nodes in `places`, those `drained` must be emptied."""
     ending = {pod.metadata.name for pod in pods if pod.metadata.deletion_timestamp}
+    ending |= {pod.metadata.name for pod in pods} - places
     if view.persistent.get(DRAIN) not in (None, *drained, *ending):
         await api.set({DRAIN: None})
         raise kw.Wait("Settling", "a drain has ended", SOON / 10)
@@ -70,5 +71,6 @@ async def tidy(
     if not serves or time.time() - hold.since > PATIENCE:
         if hold.votes:
             await api.clear_voting_exclusions()
-        await api.set(hold.before | {NOTE: None})
+        ours = {k: v for k, v in hold.before.items() if view.persistent.get(k) == VALUES[k]}
+        await api.set(ours | {NOTE: None})
         raise kw.Wait("Settling", "shards may be allocated again", SOON / 10)

@@ -131,8 +131,8 @@ class ClusterSpec(kw.Model):
             "at least one node must have the role cluster_manager",
         ),
         kw.Rule(
-            "self.exists(p, p.replicas > 0 && 'data' in p.roles)",
-            "at least one node must have the role data",
+            "self.exists(p, p.replicas > 0 && 'data' in p.roles && has(p.storage))",
+            "at least one node with storage must have the role data",
         ),
     ]
     """The nodes."""

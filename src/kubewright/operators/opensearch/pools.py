@@ -57,9 +57,7 @@ class Pools:
         leaving = [member for _, member in self.leaving]
         staying = [member for member in self.everyone if member not in leaving]
         for pod in running:
-            if pod.metadata.deletion_timestamp and all(
-                m.name != pod.metadata.name for m in self.everyone
-            ):
+            if all(member.name != pod.metadata.name for member in self.everyone):
                 cluster.status.step = f"Removing {pod.metadata.name}"
                 raise kw.Wait("Removing", f"{pod.metadata.name} to end")
         helm = Helm(ctx, cluster.status, api, view, staying, leaving)

@@ -5,12 +5,14 @@ from kubewright import workloads
 from kubewright.k8s.core.v1 import ConfigMap, Secret
 from kubewright.operators.opensearch import names, securityconfig
 from kubewright.operators.opensearch import record as records
-from kubewright.operators.opensearch.api import Api, Refusal, path
+from kubewright.operators.opensearch.api import SOON, Api, Json, Refusal, path
 from kubewright.operators.opensearch.kinds import OpenSearchCluster
 from kubewright.operators.opensearch.record import Record
 from kubewright.operators.opensearch.securityconfig import ADMIN, DASHBOARDS, LISTS
 
 COOKIE = "cookie"
+BATCH = 10
+"""Entries in one pass. Every node reloads for each, and the other stages must not wait long."""
 
 
 async def passwords_of(cluster: OpenSearchCluster, ctx: kw.Context) -> dict[str, str]:
@@ -55,26 +57,41 @@ async def apply_config(
     hashes = (await ctx.need(Secret, spec.hashes)).data if spec.hashes else {}
     wanted = securityconfig.entries(files, hashes)
     types = [type for file, type in LISTS.items() if file in files]
-    present = {path(type, name) for type in types for name in await api.entries(type)}
-    present |= set(securityconfig.SINGLES.values())
-    due = [
-        at
-        for at, body in wanted.items()
-        if at not in present or record.security.get(at) != workloads.digest(body)
-    ]
-    record.security = record.security | dict.fromkeys(due, "")  # so that none is made unrecorded
+    live: Json = dict.fromkeys(securityconfig.SINGLES.values())
+    for type in types:
+        live |= {path(type, name): body for name, body in (await api.entries(type)).items()}
+
+    def is_due(at: str) -> bool:
+        if at in live and at in record.security:
+            return record.security[at] != workloads.digest(wanted[at])
+        return not _says(live.get(at), wanted[at])  # one that comes with the image is left to it
+
+    due = list(filter(is_due, wanted))
+    # Noted first, so that none is made unrecorded.
+    record.security = record.security | {at: "" for at in due[:BATCH] if at not in live}
     await records.save(cluster, ctx, record)
     try:
-        for at in due:
+        for at in due[:BATCH]:
             if refusal := await _put(api, at, wanted[at]):
                 raise kw.Failed("InvalidSecurityConfig", f"{at}: {refusal}")
             record.security[at] = workloads.digest(wanted[at])
+        ctx.require(len(due) <= BATCH, "Applying", f"{len(due) - BATCH} entries to go", SOON / 10)
         for at in sorted(record.security.keys() - wanted.keys(), reverse=True):
             if at.partition("/")[0] in types:
                 await api.delete_entry(at)
                 del record.security[at]
     finally:
         await records.save(cluster, ctx, record)
+
+
+def _says(live: object, wanted: object) -> bool:
+    """The plugin gives an entry back with all its defaults filled in."""
+    if isinstance(live, dict) and isinstance(wanted, dict):
+        rest = [value for key, value in live.items() if key not in (*wanted, "description")]
+        return not any(rest) and all(_says(live.get(key), item) for key, item in wanted.items())
+    if isinstance(live, list) and isinstance(wanted, list):
+        return len(live) == len(wanted) and all(any(_says(a, b) for a in live) for b in wanted)
+    return live == wanted
 
 
 async def _put(api: Api, at: str, body: dict[str, object]) -> str:

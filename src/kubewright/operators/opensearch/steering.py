@@ -34,6 +34,10 @@ class Helm:
             return self._has(member.name, "cluster_manager"), member.name == self.view.manager
 
         members = sorted(self.staying, key=turn)
+        for member in (m for m in members if m.outdated and not (m.ready or m.claims)):
+            if self.status.cluster_uuid and self.view.health.status in ("red", "unknown"):
+                said = f"{member.name} is down, and its pod may hold the only copy of a shard"
+                raise kw.Wait("OnlyCopy", said, 5 * SOON)
         if due := [m for m in members if not m.ready] or [m for m in members if m.outdated]:
             self.status.step = f"{'Restarting' if due[0].ready else 'Starting'} {due[0].name}"
         await workloads.roll(self.ctx, members, self._before_restart)
@@ -54,8 +58,11 @@ class Helm:
     async def _before_restart(self, member: Member) -> None:
         assert member.pod
         view, others = self.view, [m.name for m in self.staying if m is not member]
+        holders = [name for name in others if self._has(name, "data")]
         self._require_manager()
-        if not member.claims or any(claim.metadata.deletion_timestamp for claim in member.claims):
+        # Where the others cannot hold every replica, it is enough that no only copy stays.
+        lasts = any(not claim.metadata.deletion_timestamp for claim in member.claims)
+        if not (lasts or (holders and await self._lack_of_room(member, others))):
             await self._drain(member, others)
         self._require_settled()
         allocation = (view.persistent | view.transient).get(ALLOCATION, "all")
@@ -64,13 +71,15 @@ class Helm:
         )
         snapshotting = await self.api.is_snapshotting()
         self.ctx.require(not snapshotting, "Snapshotting", "a snapshot to end", 2 * SOON)
-        await self._move_sole_copies(member, [name for name in others if self._has(name, "data")])
-        # With fewer than three votes each one is needed; and the elected one hands over in order.
-        needed = view.nodes[member.name].id in view.voters and len(view.voters) < 3
+        await self._move_sole_copies(member, holders)
+        remaining = [
+            n for name, n in view.nodes.items() if n.id in view.voters and name != member.name
+        ]
+        needed = 2 * len(remaining) <= len(view.voters)
         heirs = [name for name in others if self._has(name, "cluster_manager")]
         if votes := bool(heirs and (needed or member.name == view.manager)):
             await self._take_vote(member)
-        await holds.take(self.api, view, member.pod, {ALLOCATION: "primaries"}, votes)
+        await holds.take(self.api, view, member.pod, ALLOCATION, votes=votes)
         await self.api.flush()
         self.ctx.event("Restarting", member.name)
 
@@ -83,7 +92,7 @@ class Helm:
         sole = [c for c in active if c.node == own and count[c.index, c.shard] == 1]
         if not (sole and others):
             return
-        await holds.take(self.api, self.view, member.pod, {REBALANCE: "none"})
+        await holds.take(self.api, self.view, member.pod, REBALANCE)
         load, outdated = (
             Counter(c.node for c in active),
             {m.name for m in self.staying if m.outdated},
@@ -106,16 +115,11 @@ class Helm:
     async def _drain(self, member: Member, remaining: list[str]) -> None:
         """No timeout ends this. Only a reply that shows no shard on the node does."""
         view, draining = self.view, self.view.persistent.get(DRAIN)
-        room = sum(self._has(name, "data") for name in remaining)
-        crowded = [index for index in await self.api.indices() if index.copies > room]
-        if crowded and self._has(member.name, "data"):
+        if lack := await self._lack_of_room(member, remaining):
             if draining:
                 await self.api.set({DRAIN: None})
-            said = (
-                f"{crowded[0].name} needs {crowded[0].copies} data nodes, and {room} would remain"
-            )
             self.ctx.requeue(5 * SOON)
-            raise kw.Failed("CannotHoldReplicas", f"{said} without {member.name}")
+            raise kw.Failed("CannotHoldReplicas", lack)
         if draining != member.name:
             await self.api.set({DRAIN: member.name})
             self.ctx.event("Draining", member.name)
@@ -127,11 +131,19 @@ class Helm:
                 obstacle = "" if view.health.unsettled else await self.api.obstacle(left[0])
             self._moving(left, member, obstacle and f"; {left[0]} cannot: {obstacle}")
 
+    async def _lack_of_room(self, member: Member, remaining: list[str]) -> str:
+        room = sum(self._has(name, "data") for name in remaining)
+        for index in await self.api.indices() if self._has(member.name, "data") else ():
+            if index.copies > room:
+                needs = f"{index.name} needs {index.copies} data nodes"
+                return f"{needs}, and {room} would remain without {member.name}"
+        return ""
+
     async def _take_vote(self, member: Member) -> None:
         assert member.pod
         others = ", ".join(self.view.voting_exclusions)
         self.ctx.require(not others, "VotingExclusions", f"someone has excluded {others}", 5 * SOON)
-        await holds.take(self.api, self.view, member.pod, {}, votes=True)
+        await holds.take(self.api, self.view, member.pod, votes=True)
         await self.api.exclude_from_voting(member.name)
 
     def _require_manager(self) -> None:

@@ -11,6 +11,8 @@ from kubewright.operators.opensearch.kinds import OpenSearchCluster
 ADMIN = "kubewright-admin"
 """The operator's own subject. Over HTTP only our authority is trusted, so none can pose as it."""
 SUBJECTS = "subjects"
+ATTRIBUTES = {"CN", "O", "OU", "L", "ST", "C", "DC"}
+"""Java spells any other in its own way, and nodes compare subjects as text."""
 
 
 def hosts_of(cluster: OpenSearchCluster, part: str = "") -> list[str]:
@@ -64,5 +66,7 @@ def _check(cluster: OpenSearchCluster, supplied: workloads.Certificate) -> None:
         problem = "must be for both clients and servers, since nodes call each other"
     elif not supplied.subject or re.search(r"[*?]|\$\{", supplied.subject):
         problem = "needs a subject with no wildcard, since nodes are known by it"
+    elif set(re.findall(r"(?:^|(?<!\\)[,+])([\w.]+)=", supplied.subject)) - ATTRIBUTES:
+        problem = f"may have only {', '.join(sorted(ATTRIBUTES))} in its subject"
     if problem:
         raise kw.Failed("InvalidCertificate", f"the one in Secret {supplied.name} {problem}")

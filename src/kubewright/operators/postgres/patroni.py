@@ -117,7 +117,7 @@ class Patroni:
             ):
                 text = await reply.read()
         except (aiohttp.ClientError, OSError, kw.ApiError, kw.Unreachable) as error:
-            said = f"Patroni in {name} does not answer: {error or type(error).__name__}"
+            said = f"Patroni in {name} does not answer: {str(error) or type(error).__name__}"
             raise kw.Wait("PatroniUnreachable", said, SOON) from None
         if reply.status >= 300:
             said = f"{path} on {name}: {text.decode(errors='replace')[:300]}"

@@ -74,8 +74,9 @@ class Cluster(StandIn, provider=opensearch, retains=True):
     async def signs_in(self, user: str, password: str) -> bool:
         return self.security.get(f"internalusers/{user}", {}).get("password") == password
 
-    async def entries(self, type: str) -> list[str]:
-        return [at.partition("/")[2] for at in self.security if at.startswith(f"{type}/")]
+    async def entries(self, type: str) -> Json:
+        found = {at: body for at, body in self.security.items() if at.startswith(f"{type}/")}
+        return {at.partition("/")[2]: body for at, body in found.items()}
 
     async def put_entry(self, at: str, body: Json) -> None:
         self.security[at] = body
