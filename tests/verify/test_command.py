@@ -8,10 +8,12 @@ import time
 import pytest
 
 import kubewright as kw
+from kubewright.k8s.core.v1 import ConfigMap
 from kubewright.model import yaml
 from kubewright.testing.verifier import samples, trial
 from support.kinds import Widget
 from support.processes import cli, operator_file, refusal
+from support.world import config_map
 
 SAMPLE = "apiVersion: test.kubewright.dev/v1\nkind: Widget\nmetadata: {name: w}\n"
 LEAKY = """
@@ -153,9 +155,10 @@ def test_what_cannot_run_exits_with_2(project, arguments, said):
 
 
 @pytest.mark.slow
-def test_a_refusal_in_a_stage_is_a_refusal(op, kube_verify):
-    @op.reconciler(Widget)
+def test_a_refusal_in_a_stage_and_an_invalid_child_are_refusals(op, kube_verify):
+    @op.reconciler(Widget, owns=[ConfigMap])
     async def reconcile(widget, ctx):
+        await ctx.apply(config_map("c", **{f"key{' ' * len(widget.spec.text)}": ""}))
         with ctx.stage("Size"):
             if widget.spec.size < widget.status.count:
                 raise kw.Failed("CannotShrink")
@@ -163,4 +166,4 @@ def test_a_refusal_in_a_stage_is_a_refusal(op, kube_verify):
         await ctx.prune()
 
     sample = kw.from_dict({"metadata": {"name": "w"}, "spec": {"size": 1}}, Widget)
-    assert kube_verify(op, sample, only=["change"], changes=1).covered["change"] == 1
+    assert kube_verify(op, sample, only=["change"], changes=2).covered["change"] == 2

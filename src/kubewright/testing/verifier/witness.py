@@ -93,6 +93,7 @@ class Witness:
         if fate == "failure":
             return refusal(500, "InternalError", "the write failed (injected by verify)")
         answer = await forward(request)
+        self.writes -= answer[0] == 422  # one that is invalid is tried again for ever, to no effect
         if self._after(act, fate, answer[0] < 300):
             raise Unreachable("the reply was lost (injected by verify)")
         return answer
