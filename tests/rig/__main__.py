@@ -1,0 +1,8 @@
+"""`python -m rig` downloads and builds all that the tests would, so that they need not wait."""
+
+from rig.edge import keycloak_home
+from rig.images import RECIPES
+from support.kafka import jars
+
+for build in (*RECIPES.values(), keycloak_home, jars):
+    build()
