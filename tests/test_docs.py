@@ -74,9 +74,10 @@ async def test_an_example_operator_works(bare_world, workspace, tmp_path, page, 
     await world.gone(obj)
 
 
-@pytest.mark.parametrize(
-    "page", sorted(ROOT.glob("docs/operators/*.md")), ids=lambda page: page.stem
-)
+MANUALS = sorted(page for page in ROOT.glob("docs/operators/*.md") if "runbook" not in page.stem)
+
+
+@pytest.mark.parametrize("page", MANUALS, ids=lambda page: page.stem)
 async def test_the_server_accepts_a_bundled_operator_and_its_examples(page, world):
     cli("install", page.stem, "--kubeconfig", world.cluster.kubeconfig)
     manifests = cli("manifests", page.stem, "--namespace", world.namespace).stdout

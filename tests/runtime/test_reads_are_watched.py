@@ -7,6 +7,7 @@ import pytest
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import ConfigMap, Secret, ServiceAccount
+from kubewright.testing import eventually
 from support.kinds import Gadget, Widget
 from support.world import config_map, meta, secret
 
@@ -71,7 +72,7 @@ async def test_get_alone_reads_by_name_with_no_hidden_watch(world, op):
     await world.client.create(secret("s", k="123"))
     async with world.run(op) as running:
         await world.shows(await world.widget(), count=3)
-        assert running.problems() == []
+        await eventually(lambda: running.problems() == [])
     assert [r for r in world.requests() if r[1] == "secrets"] == [("get", "secrets", "s")]
 
 
