@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
+BRIEFLY := $(if $(BRIEF),and not long)
 
 .PHONY: run test lint test-slow e2e images verify soak bench bench-kafka bench-postgres generate
 
@@ -12,12 +13,12 @@ test: $(VENV)/.dev  ## The tests, on real API servers
 	$(BIN)/pytest -q -n 2 -m "not slow and not e2e" $(ARGS)
 
 test-slow: $(VENV)/.dev $(BIN)/promtool  ## Installation, the generator, a short soak, and `verify`
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -q -n 2 -m slow --ignore=tests/verify $(ARGS)
-	$(BIN)/pytest -q -n 2 -m slow tests/verify $(ARGS)
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -q -n 2 -m "slow $(BRIEFLY)" --ignore=tests/verify $(ARGS)
+	$(BIN)/pytest -q -n 2 -m "slow $(BRIEFLY)" tests/verify $(ARGS)
 
 e2e: $(VENV)/.dev  ## Real pods, in private network namespaces; it needs root. ONLY=name runs one subject
 	tests/e2e/install
-	$(BIN)/pytest -q -m e2e -n 3 --dist loadfile $(if $(ONLY),tests/e2e/test_$(ONLY)*.py,tests/e2e) $(ARGS)
+	$(BIN)/pytest -q -m "e2e $(BRIEFLY)" -n 3 --dist loadfile $(if $(ONLY),tests/e2e/test_$(ONLY)*.py,tests/e2e) $(ARGS)
 
 images: $(VENV)/.dev  ## What `make e2e` would otherwise build on first use
 	tests/e2e/install

@@ -235,6 +235,7 @@ async def test_a_memory_change_with_the_operator_killed_in_a_restart(search, cli
     search.left_nothing()
 
 
+@pytest.mark.long
 async def test_an_upgrade_to_3(search, rig, client):
     await asyncio.to_thread(rig.registry.image, "opensearchproject/opensearch:3.5.0")
     await search.reaches(version="3.5.0")

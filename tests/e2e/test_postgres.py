@@ -76,6 +76,7 @@ async def has_pods(db, *names):
     return sorted(await db.pods()) == list(names)
 
 
+@pytest.mark.long
 async def test_parameters_are_reloaded_or_restarted_as_each_needs(db, client):
     started = "SELECT pg_postmaster_start_time()"
     before = db.login().query(started)
@@ -88,6 +89,7 @@ async def test_parameters_are_reloaded_or_restarted_as_each_needs(db, client):
     await client.writer.lost_nothing()
 
 
+@pytest.mark.long
 async def test_what_would_do_harm_is_refused_and_changes_nothing(db, rig, client, tmp_path):
     before = await uids(db)
     for name, value, said in (
@@ -168,8 +170,15 @@ async def test_patroni_takes_no_order_without_a_members_certificate(db, rig):
         urllib.request.urlopen(request, context=ssl._create_unverified_context())
 
 
-@pytest.mark.parametrize("mishap", [Database.delete_primary, Database.partition_primary])
-@pytest.mark.parametrize("unattended", [False, True])
+@pytest.mark.parametrize(
+    ("mishap", "unattended"),
+    [
+        pytest.param(Database.delete_primary, False, marks=pytest.mark.long),
+        (Database.partition_primary, False),
+        (Database.delete_primary, True),
+        pytest.param(Database.partition_primary, True, marks=pytest.mark.long),
+    ],
+)
 async def test_failover(db, client, operator, mishap, unattended):
     if unattended:
         with operator.stopped():
@@ -214,6 +223,7 @@ async def test_kill_9_of_the_operator_in_a_backup_gives_one_backup(db, client, o
     await client.writer.lost_nothing()
 
 
+@pytest.mark.long
 async def test_a_copy_from_the_volume_of_a_running_cluster_has_its_last_commit(db, client, story):
     client.writer.stop()
     copy = await Database(story, "copy").create(instances=1, restoreFrom={"cluster": "db"})

@@ -182,6 +182,7 @@ async def test_deleting_and_applying_again_brings_the_data_back(db, story, past)
     assert (await db.status()).backups[: len(before.backups)] == before.backups
 
 
+@pytest.mark.long
 async def test_with_every_volume_lost_it_stops_until_a_restore_onto_the_abandoned_timeline(
     db, story, past
 ):
@@ -195,6 +196,7 @@ async def test_with_every_volume_lost_it_stops_until_a_restore_onto_the_abandone
     assert db.login().rows() == past.base | {-1, -2}
 
 
+@pytest.mark.long
 async def test_a_named_backup_of_a_deleted_cluster_from_the_bucket_alone(db, story, past):
     mark(db.login(), -5)
     await db.back_up("last", type="Incremental")

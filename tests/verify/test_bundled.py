@@ -12,6 +12,7 @@ from kubewright.operators.kafka.samples.stand_ins import Brokers
 @pytest.mark.slow
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("name", ["cloudflare", "route"])
+@pytest.mark.long
 def test_a_bundled_operator_survives_crashes_and_lost_replies(name, kube_verify):
     report = kube_verify(load(name), only=["crash", "lost-reply"])
     assert report.covered["crash"] > 40

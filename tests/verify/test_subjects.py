@@ -24,6 +24,7 @@ def test_a_planted_bug_is_caught_at_its_line(name, kube_verify):
 
 @pytest.mark.parametrize("run", range(int(os.environ.get("VERIFY_RUNS", 1))))
 @pytest.mark.parametrize("name", SOUND)
+@pytest.mark.long
 def test_a_sound_operator_passes(name, run, kube_verify):
     operator, samples, _ = SOUND[name]
     report = kube_verify(operator, *samples, stand_ins=[Cloud])
