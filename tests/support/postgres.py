@@ -107,7 +107,7 @@ class Database:
     async def create(self, **spec):
         image = self.world.cluster.registry.image("postgres")
         spec = {"image": image, "storage": {"size": "1Gi"}, "failoverSeconds": 20} | spec
-        data = {"metadata": {"name": self.name}, "spec": spec}
+        data = {"metadata": {"name": self.name}, "spec": {"databases": [{"name": "app"}]} | spec}
         await self.world.client.create(kw.from_dict(data, PostgresCluster))
         return self
 

@@ -115,7 +115,7 @@ class ClusterSpec(
     pg_hba: list[Line] = kw.field(default_factory=list)
     """Lines that come before the one that admits passwords over TLS."""
     databases: Annotated[list[Database], kw.Schema(keys=["name"], max_length=100)] = kw.field(
-        default_factory=lambda: [Database(name="app")]
+        default_factory=list
     )
     """Only their owners, and users that name them, can connect."""
     users: Annotated[list[User], kw.Schema(keys=["name"], max_length=100)] = kw.field(
