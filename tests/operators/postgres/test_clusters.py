@@ -41,6 +41,7 @@ def quick(monkeypatch):
 
 async def test_a_bad_spec_is_named_and_the_rest_goes_on(site):
     db = await site.create()
+    await db.reaches()
     for reason, said, spec in (
         ("InvalidParameter", "set by the operator", {"parameters": {"Archive_Mode": False}}),
         ("InvalidParameter", "one line", {"parameters": {"work_mem": "1MB\nfsync=off"}}),
