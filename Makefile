@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
 BRIEFLY := $(if $(BRIEF),and not long)
+# The tests start Python hundreds of times, and would compile the package each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint test-slow e2e images verify soak bench bench-kafka bench-postgres generate
 
@@ -31,7 +33,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-logo
 
 verify: $(VENV)/.dev  ## Every check of `kubewright verify`, on each bundled operator or on ONLY=name
-	set -e; for name in $(or $(ONLY),hello cloudflare kafka opensearch postgres route); do $(BIN)/kubewright verify $$name $(ARGS); done
+	set -e; for name in $(or $(ONLY),hello cloudflare kafka opensearch postgres route services); do $(BIN)/kubewright verify $$name $(ARGS); done
 
 soak: $(VENV)/.dev  ## 200 objects under every fault, for ten minutes
 	SOAK_SECONDS=600 SOAK_OBJECTS=200 $(BIN)/pytest -q -s tests/runtime/test_soak.py

@@ -59,7 +59,7 @@ def _storage(folder):
 
 @pytest.fixture(scope="session")
 def deploy(rig, shell):
-    return functools.cache(lambda name: Deployed(rig, shell, name))
+    return functools.cache(functools.partial(Deployed, rig, shell))
 
 
 @pytest.fixture(scope="module")

@@ -2,16 +2,14 @@
 
 import asyncio
 import types
-from datetime import timedelta
 
 import pytest
 
 import kubewright as kw
 from kubewright.k8s.batch.v1 import Job
-from kubewright.k8s.core.v1 import PersistentVolumeClaim, Pod, Secret
-from kubewright.runtime import pki
+from kubewright.k8s.core.v1 import PersistentVolumeClaim, Secret
 from kubewright.testing import eventually
-from kubewright.workloads import restricted
+from rig.guests import start_minio
 from support.postgres import PATIENCE, Database, Writer
 from support.processes import http_get
 from support.world import secret
@@ -22,7 +20,6 @@ S3 = {
     "pathStyle": True,
     **{key: {"name": "s3", "key": key} for key in ("accessKey", "secretKey", "ca")},
 }
-KEYS = {"accessKey": "tester", "secretKey": "only-on-the-rig"}
 
 
 @pytest.fixture(scope="module")
@@ -39,30 +36,6 @@ def past():
 @pytest.fixture
 def db(story, operator):
     return Database(story, "db")
-
-
-async def start_minio(story, rig):
-    authority = pki.new_authority("minio", timedelta(days=7))
-    pair = pki.issue(authority, "minio", timedelta(days=7), hosts=["minio"])
-    tls = {"public.crt": pair.certificate.decode(), "private.key": pair.key.decode()}
-    await story.client.create(secret("s3", ca=authority.certificate.decode(), **KEYS, **tls))
-    variables = {"ROOT_USER": KEYS["accessKey"], "ROOT_PASSWORD": KEYS["secretKey"]}
-    variables |= {"UPDATE": "off", "BROWSER": "off", "CALLHOME_ENABLE": "off"}
-    container = {
-        "name": "minio",
-        "image": rig.registry.image("minio"),
-        "command": ["sh", "-c", "mkdir -p /data/backups && exec /minio server /data -S /certs"],
-        "env": [{"name": f"MINIO_{name}", "value": value} for name, value in variables.items()],
-        "securityContext": restricted().to_dict(),
-        "readinessProbe": {"tcpSocket": {"port": 9000}, "periodSeconds": 1},
-        "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in ("data", "certs")],
-    }
-    volumes = [{"name": "data", "emptyDir": {}}, {"name": "certs", "secret": {"secretName": "s3"}}]
-    spec = {"containers": [container], "volumes": volumes, "enableServiceLinks": False}
-    metadata = {"name": "minio", "labels": {"app": "minio"}}
-    await story.client.create(kw.from_dict({"metadata": metadata, "spec": spec}, Pod))
-    story.kubectl("expose", "pod", "minio", "--port=9000")
-    story.kubectl("wait", "pod/minio", "--for=condition=Ready", "--timeout=120s")
 
 
 def mark(login, n):
@@ -82,7 +55,7 @@ def metric(operator, rig, name):
 async def test_a_bucket_that_refuses_is_reported_and_nothing_is_lost(
     db, story, rig, operator, past
 ):
-    await start_minio(story, rig)
+    await start_minio(story)
     await story.client.create(secret("wrong", key="not-the-key"))
     past.start = kw.now().isoformat()
     await db.create(backups={"s3": S3 | {"secretKey": {"name": "wrong", "key": "key"}}})

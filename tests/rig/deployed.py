@@ -10,14 +10,14 @@ from support.processes import cli
 
 
 class Deployed:
-    def __init__(self, rig, shell, name):
+    def __init__(self, rig, shell, name, *extras):
         self.rig, self.name = rig, name
-        image = f"--image={rig.registry.address}/{name}-operator:1"
+        self.image = f"{rig.registry.address}/{name}-operator:1"
         for command in (
-            ("build", name, "--builder=crane", "--push"),
+            ("build", name, "--builder=crane", "--push", *(f"--extra={e}" for e in extras)),
             ("deploy", name, "--replicas=1"),
         ):
-            result = cli(*command, image, timeout=600, **shell)
+            result = cli(*command, f"--image={self.image}", timeout=600, **shell)
             assert result.returncode == 0, result.stderr
         # With no Lease to wait for, it is back sooner after each kill.
         args = {"op": "remove", "path": "/spec/template/spec/containers/0/args"}

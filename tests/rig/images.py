@@ -129,6 +129,15 @@ def lone_program(name, package=None):
     ]
 
 
+def mosquitto():
+    """This machine's, with the libraries that it loads."""
+    programs = ["/usr/sbin/mosquitto", *map(str, Path("/usr/lib").glob("*/mosquitto_dynamic*.so"))]
+    needed = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs], text=True))
+    contents = {path[1:]: Path(path) for path in needed}
+    contents |= {"mosquitto": Path(programs[0]), "security.so": Path(programs[1])}
+    return [busybox(), files("mosquitto", contents)], []
+
+
 def opensearch(version, plugin):
     layers = [python()[0][0], cached("jdk", JDK, pack_jdk)]
     layers.append(
@@ -155,6 +164,7 @@ RECIPES = {
     "opensearchproject/opensearch:2.19.1": lambda: opensearch("2.19.1", plugin="2.19.1.0"),
     "opensearchproject/opensearch:3.5.0": lambda: opensearch("3.5.0", plugin="3.4.0.0"),
     "minio": lambda: lone_program("minio", "minio-server"),
+    "mosquitto": mosquitto,
     # The nodes take this registry for Docker Hub, and busybox's httpd for the samples' nginx.
     "library/nginx:1.29": web_server,
 }

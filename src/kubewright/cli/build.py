@@ -29,6 +29,7 @@ def arguments(parser: ArgumentParser) -> None:
     add(
         "--base", help="an image with Python; default: $KUBEWRIGHT_BASE_IMAGE, else python:3.x-slim"
     )
+    add("--extra", action="append", default=[], help="one of kubewright's, for a bundled operator")
     add("--arch", choices=["amd64", "arm64"], help="default: this machine's")
 
 
@@ -51,7 +52,7 @@ def main(args: Namespace) -> None:
     with tempfile.TemporaryDirectory(prefix="kubewright-") as folder:
         scratch = Path(folder)
         job = builders.Job(
-            _source(operator, args.target, scratch), image, base, architecture, scratch
+            _source(operator, args.target, args.extra, scratch), image, base, architecture, scratch
         )
         builder = builders.Layering(job) if name == "crane" else builders.Engine(name, job)
         say(f"Building {image} with {name} ...")
@@ -75,15 +76,22 @@ def main(args: Namespace) -> None:
     print(image)
 
 
-def _source(operator: Operator, target: str | None, scratch: Path) -> source.Source:
+def _source(
+    operator: Operator, target: str | None, extras: list[str], scratch: Path
+) -> source.Source:
+    known = metadata("kubewright").get_all("Provides-Extra", [])
+    for extra in set(extras) - set(known):
+        raise Error(f"there is no extra {extra}; there are {', '.join(known)}")
     if target is None and (found := project()):
+        if extras:
+            raise Error("a project names its extras in pyproject.toml, and takes no --extra")
         return source.of_project(found[0], setting("operator"), scratch)
     assert target
     assert operator.source
     where, colon, attribute = target.partition(":")
     if where in bundled():
-        extras = where if where in metadata("kubewright").get_all("Provides-Extra", ()) else ""
-        return source.without_project(target, None, extras, scratch)
+        own = [where] if where in known else []
+        return source.without_project(target, None, ",".join(own + extras), scratch)
     code = operator.source.resolve()
     parts = [] if code.name == "__init__.py" else [code.stem]
     while (code.parent / "__init__.py").is_file():
@@ -96,7 +104,7 @@ def _source(operator: Operator, target: str | None, scratch: Path) -> source.Sou
         if sum(folder == code.parent for folder in loaded) > 1:
             raise Error(f"{code.name} imports files beside it; make them a package or a project")
     module = ".".join(parts) if code.is_dir() else "kubewright_image.main"
-    return source.without_project(f"{module}{colon}{attribute}", code, "", scratch)
+    return source.without_project(f"{module}{colon}{attribute}", code, ",".join(extras), scratch)
 
 
 def _move(archive: Path, output: Path) -> None:

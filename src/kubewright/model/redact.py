@@ -10,7 +10,8 @@ from urllib.parse import quote
 
 MIN_LENGTH = 4
 """Shorter values occur by chance in any sentence, and hiding them there would give them away."""
-_ADDRESS = "type", "provider", "host", "port", "database", "username", "bootstrap-servers"
+_ADDRESS = {"type", "provider", "host", "port", "database", "username", "sslmode"}
+_ADDRESS |= {"bootstrap-servers", "endpoint", "region", "bucket", "prefix"}
 """In a connection Secret these say where and who. Their values are also names of objects."""
 
 

@@ -36,11 +36,18 @@ async def write_record(ctx: Context, metadata: ObjectMeta, record: Model) -> Non
     await ctx.apply(ConfigMap(metadata=metadata, data={KEY: text}), retain=True)
 
 
-async def passwords(ctx: Context, metadata: ObjectMeta, users: Mapping[str, str]) -> dict[str, str]:
+async def passwords(
+    ctx: Context, metadata: ObjectMeta, users: Mapping[str, str], *, hold: bool = False
+) -> dict[str, str]:
     """One for each user, stored before anything is told of it. A new value gives a new one."""
     old = await ctx.get(Secret, metadata.name)
     keys = {user: digest(user, rotation) for user, rotation in users.items()}
     known = old.data if old else {}
-    data = {key: known.get(key) or secrets.token_urlsafe(24).encode() for key in keys.values()}
-    await ctx.apply(Secret(metadata=metadata, data=data), retain=True)
+    data = {key: known.get(key) or _password().encode() for key in keys.values()}
+    await ctx.apply(Secret(metadata=metadata, data=data), retain=True, hold=hold)
     return {user: data[key].decode() for user, key in keys.items()}
+
+
+def _password() -> str:
+    """Some systems want both cases and a digit, and no tool takes this for a flag."""
+    return f"Kw0{secrets.token_urlsafe(24)}"

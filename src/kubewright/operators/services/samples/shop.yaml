@@ -1,0 +1,61 @@
+apiVersion: v1
+kind: Secret
+metadata:
+  name: broker-admin
+stringData:
+  username: admin
+  password: change-this-password
+---
+apiVersion: services.kubewright.dev/v1
+kind: ServiceClass
+metadata:
+  name: standard
+spec:
+  installation: production
+  namespace: default
+  allowedNamespaces: ["*"]
+  defaultFor: [Any]
+  aws: {region: eu-west-1}
+  mosquitto:
+    host: mqtt.example.com
+    username: {name: broker-admin, key: username}
+    password: {name: broker-admin, key: password}
+  sizes:
+    small: {machine: db.t4g.small}
+    large: {machine: db.m7g.2xlarge}
+  extensions: [pg_trgm]
+---
+apiVersion: services.kubewright.dev/v1
+kind: PostgreSQLServer
+metadata:
+  name: main
+spec:
+  storage: 20Gi
+  deletionPolicy: Delete
+---
+apiVersion: services.kubewright.dev/v1
+kind: PostgreSQLDatabase
+metadata:
+  name: shop
+spec:
+  server: main
+  extensions: [pg_trgm]
+  deletionPolicy: Delete
+---
+apiVersion: services.kubewright.dev/v1
+kind: Bucket
+metadata:
+  name: photos
+spec:
+  versioning: true
+  lifecycle:
+    - {prefix: tmp/, expireAfterDays: 7}
+  deletionPolicy: Delete
+---
+apiVersion: services.kubewright.dev/v1
+kind: MQTTAccess
+metadata:
+  name: tills
+spec:
+  publish: [sales/+]
+  subscribe: [prices/#]

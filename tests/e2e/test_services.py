@@ -1,0 +1,124 @@
+"""The on-premises class in real pods, with both operators under their own RBAC."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import kubewright as kw
+import support
+from kubewright.k8s.core.v1 import PersistentVolumeClaim, Pod
+from kubewright.operators.postgres import PostgresCluster
+from kubewright.operators.services import Bucket, MQTTAccess, PostgreSQLDatabase, PostgreSQLServer
+from kubewright.testing import eventually
+from kubewright.workloads import restricted
+from rig.guests import start_minio, start_mosquitto
+from support.postgres import PATIENCE
+from support.services import Shop
+from support.world import config_map
+
+SECRETS = (
+    "main-server",
+    "shop-database",
+    "blog-database",
+    "photos-bucket",
+    "logs-bucket",
+    "till-mqtt",
+)
+
+
+@pytest.fixture(scope="module")
+def operator(deploy):
+    deploy("postgres")
+    return deploy("services", "minio")
+
+
+def refs(secret, *keys):
+    return {key: {"name": secret, "key": key} for key in keys}
+
+
+async def run_application(story, image):
+    folder = Path(support.__file__).parent
+    code = {name: (folder / name).read_text() for name in ("application.py", "mqtt.py")}
+    await story.client.create(config_map("code", **code))
+    container = {"name": "app", "image": image, "securityContext": restricted().to_dict()}
+    container["command"] = ["python3", "/code/application.py"]
+    container["env"] = [{"name": "AWS_EC2_METADATA_DISABLED", "value": "true"}]
+    container["volumeMounts"] = [{"name": s, "mountPath": f"/bindings/{s}"} for s in SECRETS]
+    container["volumeMounts"].append({"name": "code", "mountPath": "/code"})
+    volumes = [{"name": name, "secret": {"secretName": name}} for name in SECRETS]
+    volumes.append({"name": "code", "configMap": {"name": "code"}})
+    spec = {"containers": [container], "volumes": volumes, "restartPolicy": "Never"}
+    pod = await story.client.create(kw.from_dict({"metadata": {"name": "app"}, "spec": spec}, Pod))
+
+    async def has_ended():
+        return (await story.get(pod)).status.phase in ("Succeeded", "Failed")
+
+    await eventually(has_ended, PATIENCE)
+    return json.loads(story.kubectl("logs", "app"))
+
+
+async def test_a_pod_works_with_each_secret_and_reaches_nothing_else(
+    story, rig, operator, tmp_path
+):
+    home = story.namespace
+    await start_minio(story)
+    await start_mosquitto(story, tmp_path)
+    await Shop(story).add_class(
+        defaultFor=["OnPremises"],
+        cluster={"images": {"15": rig.registry.image("postgres")}},
+        s3={"endpoint": f"https://minio.{home}:9000", **refs("s3", "accessKey", "secretKey", "ca")},
+        mosquitto={"host": f"mosquitto.{home}", **refs("broker", "username", "password", "ca")},
+        sizes={"small": {}},
+        defaults={"version": 15, "highAvailability": False},
+        extensions=["pg_trgm"],
+    )
+    wanted = [
+        await story.widget("photos", Bucket, versioning=True),
+        await story.widget("shop", PostgreSQLDatabase, server="main", extensions=["pg_trgm"]),
+        await story.widget("main", PostgreSQLServer, storage="32Gi"),
+        await story.widget("blog", PostgreSQLDatabase, server="main", deletionPolicy="Delete"),
+        await story.widget("logs", Bucket),
+        await story.widget("till", MQTTAccess, publish=["sales/+"], subscribe=["sales/#"]),
+    ]
+    for obj in wanted:
+        await story.reaches(obj, timeout=PATIENCE)
+    assert await run_application(story, operator.image) == {
+        "admin": "kubewright",
+        "rows": 4,
+        "other database": "denied",
+        "object": "a cat",
+        "other bucket": "AccessDenied",
+        "message": "sales/1",
+        "other prefix": [False, False],
+    }
+
+
+async def test_a_server_gets_a_new_password_and_a_final_backup(story, operator):
+    shop = Shop(story)
+    server = await story.client.get(PostgreSQLServer, "main")
+    before = await shop.binding(server)
+    await story.edit(server, passwordRotation="2", storage="33Gi", deletionPolicy="Delete")
+    await story.reaches(server, timeout=PATIENCE)
+    after, name = await shop.binding(server), server.status.name
+    assert after["password"] != before["password"]
+    assert (
+        story.kubectl("exec", f"{name}-0", "--", "psql", after["uri"], "-Atc", "SELECT 1") == "1\n"
+    )
+
+    await shop.remove(
+        *await story.client.list(PostgreSQLDatabase), *await story.client.list(MQTTAccess)
+    )
+    await story.client.delete(server)
+    await story.reaches(server, "FinalBackup")
+    await eventually(lambda: _none(story, PostgreSQLServer), PATIENCE)
+    assert await _none(story, PostgresCluster)
+
+    async def only_backups_are_left():
+        return await story.names(PersistentVolumeClaim) == [f"{name}-repository"]
+
+    await eventually(only_backups_are_left)
+
+
+async def _none(story, kind):
+    return not await story.names(kind)

@@ -1,0 +1,57 @@
+"""Servers that a test needs beside its subject, each as one pod with a Service."""
+
+from datetime import timedelta
+
+import kubewright as kw
+from kubewright.k8s.core.v1 import Pod
+from kubewright.runtime import pki
+from kubewright.workloads import restricted
+from support.servers import ADMIN, first_security
+from support.world import secret
+
+KEYS = {"accessKey": "tester", "secretKey": "only-on-the-rig"}
+
+
+async def start_minio(story):
+    """With a bucket called backups. The Secret s3 has its keys and its authority."""
+    variables = {"ROOT_USER": KEYS["accessKey"], "ROOT_PASSWORD": KEYS["secretKey"]}
+    variables |= {"UPDATE": "off", "BROWSER": "off", "CALLHOME_ENABLE": "off"}
+    script = "mkdir -p /data/backups && exec /minio server /data -S /files"
+    env = [{"name": f"MINIO_{name}", "value": value} for name, value in variables.items()]
+    await _start(story, "minio", 9000, script, "s3", KEYS, env)
+
+
+async def start_mosquitto(story, folder):
+    """The Secret broker has its administrator and its authority."""
+    config = "listener 8883\ncertfile /files/public.crt\nkeyfile /files/private.key\n"
+    config += "plugin /security.so\nplugin_opt_config_file /data/security\n"
+    files = ADMIN | {"config": config, "security": first_security(folder / "security")}
+    script = "cat /files/security >/data/security && exec /mosquitto -c /files/config"
+    await _start(story, "mosquitto", 8883, script, "broker", files)
+
+
+async def _start(story, name, port, script, secret_name, files, env=()):
+    authority = pki.new_authority(name, timedelta(days=7))
+    pair = pki.issue(authority, name, timedelta(days=7), hosts=[name, f"{name}.{story.namespace}"])
+    tls = {"public.crt": pair.certificate.decode(), "private.key": pair.key.decode()}
+    await story.client.create(
+        secret(secret_name, ca=authority.certificate.decode(), **files, **tls)
+    )
+    container = {
+        "name": name,
+        "image": story.cluster.registry.image(name),
+        "command": ["sh", "-c", script],
+        "env": list(env),
+        "securityContext": restricted().to_dict(),
+        "readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1},
+        "volumeMounts": [{"name": part, "mountPath": f"/{part}"} for part in ("data", "files")],
+    }
+    volumes = [
+        {"name": "data", "emptyDir": {}},
+        {"name": "files", "secret": {"secretName": secret_name}},
+    ]
+    spec = {"containers": [container], "volumes": volumes, "enableServiceLinks": False}
+    metadata = {"name": name, "labels": {"app": name}}
+    await story.client.create(kw.from_dict({"metadata": metadata, "spec": spec}, Pod))
+    story.kubectl("expose", "pod", name, f"--port={port}")
+    story.kubectl("wait", f"pod/{name}", "--for=condition=Ready", "--timeout=120s")
