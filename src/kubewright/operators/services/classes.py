@@ -39,7 +39,9 @@ async def reconcile(service_class: ServiceClass, ctx: kw.Context) -> None:
 async def finish(service_class: ServiceClass, ctx: kw.Context) -> None:
     """It stays for as long as something has yet to be deleted through it."""
     for kind in KINDS:
-        found = await ctx.list(kind, namespace=kw.ALL_NAMESPACES, on_error=lambda _: None)
+        found = await ctx.list(
+            kind, namespace=kw.ALL_NAMESPACES, fresh=True, on_error=lambda _: None
+        )
         for obj in filter(placing.is_to_be_deleted, found):
             said = f"{obj.kind} {obj.metadata.namespace}/{obj.metadata.name}"
             is_free = obj.status.class_name != service_class.metadata.name

@@ -15,6 +15,7 @@ from kubewright.operators.services.class_kinds import ClassSpec, ServiceClass
 from kubewright.operators.services.kinds import Service
 
 READS: list[Any] = [kw.Watch(ServiceClass, changes=lambda it: it.spec), detection.NODES]
+_GOING = "MissingServiceClass", "it is being deleted"
 
 
 @dataclass
@@ -106,14 +107,24 @@ async def claim(obj: Service, ctx: kw.Context, place: Place, mark: str | None) -
     if mark is not None and not is_ours(obj, place, mark):
         said = f"{name} is not ours. An admin can hand it over with the tag {TAG}={place.id.mark}"
         raise kw.Failed("Conflict", said)
-    is_new = not status.name
-    is_going = is_new and place.service_class.metadata.deletion_timestamp
-    ctx.require(not is_going, "MissingServiceClass", "it is being deleted")
     status.class_name = place.service_class.metadata.name
-    if is_new:
+    if not status.name:
+        await _pin(obj, ctx, place)
+
+
+async def _pin(obj: Service, ctx: kw.Context, place: Place) -> None:
+    """We store, then look at the class; it is deleted, then looks at us. One sees the other."""
+    status = obj.status
+    try:
+        ctx.require(not place.service_class.metadata.deletion_timestamp, *_GOING)
         status.backend, status.location = place.backend.name, place.location
-        status.name, status.mark = name, place.id.mark
+        status.name, status.mark = place.id
         await ctx.checkpoint()
+        latest = await ctx.need(ServiceClass, status.class_name, fresh=True)
+        ctx.require(not latest.metadata.deletion_timestamp, *_GOING)
+    except BaseException:  # nothing has been made
+        status.class_name = status.backend = status.location = status.name = status.mark = ""
+        raise
 
 
 def is_to_be_deleted(obj: Service) -> bool:

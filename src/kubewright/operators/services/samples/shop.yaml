@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: Secret
 metadata:
-  name: broker-admin
+  name: admin
 stringData:
   username: admin
   password: change-this-password
@@ -16,10 +16,14 @@ spec:
   allowedNamespaces: ["*"]
   defaultFor: [Any]
   aws: {region: eu-west-1}
+  postgres:
+    host: shared.example.com
+    username: {name: admin, key: username}
+    password: {name: admin, key: password}
   mosquitto:
     host: mqtt.example.com
-    username: {name: broker-admin, key: username}
-    password: {name: broker-admin, key: password}
+    username: {name: admin, key: username}
+    password: {name: admin, key: password}
   sizes:
     small: {machine: db.t4g.small}
     large: {machine: db.m7g.2xlarge}
@@ -40,6 +44,12 @@ metadata:
 spec:
   server: main
   extensions: [pg_trgm]
+---
+apiVersion: services.kubewright.dev/v1
+kind: PostgreSQLDatabase
+metadata:
+  name: scratch
+spec:
   deletionPolicy: Delete
 ---
 apiVersion: services.kubewright.dev/v1

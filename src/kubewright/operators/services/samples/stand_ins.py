@@ -110,7 +110,7 @@ class Store(StandIn, provider=backends.buckets, retains=True):
 
 
 class Sql(StandIn, provider=backends.databases, retains=True):
-    """Extensions are never dropped, and a database can go with its server. So they are history."""
+    """Extensions are never dropped, so they are history."""
 
     def __init__(self) -> None:
         self.marks: dict[str, str] = {}
