@@ -9,13 +9,13 @@ import struct
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
 
 import pytest
 from aiohttp import web
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from yarl import URL
 
 import kubewright as kw
 from kubewright.client import tls, transport
@@ -246,6 +246,8 @@ async def test_proxy_url_is_used_with_its_password(cluster, scheme, caplog):
 )
 def test_the_environment_chooses_a_proxy_as_in_go(server, no_proxy, proxied):
     environment = {"https_proxy": "proxy.test:3128", "NO_PROXY": no_proxy}
-    expected = URL("http://proxy.test:3128") if proxied else None
-    assert choose_proxy(URL(server), "", environment) == expected
-    assert choose_proxy(URL(server), "socks5://own.test", environment) == URL("socks5://own.test")
+    expected = urlsplit("http://proxy.test:3128") if proxied else None
+    assert choose_proxy(urlsplit(server), "", environment) == expected
+    assert choose_proxy(urlsplit(server), "socks5://own.test", environment) == urlsplit(
+        "socks5://own.test"
+    )

@@ -8,7 +8,7 @@ from kubewright.cli.common import add_list, add_login, add_switch, add_target
 from kubewright.cli.target import load
 from kubewright.client.deadlines import Deadlines
 from kubewright.model.errors import Error
-from kubewright.runtime import logs, process
+from kubewright.runtime import logs, process, shards
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -19,6 +19,8 @@ def arguments(parser: ArgumentParser) -> None:
     add_list(parser, "-n", "--namespace", metavar="NAME", help="work only here; default: in all")
     add("-l", "--selector", help="reconcile only the objects with these labels")
     add_switch(parser, "--leader-elect", "work only while holding a Lease, beside other copies")
+    text = "share the objects among up to N copies, through that Lease"
+    add("--shards", type=int, default=0, metavar="N", help=text)
     add("--leader-election-namespace", metavar="NAME", help="default: the pod's or kubeconfig's")
     add("--leader-election-id", metavar="NAME", help="the Lease's name; default: the operator's")
     for flag, port, what in (
@@ -47,6 +49,7 @@ def main(args: Namespace) -> None:
         namespaces=args.namespace,
         selector=args.selector,
         leader_elect=args.leader_elect,
+        shards=shards.checked(args.shards),
         lease_namespace=args.leader_election_namespace,
         lease_name=args.leader_election_id,
         metrics_address=args.metrics_bind_address,

@@ -12,13 +12,16 @@ def add_crd_shape(parser: ArgumentParser) -> None:
     parser.add_argument("-n", "--namespace", help="where the operator runs; default: NAME-system")
     add_switch(parser, "--cert-manager", "take the webhooks' certificate from cert-manager")
     add_switch(parser, "--no-descriptions", "make the CRDs smaller")
-    parser.set_defaults(image="", replicas=2, watch_namespace=[], monitoring=False)
+    parser.set_defaults(image="", replicas=None, shards=0, watch_namespace=[], monitoring=False)
 
 
 def add_shape(parser: ArgumentParser) -> None:
     add_crd_shape(parser)
     parser.add_argument("--image", help="default: [tool.kubewright] image, else NAME:dev")
-    parser.add_argument("--replicas", type=int, help="copies, of which one leads; default: 2")
+    parser.add_argument("--replicas", type=int, help="copies; default: 2, or one for each shard")
+    parser.add_argument(
+        "--shards", type=int, help="how many copies work at once, each on its share"
+    )
     add_list(parser, "--watch-namespace", metavar="NAME", help="confine it here, with Roles")
     add_switch(parser, "--monitoring", "add a ServiceMonitor, alert rules and a Grafana dashboard")
 
@@ -28,7 +31,8 @@ def options_for(operator: Operator, args: Namespace) -> Options:
         name=operator.name,
         namespace=args.namespace or f"{operator.name}-system",
         image=args.image or (args.target is None and setting("image")) or "",
-        replicas=args.replicas,
+        replicas=max(2, args.shards) if args.replicas is None else args.replicas,
+        shards=args.shards,
         watch=tuple(args.watch_namespace),
         cert_manager=args.cert_manager,
         monitoring=args.monitoring,

@@ -1,24 +1,14 @@
-"""Connections to the API server, on aiohttp. One attempt each; `transport` decides about more."""
+"""What takes a general HTTP client: proxies and WebSockets. It is imported only for those."""
 
-import logging
-import os
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import aiohttp
 from yarl import URL
 
-from kubewright.client.config import Cluster
 from kubewright.client.credentials import Credential
-from kubewright.client.deadlines import Deadlines
-from kubewright.client.errors import ConfigError, Unreachable, Untrusted
-from kubewright.client.proxy import choose_proxy
-
-Headers = list[tuple[str, str]]
-Reply = tuple[int, str, Any]
-"""The status, the Retry-After header, and the body: bytes, or on success an open stream."""
-
-log = logging.getLogger("kubewright.client")
+from kubewright.client.errors import Unreachable
+from kubewright.client.http import Headers, Http, Reply
 
 
 async def _just_once(request: Any, handler: Any) -> Any:
@@ -31,23 +21,16 @@ async def _just_once(request: Any, handler: Any) -> Any:
         raise aiohttp.ClientConnectionError(str(error)) from None
 
 
-class Http:
-    def __init__(self, cluster: Cluster, deadlines: Deadlines, agent: str) -> None:
-        try:
-            self.server = URL(cluster.server.rstrip("/"))
-        except ValueError as error:
-            raise ConfigError(f"the kubeconfig's server is not a URL: {error}") from None
-        self._base, self._deadlines = str(self.server), deadlines
+class General:
+    def __init__(self, http: Http) -> None:
+        self._http, self._base, self._deadlines = http, str(URL(http.server)), http.deadlines
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
-        encoding = "identity" if cluster.disable_compression else "gzip"
-        self._headers = {"User-Agent": agent, "Accept-Encoding": encoding}
-        self._options: dict[str, Any] = {"server_hostname": cluster.tls_server_name or None}
+        self._headers = dict(http.headers)
+        self._options: dict[str, Any] = {"server_hostname": http.tls_name or None}
         self._failures: tuple[type[Exception], ...] = (aiohttp.ClientError, OSError)
-        self._proxy = choose_proxy(self.server, cluster.proxy_url, os.environ)
-        if self._proxy:
-            log.info("Reaching %s through the proxy %s", self.server, self._proxy.with_user(None))
-            if self._proxy.scheme.startswith("http"):
-                self._options["proxy"] = self._proxy
+        self._proxy = URL(http.proxy.geturl()) if http.proxy else None
+        if self._proxy and self._proxy.scheme.startswith("http"):
+            self._options["proxy"] = self._proxy
 
     async def close(self) -> None:
         while self._sessions:
@@ -79,7 +62,7 @@ class Http:
                 return response.status, "", (self._reader(response), response.close)
             return response.status, response.headers.get("Retry-After", ""), await response.read()
         except self._failures as error:
-            raise self.unreachable(error) from None
+            raise self._unreachable(error) from None
 
     async def websocket(
         self, target: str, protocols: Sequence[str], credential: Credential
@@ -110,7 +93,7 @@ class Http:
         except self._failures as error:
             if refusal:
                 return refusal[0]
-            raise self.unreachable(error) from None
+            raise self._unreachable(error) from None
         finally:
             session.detach()
         return 101, "", socket
@@ -120,7 +103,7 @@ class Http:
             try:
                 return await response.content.readany()
             except self._failures as error:
-                raise self.unreachable(error) from None
+                raise self._unreachable(error) from None
 
         return read
 
@@ -145,18 +128,9 @@ class Http:
             )
         return self._sessions[pooled]
 
-    def unreachable(self, error: Exception) -> Unreachable:
-        cls, mend = Unreachable, "check that the cluster is up, and --kubeconfig and --context"
+    def _unreachable(self, error: Exception) -> Unreachable:
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
-            cause = getattr(error.certificate_error, "verify_message", "") or "not trusted"
-            cls, mend = Untrusted, "check the kubeconfig's server and certificate-authority"
+            error = error.certificate_error
         elif isinstance(error, aiohttp.ClientHttpProxyError):  # its text has the proxy's password
-            cause = f"the proxy answered {error.status} {error.message}"
-        elif isinstance(error, TimeoutError):
-            cause = "no answer in time"
-        elif isinstance(error, OSError) and error.errno and error.errno > 1:
-            cause = os.strerror(error.errno)
-        else:
-            cause = " ".join(str(error).split()) or type(error).__name__
-        through = f" through {self._proxy.with_user(None)}" if self._proxy else ""
-        return cls(f"cannot reach the API server {self.server}{through} ({cause}); {mend}")
+            error = ConnectionError(f"the proxy answered {error.status} {error.message}")
+        return self._http.unreachable(error)

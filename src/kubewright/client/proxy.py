@@ -3,13 +3,14 @@
 import contextlib
 from collections.abc import Mapping
 from ipaddress import ip_address, ip_network
-
-from yarl import URL
+from urllib.parse import SplitResult, urlsplit
 
 from kubewright.client.errors import ConfigError
 
 
-def choose_proxy(server: URL, configured: str, environment: Mapping[str, str]) -> URL | None:
+def choose_proxy(
+    server: SplitResult, configured: str, environment: Mapping[str, str]
+) -> SplitResult | None:
     """The kubeconfig's `proxy-url`; else `HTTPS_PROXY` or `HTTP_PROXY`, less `NO_PROXY`."""
 
     def variable(name: str) -> str:
@@ -19,14 +20,18 @@ def choose_proxy(server: URL, configured: str, environment: Mapping[str, str]) -
     if not text or (not configured and _exempt(server, variable("no_proxy"))):
         return None
     with contextlib.suppress(ValueError):
-        proxy = URL(text if "://" in text else f"http://{text}")
-        if proxy.scheme in ("http", "https", "socks5", "socks5h") and proxy.host:
+        proxy = urlsplit(text if "://" in text else f"http://{text}")
+        if (
+            proxy.scheme in ("http", "https", "socks5", "socks5h")
+            and proxy.hostname
+            and proxy.port != 0
+        ):
             return proxy
     raise ConfigError("the proxy's address must be an http://, https:// or socks5:// URL")
 
 
-def _exempt(server: URL, no_proxy: str) -> bool:
-    host = (server.host or "").lower()
+def _exempt(server: SplitResult, no_proxy: str) -> bool:
+    host = server.hostname or ""
     try:
         address = ip_address(host)
     except ValueError:
@@ -37,7 +42,7 @@ def _exempt(server: URL, no_proxy: str) -> bool:
         name, _, port = entry.rpartition(":")
         if not port.isdigit() or not name or (":" in name and not name.endswith("]")):
             name, port = entry, ""
-        if port and int(port) != server.port:
+        if port and int(port) != (server.port or (443 if server.scheme == "https" else 80)):
             continue
         if name == "*":
             return True

@@ -48,8 +48,8 @@ def client_context(authority: bytes, identity: bytes, *, insecure: bool = False)
 def lazy_system_authorities() -> Iterator[None]:
     """Contexts that are made in this block read the system's authorities on first use, if ever.
 
-    aiohttp makes two when it is imported. We use neither, and parsing those certificates twice is
-    a seventh of the CPU that an operator with 1,000 objects needs to restart.
+    aiohttp makes two when it is imported. We use neither, and parsing those certificates twice
+    costs as much as the rest of the import.
     """
     load = ssl.SSLContext.set_default_verify_paths
 

@@ -11,12 +11,10 @@ from kubewright.client.config import Config
 from kubewright.client.credentials import Credential, Credentials
 from kubewright.client.deadlines import Deadlines
 from kubewright.client.errors import Unreachable, Untrusted, api_error
-from kubewright.client.tls import lazy_system_authorities
+from kubewright.client.http import Http, Reply
 
 if TYPE_CHECKING:
     from aiohttp import ClientWebSocketResponse
-
-    from kubewright.client.http import Reply
 
 Query = Mapping[str, str | Sequence[str]]
 Observer = Callable[[str, str], Callable[[int], object]]
@@ -29,9 +27,6 @@ MAX_RETRIES = 10
 
 class Transport:
     def __init__(self, config: Config, deadlines: Deadlines, agent: str) -> None:
-        with lazy_system_authorities():  # imported here, so that types alone do not pay for it
-            from kubewright.client.http import Http
-
         self._http = Http(config.cluster, deadlines, agent)
         self.server, self.deadlines = self._http.server, deadlines
         self.observers: list[Observer] = []
@@ -57,7 +52,7 @@ class Transport:
         """An `urgent` request, such as a Lease's, queues behind no other and is never held back."""
         target, headers = _target(path, query), [("Accept", accept), ("Content-Type", content_type)]
 
-        def attempt(credential: Credential, pooled: bool) -> Awaitable["Reply"]:
+        def attempt(credential: Credential, pooled: bool) -> Awaitable[Reply]:
             if method != "GET" and not urgent:
                 self.before_write()
             pooled = pooled and not urgent
@@ -74,7 +69,7 @@ class Transport:
         """A GET whose reply goes on. It yields a function that reads more, or `b""` at the end."""
         request = "GET", _target(path, query), [("Accept", accept)], None
 
-        def attempt(credential: Credential, pooled: bool) -> Awaitable["Reply"]:
+        def attempt(credential: Credential, pooled: bool) -> Awaitable[Reply]:
             return self._http.send(*request, credential, pooled=False, stream=True)
 
         read, close = await self._persist("GET", path, attempt)
@@ -86,7 +81,7 @@ class Transport:
     async def websocket(
         self, path: str, query: Query, protocols: Sequence[str]
     ) -> "ClientWebSocketResponse":
-        def attempt(credential: Credential, pooled: bool) -> Awaitable["Reply"]:
+        def attempt(credential: Credential, pooled: bool) -> Awaitable[Reply]:
             self.before_write()
             return self._http.websocket(_target(path, query), protocols, credential)
 
@@ -94,7 +89,7 @@ class Transport:
         return socket
 
     async def _persist(
-        self, method: str, path: str, attempt: Callable[[Credential, bool], Awaitable["Reply"]]
+        self, method: str, path: str, attempt: Callable[[Credential, bool], Awaitable[Reply]]
     ) -> Any:
         """Make attempts until one is answered with something that another could not improve on."""
         pooled, renewed, retries = True, False, 0
@@ -124,8 +119,8 @@ class Transport:
                 raise api_error(status, body)
 
     async def _observed(
-        self, method: str, path: str, attempt: Callable[..., Awaitable["Reply"]], *arguments: Any
-    ) -> "Reply":
+        self, method: str, path: str, attempt: Callable[..., Awaitable[Reply]], *arguments: Any
+    ) -> Reply:
         reports, status = [observer(method, path) for observer in self.observers], 0
         try:
             async with asyncio.timeout(self.deadlines.request):

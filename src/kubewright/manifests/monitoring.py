@@ -72,8 +72,18 @@ def _most(metric: str, by: str) -> tuple[str, str]:
     return f"max by ({by}) ({metric}{{JOB}})", by
 
 
+def _whole(metric: str, by: str) -> tuple[str, str]:
+    """Shards each count a part, and standbys each count all."""
+    parts = f"sum by ({by}) ({metric}{{JOB}} and on (instance) kubewright_shard_slots{{JOB}})"
+    return f"{parts} or {_most(metric, by)[0]}", by
+
+
 _PANELS = (
-    ("Objects by condition", "short", _most("kubewright_objects", "controller, condition, status")),
+    (
+        "Objects by condition",
+        "short",
+        _whole("kubewright_objects", "controller, condition, status"),
+    ),
     ("Ready", "short", _most("kubewright_ready", "instance")),
     ("Leader", "short", _most("leader_election_master_status", "instance")),
     ("Passes", "ops", _rate(f"{_PASSES}_total", "controller, result")),

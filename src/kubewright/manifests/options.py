@@ -6,6 +6,7 @@ from typing import Any
 
 from kubewright.model.errors import Error
 from kubewright.model.names import DNS_LABEL, label_value
+from kubewright.runtime import shards
 
 Json = dict[str, Any]
 
@@ -28,6 +29,7 @@ class Options:
     namespace: str
     image: str = ""
     replicas: int = 2
+    shards: int = 0
     watch: tuple[str, ...] = ()
     """The namespaces to work in; none means all."""
     cert_manager: bool = False
@@ -44,6 +46,7 @@ class Options:
                 )
         if self.image:
             checked_image(self.image)
+        shards.checked(self.shards)
         if self.replicas < 0:
             raise Error("--replicas cannot be negative")
 

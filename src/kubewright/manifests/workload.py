@@ -42,6 +42,8 @@ def deployment(operator: Operator, options: Options) -> Json:
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
     }
+    if options.shards:
+        container["args"].append(f"--shards={options.shards}")
     volumes = [{"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": "64Mi"}}]
     if hooked:  # keeps answering until the Service has dropped this pod
         container["lifecycle"] = {"preStop": {"sleep": {"seconds": 3}}}

@@ -1,5 +1,6 @@
 """All that is known of one kind: its watches, and the writes and reads that run ahead of them."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
@@ -34,6 +35,10 @@ class View:
         store = self.store(key[0])
         return None if store is None else store.get(key)
 
+    def entries(self) -> Iterator[Entry]:
+        for store in self.stores.values():
+            yield from store.entries()
+
 
 class KindCache:
     def __init__(
@@ -41,13 +46,14 @@ class KindCache:
         endpoint: Endpoint,
         namespaces: Sequence[str],
         manager: str,
-        spawn: Callable[[str, Callable[[], Awaitable[None]]], object],
+        spawn: Callable[[str, Callable[[], Awaitable[None]]], asyncio.Task[None]],
     ) -> None:
         self.endpoint, self.api = endpoint, endpoint.api
         self.namespaces = namespaces if namespaces and self.api.namespaced else [ALL_NAMESPACES]
         self.views: list[View] = []
         self.interests: Interests[Parent] = Interests(self._release_body)
         self._manager, self._spawn = manager, spawn
+        self._watches: dict[Store, asyncio.Task[None]] = {}
 
     def view(self, selector: Selector = EVERYTHING, bodies: bool = True) -> View:
         """A view that holds at least this; a watch is started only if none does yet."""
@@ -66,8 +72,17 @@ class KindCache:
                 notify=lambda news: self._announce(view, news),
                 on_sync=self._announce_sync,
             )
-            self._spawn(f"watch of {store}", store.run)
+            self._watches[store] = self._spawn(f"watch of {store}", store.run)
         return view
+
+    def narrow(self, view: View, part: Selector) -> None:
+        """From now on it holds only this part of what it selects. It is listed again."""
+        for store in view.stores.values():
+            if store.selector != view.selector & part:
+                self._watches[store].cancel()
+                store.selector = view.selector & part
+                store.current.clear()
+                self._watches[store] = self._spawn(f"watch of {store}", store.run)
 
     def check_scope(self, namespace: str) -> None:
         if ALL_NAMESPACES not in self.namespaces and namespace not in self.namespaces:

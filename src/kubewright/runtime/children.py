@@ -53,6 +53,7 @@ class Child(Generic[R]):
         self.key = work.key_for(self.cache, metadata.pop("namespace", None), metadata["name"])
         self.remote = work.key[0] not in ("", self.key[0])
         self.labels = {marks.OPERATOR: work.runtime.name, marks.OWNER_UID: work.uid}
+        self.labels[marks.OWNER_SHARD] = str(marks.slot(work.key))
         self.notes = {marks.OWNER: work.mark} | ({marks.RETAIN: "true"} if retain else {})
         theirs = (metadata.get("annotations") or {}).items()
         stale = (marks.APPLIED, marks.RETAIN)  # an object may be built from a fetched one
@@ -197,7 +198,8 @@ class Child(Generic[R]):
         if entry.deleting and not (self.hold and is_held(work, entry)):
             await reads.lookup(work, self.cache, self.key)
             raise Wait("Terminating", f"{self} is being deleted, and will then be made anew")
-        labelled = entry.labels.get(marks.OPERATOR) == work.runtime.name
+        watched_by = marks.OPERATOR, marks.OWNER_SHARD
+        labelled = all(entry.labels.get(key) == self.labels[key] for key in watched_by)
         if (
             marked
             and labelled

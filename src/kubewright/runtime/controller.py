@@ -35,6 +35,8 @@ def needs(reconciler: Reconciler[Any], runtime: "Runtime") -> list[tuple[Any, Se
     """The views that a reconciler works from: its own kind's, its children's, then its reads'."""
     labels = reconciler.selector if reconciler.api.external else EVERYTHING
     ours = Selector.of({marks.OPERATOR: runtime.name})
+    if share := runtime.share:
+        labels, ours = labels & share.parents(reconciler), ours & share.children
     return [
         (reconciler.kind, labels & runtime.selector, True),
         *((kind, ours, True) for kind in reconciler.owns),
@@ -64,7 +66,7 @@ class Controller:
         self.children: dict[KindCache, View] = {}
         own, *others = needs(reconciler, runtime)
         self.view = self.cache.view(own[1])
-        self.view.listeners.append(self._on_parent)
+        self.view.listeners.append(self.on_parent)
         for kind, selector, _ in others[: len(reconciler.owns)]:
             view = self.children[runtime.cache(kind)] = runtime.cache(kind).view(selector)
             view.listeners.append(self._on_child)
@@ -100,7 +102,13 @@ class Controller:
         return self.started and not self.running and not self.queue
 
     def wake(self, namespace: str, name: str) -> None:
-        self.runtime.loop.call_soon_threadsafe(self.queue.add, (namespace, name))
+        self.runtime.loop.call_soon_threadsafe(self._wake, (namespace, name))
+
+    def _wake(self, key: Key) -> None:
+        if (share := self.runtime.share) and marks.slot(key) not in share.shards.held:
+            share.relay(self, key)
+        else:
+            self.queue.add(key)
 
     def cares(self, cache: KindCache, news: News) -> bool:
         """False for an edit that a `kw.Watch` with `changes=` says is of no interest."""
@@ -117,6 +125,14 @@ class Controller:
             new.deleting,
             after,
         )
+
+    def known(self) -> Iterator[Key]:
+        """All that a first list would bring a pass for."""
+        yield from (entry.key for entry in self.view.entries())
+        if _can_strand(self.reconciler):
+            yield from (entry.key for entry in self._everyone.entries() if self._holds(entry))
+            children = (entry for view in self.children.values() for entry in view.entries())
+            yield from filter(None, map(self._parent_of, children))
 
     def measures(self) -> Iterator[tuple[Key, Gauge, Mapping[str, float]]]:
         for key, memory in self._memory.items():
@@ -141,7 +157,7 @@ class Controller:
     def _is_by(self, writer: object, key: Key) -> bool:
         return isinstance(writer, Work) and writer.controller is self and writer.key == key
 
-    def _on_parent(self, news: News) -> None:
+    def on_parent(self, news: News) -> None:
         entry = news.new or news.old
         assert entry
         replaced = news.new is None or news.old is None or news.old.uid != news.new.uid
@@ -161,10 +177,12 @@ class Controller:
 
     def _on_child(self, news: News) -> None:
         for entry in (news.old, news.new):
-            if entry and entry.owner.startswith(self._mark):
-                namespace, _, name = entry.owner.removeprefix(self._mark).partition("/")
-                if not self._is_by(news.writer, (namespace, name)):
-                    self.queue.add((namespace, name), backlog=news.initial)
+            if entry and (key := self._parent_of(entry)) and not self._is_by(news.writer, key):
+                self.queue.add(key, backlog=news.initial)
+
+    def _parent_of(self, child: Entry) -> Key | None:
+        namespace, _, name = child.owner.removeprefix(self._mark).partition("/")
+        return (namespace, name) if child.owner.startswith(self._mark) else None
 
     def _schedule(self) -> None:
         # Later, not now: a store may be half way through a list, and more changes may be folded in.
@@ -181,7 +199,12 @@ class Controller:
     async def _serve(self, key: Key) -> None:
         outcome, after = Outcome("error"), None
         try:
-            entry = self.view.get(key) or await self._left_the_filter(key)
+            if (share := self.runtime.share) and await share.label(self, key):
+                outcome = SKIPPED  # the label is a change, and so brings the pass
+                return
+            entry = None
+            if not share or share.has(key):
+                entry = self.view.get(key) or await self._left_the_filter(key)
             memory = self._memory.get(key)
             if entry and not self.runtime.selector.matches(entry.labels):
                 entry = None

@@ -1,5 +1,7 @@
 """The labels, annotations and finalizers that the runtime stores. These names never change."""
 
+import zlib
+
 from kubewright.model.resource import Api
 
 OPERATOR = "kubewright.dev/operator"
@@ -8,6 +10,8 @@ OWNER_UID = "kubewright.dev/owner-uid"
 """Label on a child: its parent's UID, which unlike a name always fits a label."""
 OWNER = "kubewright.dev/owner"
 """Annotation on a child: its parent, by name, so that retained data finds a re-created parent."""
+OWNER_SHARD = "kubewright.dev/owner-shard"
+"""Label on a child: its parent's slot. It is there without shards too, so they can be turned on."""
 RETAIN = "kubewright.dev/retain"
 """Annotation on a child that outlives its parent."""
 APPLIED = "kubewright.dev/applied"
@@ -16,6 +20,20 @@ ABANDON = "kubewright.dev/abandon"
 """Annotation that a user sets to "true" to delete an object without its cleanup."""
 ROTATE = "kubewright.dev/rotate"
 """Annotation that a user sets on the webhook's Secret to have the certificate replaced now."""
+SHARDS = "kubewright.dev/shards"
+"""Annotation on the Lease: which copy holds which slots."""
+WOKEN = "kubewright.dev/woken"
+"""Annotation by which one copy wakes an object of another's."""
+SLOTS = 120
+
+
+def slot(key: tuple[str, str]) -> int:
+    return zlib.crc32("/".join(key).encode()) % SLOTS
+
+
+def shard_label(operator: str) -> str:
+    """On a parent, with `--shards`: its slot."""
+    return f"shard.kubewright.dev/{operator}"
 
 
 def owner(operator: str, api: Api, namespace: str, name: str) -> str:

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 import msgspec
 from prometheus_client import REGISTRY, generate_latest
@@ -49,11 +50,18 @@ class _Collector:
         yield from self._queues()
         yield from self._webhooks()
         yield from self._measures()
-        runtime, host = self.runtime, self.runtime.client._transport.server.host_port_subcomponent
+        runtime, host = self.runtime, urlsplit(self.runtime.client._transport.server).netloc
         requests = [((*key, str(host)), n) for key, n in self.process.requests.items()]
         yield _counter("rest_client_requests", "Requests.", ("code", "method", "host"), requests)
         leading = [((e.name,), e.leading) for e in [runtime.election] if e]
         yield _gauge("leader_election_master_status", "1 on the leader.", ("name",), leading)
+        slots = [((), len(share.active)) for share in [runtime.share] if share]
+        yield _gauge("kubewright_shard_slots", "Of 120, those that this copy works on.", (), slots)
+        sizes = [
+            ((c.api.name,), sum(len(s) for v in c.views for s in v.stores.values()))
+            for c in runtime.caches.values()
+        ]
+        yield _gauge("kubewright_cached_objects", "Objects in the cache.", ("resource",), sizes)
         ready = [((), not self.process.problems())]
         yield _gauge("kubewright_ready", "1 while /readyz passes.", (), ready)
         stalls = [((), self.process.watchdog.stalls)]
@@ -141,7 +149,8 @@ def _conditions(controller: Controller) -> Counter[tuple[str, ...]]:
     counts: Counter[tuple[str, ...]] = Counter()
     counts.update(dict.fromkeys([(name, "Ready", "True"), (name, "Ready", "False")], 0))
     counts[name, "Stalled", "True"] = 0
-    for entry in (e for store in controller.view.stores.values() for e in store.entries()):
+    share = controller.runtime.share
+    for entry in (e for e in controller.view.entries() if not share or share.has(e.key)):
         try:
             found = {c.type: c.status for c in decode(entry.body).status.conditions}
         except (msgspec.DecodeError, RecursionError):

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from kubewright.client.client import Client
 from kubewright.client.deadlines import Deadlines
@@ -19,7 +19,8 @@ from kubewright.client.errors import ApiError, Unauthorized
 from kubewright.runtime.leader import Election
 from kubewright.runtime.operator import Operator
 from kubewright.runtime.runtime import Runtime
-from kubewright.runtime.serving import parse_address, serve
+from kubewright.runtime.serving import parse_address, reply, serve
+from kubewright.runtime.shards import Shards
 from kubewright.runtime.watchdog import Watchdog
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Settings:
     namespaces: Sequence[str] = ()
     selector: str | None = None
     leader_elect: bool = False
+    shards: int = 0
     lease_namespace: str | None = None
     lease_name: str | None = None
     metrics_address: str = "0"
@@ -96,10 +98,16 @@ class Process:
         return client
 
     def _runtime(self, client: Client, stack: contextlib.AsyncExitStack) -> Runtime:
-        settings, election, tracer = self.settings, None, None
-        if settings.leader_elect:
-            lease = settings.lease_namespace or client.namespace
-            election = Election(client._transport, lease, settings.lease_name or self.operator.name)
+        settings, tracer = self.settings, None
+        election: Election | None = None
+        lease = (
+            settings.lease_namespace or client.namespace,
+            settings.lease_name or self.operator.name,
+        )
+        if settings.shards:
+            election = Shards(client._transport, *lease, settings.shards)
+        elif settings.leader_elect:
+            election = Election(client._transport, *lease)
         if settings.trace:
             from kubewright.runtime.tracing import Tracer
 
@@ -158,30 +166,21 @@ class Process:
 
         return count
 
-    async def _probe(self, request: Any) -> Any:
-        from aiohttp import web
-
-        if request.path == "/healthz":  # a restart mends none of what /readyz reports
+    def _probe(self, path: str) -> bytes | None:
+        if path == "/healthz":  # a restart mends none of what /readyz reports
             problems = []
-        elif request.path == "/readyz":
+        elif path == "/readyz":
             problems = self.problems() if self.runtime.begun else ["starting"]
-        elif request.path == "/readyz/webhooks":
+        elif path == "/readyz/webhooks":
             problems = self.webhooks.problems() if self.webhooks else ["starting"]
         else:
-            raise web.HTTPNotFound
-        return web.Response(
-            status=503 if problems else 200, text="\n".join(problems or ["ok"]) + "\n"
-        )
+            return None
+        return reply(503 if problems else 200, "\n".join([*(problems or ["ok"]), ""]).encode())
 
-    async def _metrics(self, request: Any) -> Any:
-        from aiohttp import web
-
+    def _metrics(self, path: str) -> bytes | None:
         from kubewright.runtime.metrics import exposition
 
-        if request.path != "/metrics":
-            raise web.HTTPNotFound
-        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-        return web.Response(body=exposition(self), headers=headers)
+        return reply(200, exposition(self), "version=0.0.4; ") if path == "/metrics" else None
 
 
 def leave(status: int) -> NoReturn:

@@ -19,6 +19,8 @@ from kubewright.runtime.leader import Election, LeadershipLost
 from kubewright.runtime.operator import Operator
 from kubewright.runtime.outcome import Outcome
 from kubewright.runtime.providers import Provider, Providers
+from kubewright.runtime.shards import Shards
+from kubewright.runtime.share import Share
 from kubewright.runtime.work import Work
 
 log = logging.getLogger("kubewright.runtime")
@@ -61,7 +63,8 @@ class Runtime:
         """Set when it cannot go on."""
         self._tasks: set[asyncio.Task[None]] = set()
         self._authors: set[asyncio.Task[None]] = set()
-        self.begun = self._stopping = False
+        self.begun = self._stopping = self._in_charge = False
+        self.share = Share(self, election) if isinstance(election, Shards) else None
 
     async def __aenter__(self) -> Self:
         self.loop, self.context = asyncio.get_running_loop(), contextvars.copy_context()
@@ -71,6 +74,8 @@ class Runtime:
         self.controllers = [Controller(self, r) for r in self.operator.reconcilers]
         for controller in self.controllers:
             controller.reconciler.wakers.append(controller.wake)
+        if self.share:
+            self.share.start()
         self.spawn("Events", self.events.run)
         if self.election:
             self.client._transport.before_write = self.election.check
@@ -109,6 +114,18 @@ class Runtime:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+    def run_background(self, wanted: bool) -> None:
+        """Start or cancel the author's background functions."""
+        if wanted and not (self._in_charge or self._stopping):
+            self._authors |= {self.spawn(f"task {f.__name__}", f) for f in self.operator.tasks}
+        for task in () if wanted or not self._in_charge else self._authors:
+            task.cancel()
+        self._in_charge = wanted
+
+    @property
+    def has_background(self) -> bool:
+        return not all(task.done() for task in self._authors)
 
     def problems(self) -> list[str]:
         """Why this copy could not do its job right now. A standby with warm caches has none."""
@@ -175,5 +192,6 @@ class Runtime:
             return
         if self.election:
             await self.election.won.wait()
-        self._authors = {self.spawn(f"task {f.__name__}", f) for f in self.operator.tasks}
+        if not self.share:
+            self.run_background(True)
         await asyncio.gather(*(controller.start() for controller in self.controllers))

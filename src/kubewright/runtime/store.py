@@ -52,6 +52,8 @@ class Store:
         self.error: Error | None = None
         self.answered = asyncio.Event()
         """Set once there is either a list or a reason why not."""
+        self.current = asyncio.Event()
+        """Set unless it holds a list that was made by an earlier selector."""
         self._manager, self._notify, self._on_sync = manager, notify, on_sync
         self._entries: dict[str, dict[str, Entry]] = {}
         self._indexers: dict[Hashable, Indexer] = {}
@@ -186,6 +188,7 @@ class Store:
                 self._change(held, entry, initial=initial)
         self._position, self._recent, self.synced = version, None, True
         self.answered.set()
+        self.current.set()
         if initial:
             self._on_sync()
 
@@ -198,6 +201,8 @@ class Store:
         if isinstance(error, NotServed) and self.synced:  # its CRD was removed
             self._replace({}, 0)
             self.synced = False
+        if not self.synced:
+            self.current.set()
         self.answered.set()
 
     def _change(

@@ -18,12 +18,14 @@ from kubewright.manifests.options import Json, Options
 from kubewright.manifests.workload import RESOURCES, workload
 from kubewright.model import yaml
 from kubewright.runtime.operator import Operator
+from kubewright.runtime.shards import MOST
 from kubewright.runtime.webhooks.certificates import callers
 
 _HOME, _WATCHED = "zz-release-ns", "zz-watched-ns"
 _POD = "imagePullSecrets", "nodeSelector", "tolerations", "affinity", "priorityClassName"
 _ARGS = """\
 {{- $args := list "--leader-elect" }}
+{{- with .Values.shards }}{{ $args = append $args (printf "--shards=%d" (int .)) }}{{ end }}
 {{- range .Values.watchNamespaces }}{{ $args = append $args (printf "--namespace=%s" .) }}{{ end }}
 {{- $image := .Values.image.repository }}
 {{- with .Values.image.tag }}{{ $image = printf "%s:%s" $image . }}{{ end }}
@@ -46,7 +48,7 @@ _CRDS = f"""\
 
 
 def files(operator: Operator, options: Options, release: Release) -> dict[str, str]:
-    base = replace(options, namespace=_HOME, watch=(), cert_manager=False)
+    base = replace(options, namespace=_HOME, watch=(), cert_manager=False, shards=0)
     chart = {"apiVersion": "v2", "name": operator.name, "description": release.description}
     chart |= {"type": "application", "version": release.version, "appVersion": release.version}
     account = base.object("v1", "ServiceAccount", base.name, _HOME)
@@ -92,7 +94,11 @@ def _values(operator: Operator, options: Options, release: Release) -> dict[str,
     image = {"repository": repository, "tag": tag, "pullPolicy": "IfNotPresent"}
     return {
         "image": (image, "The operator's image."),
-        "replicas": (options.replicas, "Copies of the operator. One leads, and the rest stand by."),
+        "replicas": (options.replicas, "Copies of the operator. Those that do not work stand by."),
+        "shards": (
+            options.shards,
+            "How many copies work at once, each on its share. 0 is one, on all.",
+        ),
         "watchNamespaces": (
             list(options.watch),
             "Confines it to these namespaces; none means all.",
@@ -128,6 +134,7 @@ def _schema(values: dict[str, tuple[Any, str]]) -> Json:
             inner = {key: {"type": types[type(item)]} for key, item in value.items()}
             properties[name] |= {"properties": inner, "additionalProperties": False}
     properties["replicas"]["minimum"] = 0
+    properties["shards"] |= {"minimum": 0, "maximum": MOST}
     properties["image"]["properties"]["pullPolicy"]["enum"] = ["Always", "IfNotPresent", "Never"]
     for name in ("watchNamespaces", "extraArgs"):
         properties[name]["items"] = {"type": "string", "minLength": 1}

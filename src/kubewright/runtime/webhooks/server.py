@@ -20,7 +20,7 @@ from kubewright.client.errors import AlreadyExists, Conflict
 from kubewright.model.codec import encode
 from kubewright.model.errors import Error
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.serving import serve
+from kubewright.runtime.serving import listening
 from kubewright.runtime.stats import Histogram
 from kubewright.runtime.sync import in_thread
 from kubewright.runtime.webhooks import admission, certificates, conversion
@@ -62,7 +62,14 @@ class WebhookServer:
     async def serving(self, address: tuple[str | None, int]) -> AsyncIterator[None]:
         front = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         front.sni_callback = self._choose_certificate  # OpenSSL calls it with or without a name
-        async with serve(address, "--webhook-bind-address", self._handle, front, MAX_BODY):
+        app = web.Application(client_max_size=MAX_BODY)
+        app.router.add_route("*", "/{path:.*}", self._handle)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+        await runner.setup()
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(runner.cleanup)
+            with listening(address[1], "--webhook-bind-address"):
+                await web.TCPSite(runner, *address, ssl_context=front).start()
             await self._reload()
             tending = asyncio.create_task(self._tend())
             try:

@@ -1,0 +1,164 @@
+"""HTTP/1.1 straight to the API server, with llhttp as the parser.
+
+Requests are most of what an operator does. A general client spends three times as much on each, and
+its import is a third of a restart.
+"""
+
+import asyncio
+import ssl
+import zlib
+from collections import deque
+from typing import Any
+
+import httptools
+
+BUFFER = 1 << 18
+"""Of a stream. Past it, the server is left to wait."""
+
+
+class Connection(asyncio.Protocol):
+    """One request at a time. Whatever goes wrong with it is an `OSError`."""
+
+    def __init__(self, tls: ssl.SSLContext | None) -> None:
+        self.tls, self.idle_since = tls, 0.0
+        self.status = 0
+        self.headers: dict[bytes, bytes] = {}
+        self.is_open = self._is_done = True
+        self._parser: Any = httptools.HttpResponseParser(self)
+        self._chunks: deque[bytes] = deque()
+        self._unread = 0
+        self._is_stream = self._is_paused = self._is_reusable = False
+        self._inflate: Any = None
+        self._error: OSError | None = None
+        self._waiter: asyncio.Future[None] | None = None
+        self._loop = asyncio.get_running_loop()
+
+    async def send(self, request: bytes, stream: bool) -> None:
+        """Return with the whole reply; or for a stream that succeeds, with its headers."""
+        self.status, self.headers, self._inflate = 0, {}, None
+        self._is_done, self._is_stream = False, stream
+        self._transport.write(request)
+        while not (self._is_done or (self._is_stream and self.status)):
+            await self._more()
+
+    def take(self) -> bytes:
+        data = b"".join(self._chunks)
+        self._chunks.clear()
+        self._unread = 0
+        return data
+
+    async def read(self) -> bytes:
+        """More of a stream, or `b""` at its end."""
+        while not (self._chunks or self._is_done):
+            await self._more()
+        if self._is_paused and self.is_open:
+            self._is_paused = False
+            self._transport.resume_reading()
+        return self.take()
+
+    def close(self) -> None:
+        self.is_open = False
+        self._transport.abort()
+
+    @property
+    def is_reusable(self) -> bool:
+        return self.is_open and self._is_done and self._is_reusable
+
+    def _more(self) -> asyncio.Future[None]:
+        if self._error:
+            raise self._error
+        self._waiter = self._loop.create_future()
+        return self._waiter
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport: asyncio.Transport = transport
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.is_open = False
+        has_length = self.headers.keys() & {b"content-length", b"transfer-encoding"}
+        self._is_done |= bool(self.status and not (has_length or error or self._error))
+        closed = ConnectionError("the connection was closed")
+        self._error = self._error or (error if isinstance(error, OSError) else closed)
+        self._wake()
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._error = ConnectionError("the reply is not valid HTTP")
+            self.close()
+        if self._is_stream or self._is_done:
+            self._wake()
+
+    def on_message_begin(self) -> None:
+        if self._is_done:
+            raise ConnectionError("a reply that nobody asked for")
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name.lower()] = value
+
+    def on_headers_complete(self) -> None:
+        if (status := self._parser.get_status_code()) >= 200:
+            self.status = status
+            self._is_stream &= status < 300
+        if self.headers.get(b"content-encoding") == b"gzip":
+            self._inflate = zlib.decompressobj(31)
+
+    def on_body(self, data: bytes) -> None:
+        if data := self._inflate.decompress(data) if self._inflate else data:
+            self._chunks.append(data)
+            self._unread += len(data)
+        if self._is_stream and self._unread > BUFFER and not self._is_paused:
+            self._is_paused = True
+            self._transport.pause_reading()
+
+    def on_message_complete(self) -> None:
+        self._is_done, self._is_reusable = bool(self.status), self._parser.should_keep_alive()
+
+
+class Pool:
+    def __init__(self, host: str, port: int, name: str, connect: float, idle: float) -> None:
+        self._address, self._name = (host, port), name or host
+        self._connect, self._patience = connect, idle
+        self._idle: deque[Connection] = deque()
+        self._sweeper: asyncio.TimerHandle | None = None
+
+    def reuse(self, tls: ssl.SSLContext | None) -> Connection | None:
+        """The latest, so that those which are not needed grow old."""
+        while self._idle:
+            if (connection := self._idle.pop()).is_open and connection.tls is tls:
+                return connection
+            connection.close()
+        return None
+
+    async def open(self, tls: ssl.SSLContext | None) -> Connection:
+        loop, name = asyncio.get_running_loop(), self._name if tls else None
+        async with asyncio.timeout(self._connect):
+            made = await loop.create_connection(
+                lambda: Connection(tls), *self._address, ssl=tls, server_hostname=name
+            )
+        return made[1]
+
+    def keep(self, connection: Connection) -> None:
+        loop = asyncio.get_running_loop()
+        connection.idle_since = loop.time()
+        self._idle.append(connection)
+        self._sweeper = self._sweeper or loop.call_later(self._patience, self._sweep)
+
+    def close(self) -> None:
+        if self._sweeper:
+            self._sweeper.cancel()
+            self._sweeper = None
+        while self._idle:
+            self._idle.pop().close()
+
+    def _sweep(self) -> None:
+        loop, idle, self._sweeper = asyncio.get_running_loop(), self._idle, None
+        while idle and idle[0].idle_since + self._patience <= loop.time() + 0.01:
+            idle.popleft().close()
+        if idle:
+            self._sweeper = loop.call_at(idle[0].idle_since + self._patience, self._sweep)

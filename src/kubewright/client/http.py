@@ -1,0 +1,138 @@
+"""One attempt at a request; `transport` decides about more."""
+
+import asyncio
+import functools
+import logging
+import os
+import ssl
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+from urllib.parse import SplitResult, quote, urlsplit
+
+from kubewright.client.config import Cluster
+from kubewright.client.connections import Connection, Pool
+from kubewright.client.credentials import Credential
+from kubewright.client.deadlines import Deadlines
+from kubewright.client.errors import ConfigError, Unreachable, Untrusted
+from kubewright.client.proxy import choose_proxy
+from kubewright.client.tls import lazy_system_authorities
+
+if TYPE_CHECKING:
+    from kubewright.client.general import General
+
+Headers = list[tuple[str, str]]
+Reply = tuple[int, str, Any]
+"""The status, the Retry-After header, and the body: bytes, or on success an open stream."""
+
+log = logging.getLogger("kubewright.client")
+
+
+class Http:
+    def __init__(self, cluster: Cluster, deadlines: Deadlines, agent: str) -> None:
+        self.server, self.deadlines = cluster.server.rstrip("/"), deadlines
+        try:
+            url = urlsplit(self.server)
+            port = url.port or {"http": 80, "https": 443}[url.scheme]
+            host = (
+                (url.hostname or "").encode("idna").decode()
+                if not url.netloc.isascii()
+                else url.hostname
+            )
+        except (ValueError, KeyError):
+            host = None
+        if not host:
+            raise ConfigError(f"the kubeconfig's server is not a URL: {self.server!r}")
+        self.tls_name, self._prefix = cluster.tls_server_name, quote(url.path, safe="/%:")
+        encoding = "identity" if cluster.disable_compression else "gzip"
+        self.headers = [("User-Agent", agent), ("Accept-Encoding", encoding)]
+        self._host = [("Host", url.netloc.rpartition("@")[2] if url.netloc.isascii() else host)]
+        self._pool = Pool(host, port, self.tls_name, deadlines.connect, deadlines.idle_connection)
+        self.proxy = choose_proxy(url, cluster.proxy_url, os.environ)
+        if self.proxy:
+            log.info("Reaching %s through the proxy %s", self.server, _shown(self.proxy))
+
+    @functools.cached_property
+    def _general(self) -> "General":
+        with lazy_system_authorities():
+            from kubewright.client.general import General
+        return General(self)
+
+    async def close(self) -> None:
+        self._pool.close()
+        if "_general" in vars(self):
+            await self._general.close()
+        await asyncio.sleep(0)  # which is when a socket is really closed
+
+    async def send(
+        self,
+        method: str,
+        target: str,
+        headers: Headers,
+        body: bytes | None,
+        credential: Credential,
+        *,
+        pooled: bool,
+        stream: bool = False,
+    ) -> Reply:
+        lines = _lines(*self._host, *self.headers, *headers, *credential.headers)
+        if self.proxy:
+            request = method, target, headers, body, credential
+            return await self._general.send(*request, pooled=pooled, stream=stream)
+        body = body or b""
+        length = "" if method == "GET" else f"Content-Length: {len(body)}\r\n"
+        head = f"{method} {self._prefix}{target} HTTP/1.1\r\n{lines}{length}\r\n"
+        tls, link = credential.tls if isinstance(credential.tls, ssl.SSLContext) else None, None
+        try:
+            link = (self._pool.reuse(tls) if pooled else None) or await self._pool.open(tls)
+            await link.send(head.encode() + body, stream)
+        except BaseException as error:
+            if link:
+                link.close()
+            if isinstance(error, OSError):
+                raise self.unreachable(error) from None
+            raise
+        if stream and link.status < 300:
+            return link.status, "", (functools.partial(self._read, link), link.close)
+        reply = link.status, link.headers.get(b"retry-after", b"").decode("latin-1"), link.take()
+        if pooled and link.is_reusable:
+            self._pool.keep(link)
+        else:
+            link.close()
+        return reply
+
+    async def websocket(
+        self, target: str, protocols: Sequence[str], credential: Credential
+    ) -> Reply:
+        return await self._general.websocket(target, protocols, credential)
+
+    async def _read(self, link: Connection) -> bytes:
+        try:
+            return await link.read()
+        except OSError as error:
+            raise self.unreachable(error) from None
+
+    def unreachable(self, error: Exception) -> Unreachable:
+        cls, mend = Unreachable, "check that the cluster is up, and --kubeconfig and --context"
+        if isinstance(error, ssl.SSLCertVerificationError):
+            cause = getattr(error, "verify_message", "") or "not trusted"
+            cls, mend = Untrusted, "check the kubeconfig's server and certificate-authority"
+        elif isinstance(error, TimeoutError):
+            cause = "no answer in time"
+        elif isinstance(error, OSError) and error.errno and error.errno > 1:
+            cause = os.strerror(error.errno)
+        else:
+            cause = " ".join(str(error).split()) or type(error).__name__
+        through = f" through {_shown(self.proxy)}" if self.proxy else ""
+        return cls(f"cannot reach the API server {self.server}{through} ({cause}); {mend}")
+
+
+@functools.lru_cache(32)
+def _lines(*headers: tuple[str, str]) -> str:
+    for name, value in headers:
+        if not value.isprintable():
+            raise ConfigError(f"the header {name} would hold a line break or a control character")
+    return "".join(f"{name}: {value}\r\n" for name, value in headers)
+
+
+def _shown(proxy: SplitResult) -> str:
+    return f"{proxy.scheme}://{proxy.netloc.rpartition('@')[2]}"

@@ -1,0 +1,151 @@
+"""Several copies at work at once, each on its share of the objects.
+
+An object's name hashes to one of 120 slots. The operator's Lease holds a table of the copies and
+their slots. Each copy rewrites it in turn, guarded by its resourceVersion, so no slot is in two
+rows. A copy takes only free slots, gives one up only after its last pass there has ended, and is
+struck out when it has been silent for as long as a leader could be.
+"""
+
+import asyncio
+import contextlib
+import logging
+import math
+import random
+from collections.abc import Callable
+from datetime import UTC
+from typing import Any
+
+import msgspec
+
+from kubewright.client.errors import AlreadyExists, Conflict
+from kubewright.client.transport import Transport
+from kubewright.model.errors import Error
+from kubewright.model.scalars import MicroTime
+from kubewright.runtime import marks
+from kubewright.runtime.leader import Election, clock
+
+log = logging.getLogger("kubewright.leader")
+
+MOST = 32
+HOLDER = "shards"
+"""As the Lease's holder, it keeps a copy without shards standing by."""
+
+
+class Row(msgspec.Struct):
+    shards: int
+    beat: int = 0
+    slots: list[int] = []
+
+
+_table = msgspec.json.Decoder(dict[str, Row]).decode
+
+
+def checked(shards: int) -> int:
+    if not 0 <= shards <= MOST:
+        raise Error(f"--shards takes a number from 1 to {MOST}, or 0 for none")
+    return shards
+
+
+class Shards(Election):
+    """A copy that holds slots is like a leader: it stops for good if it cannot renew in time."""
+
+    def __init__(self, transport: Transport, namespace: str, name: str, shards: int) -> None:
+        super().__init__(transport, namespace, name)
+        self.held: frozenset[int] = frozenset()
+        self.wanted: frozenset[int] = frozenset()
+        """What is held, less what is to be given up."""
+        self.on_change: Callable[[], None] = lambda: None
+        self.busy: Callable[[], set[int]] = set
+        """The slots in which anything is running, or could start."""
+        self._shards, self._since = shards, clock()
+        self._beats: dict[str, tuple[object, float]] = {}
+
+    async def release(self) -> None:
+        self.won.clear()
+        self._until = 0
+        with contextlib.suppress(Error, TimeoutError):
+            async with asyncio.timeout(self._deadlines.lease_retry):
+                await self._rewrite(lambda table: table.pop(self.identity, None))
+
+    async def _claim(self) -> bool:
+        if not (row := await self._rewrite(self._take_turn)):
+            return False
+        if (held := frozenset(row.slots)) != self.held:
+            log.info("Holding %d of %d slots", len(held), marks.SLOTS)
+        self._hold(held, frozenset(row.slots[: self._share]))
+        return bool(held) or self.won.is_set()
+
+    def _hold(self, held: frozenset[int], wanted: frozenset[int]) -> None:
+        if (held, wanted) != (self.held, self.wanted):
+            self.held, self.wanted = held, wanted
+            self.on_change()
+
+    def _take_turn(self, table: dict[str, Row]) -> Row | None:
+        if self.identity not in table and self.won.is_set():
+            return None
+        row = table.setdefault(self.identity, Row(self._shards))
+        row.beat += 1
+        shards = max(other.shards for other in table.values())
+        working = list(table)[:shards]
+        self._share = 0
+        if self.identity in working:
+            even, left_over = divmod(marks.SLOTS, len(working))
+            self._share = even + (working.index(self.identity) < left_over)
+
+        extra = row.slots[self._share :]
+        self._hold(self.held, self.wanted.difference(extra))  # no new pass starts there
+        idle = set(extra) - self.busy()
+        row.slots = [slot for slot in row.slots if slot not in idle]
+        taken = {slot for other in table.values() for slot in other.slots}
+        # Copies that start together wait for each other, or the first would cache everything.
+        is_early = clock() < self._since + self._deadlines.lease_renew / 2
+        if taken or len(working) == shards or not is_early:
+            free = [slot for slot in range(marks.SLOTS) if slot not in taken]
+            row.slots += free[: max(0, self._share - len(row.slots))]
+        return row
+
+    async def _rewrite(self, edit: Callable[[dict[str, Row]], Row | None]) -> Row | None:
+        """What `edit` returned, once that is stored. It is tried until its caller's deadline."""
+        while True:
+            lease = await self._read() or {"metadata": {"name": self.name}, "spec": {}}
+            if (table := self._living(lease)) is None or (row := edit(table)) is None:
+                return None
+            notes = lease["metadata"].setdefault("annotations", {})
+            notes[marks.SHARDS] = msgspec.json.encode(table).decode()
+            lease["spec"] |= {
+                "holderIdentity": HOLDER if table else "",
+                "leaseDurationSeconds": math.ceil(self._deadlines.lease),
+                "renewTime": MicroTime.now(UTC),
+            }
+            with contextlib.suppress(AlreadyExists, Conflict):
+                await self._write(lease)
+                return row
+            await asyncio.sleep(random.uniform(0, self._deadlines.lease_retry / 20))
+
+    def _living(self, lease: dict[str, Any]) -> dict[str, Row] | None:
+        """The table, less those that have gone silent; or None while a lone leader lives."""
+        spec, table = lease["spec"], {}
+        signs: dict[str, object] = {}
+        if (holder := spec.get("holderIdentity")) == HOLDER:
+            try:
+                table = _table(lease["metadata"].get("annotations", {}).get(marks.SHARDS, ""))
+                signs = {name: row.beat for name, row in table.items()}
+            except msgspec.DecodeError:  # whoever was in it stops, and must be waited for
+                signs = {"": spec.get("renewTime")}
+        elif holder:
+            signs = {"": (holder, spec.get("renewTime"))}
+        elif self._beats and "resourceVersion" not in lease["metadata"]:
+            signs = {"": "deleted"}  # and its holders may not have noticed yet
+        now, patience = clock(), max(spec.get("leaseDurationSeconds", 0), self._deadlines.lease)
+        self._beats = {
+            name: seen if (seen := self._beats.get(name)) and seen[0] == sign else (sign, now)
+            for name, sign in signs.items()
+        }
+        alive = {name for name, (_, since) in self._beats.items() if now < since + patience}
+        if "" in alive:
+            self._since = now
+            return None
+        for name in table.keys() - alive - {self.identity}:
+            log.warning("Taking the slots of %s, which has gone silent", name)
+            del table[name]
+        return table

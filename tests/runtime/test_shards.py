@@ -1,0 +1,263 @@
+"""Real processes that share the objects."""
+
+import asyncio
+import itertools
+import json
+import signal
+from collections import Counter, defaultdict
+
+import pytest
+
+from kubewright.k8s.coordination.v1 import Lease
+from kubewright.k8s.core.v1 import ConfigMap
+from kubewright.runtime import marks
+from kubewright.runtime.shards import Shards
+from kubewright.testing import eventually
+from support.kinds import Widget
+from support.processes import Copy, operator_file
+from support.world import WRITES, config_map, meta, unique
+
+QUICK = "--deadline=lease=7,lease_renew=5,lease_retry=0.25"
+LABEL = marks.shard_label("op")
+# Each pass notes its start and end. A note is one write, so they do not mix.
+NOTING = """
+    NOTES = os.open(Path(__file__).with_name("notes"), os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+
+    def note(what, name):
+        os.write(NOTES, f"{what} {os.environ['ME']} {name}\\n".encode())
+
+    @operator.reconciler(Widget, owns=[ConfigMap])
+    async def reconcile(widget, ctx):
+        note("began", name := widget.metadata.name)
+        try:
+            while widget.spec.text == "slow" and not Path(__file__).with_name("go").exists():
+                await asyncio.sleep(0.05)
+            await asyncio.sleep(0.02)
+            if widget.spec.text == "count":
+                widget.status.count = len(await ctx.list(Widget)) + len(await ctx.list(ConfigMap))
+            metadata = kw.ObjectMeta(name=name)
+            await ctx.apply(ConfigMap(metadata=metadata, data={"a": widget.spec.text}))
+        finally:
+            note("ended", name)
+
+    @operator.background
+    async def listen():
+        note("began", "(background)")
+        try:
+            while True:
+                await asyncio.sleep(0.05)
+                if (path := Path(__file__).with_name("wake")).exists():
+                    for name in path.read_text().split():
+                        reconcile.wake(name, os.environ["HOME_NAMESPACE"])
+                    path.unlink()
+        finally:
+            note("ended", "(background)")
+"""
+
+
+class Fleet:
+    def __init__(self, world, workspace, folder):
+        self.world, self.workspace, self.folder = world, workspace, folder
+        self.users, self.target = [], operator_file(folder, NOTING)
+
+    def start(self, flag="--shards=3", target=None):
+        self.users.append(user := unique("copy"))
+        home = self.world.namespace
+        kubeconfig = self.world.cluster.kubeconfig_for(user, ["system:masters"], namespace=home)
+        env = {"ME": user, "HOME_NAMESPACE": home}
+        copy = Copy(
+            self.workspace, target or self.target, kubeconfig, "-n", home, flag, QUICK, **env
+        )
+        copy.user = user
+        return copy
+
+    async def hold(self, copies, *slots):
+        await eventually(
+            lambda: sorted(c.metric("kubewright_shard_slots") for c in copies) == [*slots]
+        )
+
+    def notes(self):
+        return [line.split() for line in (self.folder / "notes").read_text().splitlines()]
+
+    def overlaps(self):
+        working, found = {}, []
+        for what, user, name in self.notes():
+            if what == "killed":
+                working = {name: other for name, other in working.items() if other != user}
+            elif what == "ended":
+                del working[name]
+            elif working.setdefault(name, user) != user:
+                found.append(name)
+        return found
+
+    async def kill(self, copy):
+        copy.process.kill()
+        await copy.exits()
+        with (self.folder / "notes").open("a") as notes:
+            print("killed", copy.user, "-", file=notes)
+
+    async def is_whole(self):
+        async def check():
+            children = {
+                c.metadata.name: c.data.get("a") for c in await self.world.client.list(ConfigMap)
+            }
+            for widget in await self.world.client.list(Widget):
+                assert children.get(widget.metadata.name) == widget.spec.text
+                assert widget.status.observed_generation == widget.metadata.generation
+            return True
+
+        await eventually(check)
+
+
+@pytest.fixture
+def fleet(world, workspace, tmp_path):
+    return Fleet(world, workspace, tmp_path)
+
+
+def writers(world, users):
+    """For each object, the copies that wrote to it or its child in turn, by the server's log."""
+    spans = defaultdict(list)
+    for user in users:
+        for event in world.cluster.audit_log(user):
+            ref = event.get("objectRef", {})
+            if event["verb"] in WRITES and ref["resource"] in ("widgets", "configmaps"):
+                times = event["requestReceivedTimestamp"], event["stageTimestamp"]
+                spans[ref["name"]].append((*times, user))
+    for name, found in spans.items():
+        for (_, ended, one), (began, _, other) in itertools.pairwise(sorted(found)):
+            assert one == other or ended < began, name
+    return {n: [u for u, _ in itertools.groupby(s[2] for s in sorted(f))] for n, f in spans.items()}
+
+
+async def test_three_copies_share_and_nothing_overlaps_or_is_missed(fleet, world):
+    copies = [fleet.start() for _ in range(3)]
+    await fleet.hold(copies, 40, 40, 40)
+    widgets = await asyncio.gather(*(world.widget(f"w{n}", text="0") for n in range(150)))
+    await fleet.is_whole()
+    passes = Counter(
+        user for what, user, name in fleet.notes() if what == "began" and name[0] == "w"
+    )
+    assert passes.total() == 150
+    for copy in copies:
+        assert 30 <= passes[copy.user] <= 70
+        for kind in ("widgets", "configmaps"):
+            assert copy.metric(f'kubewright_cached_objects{{resource="{kind}') == passes[copy.user]
+    assert {len(turns) for turns in writers(world, fleet.users).values()} == {1}
+
+    async def churn():
+        for text, widget in enumerate(itertools.cycle(widgets)):
+            await world.edit(widget, text=str(text))
+            await asyncio.sleep(0.03)
+
+    editing = asyncio.create_task(churn())
+    await fleet.kill(copies.pop())
+    await fleet.hold(copies, 60, 60)
+    copies.append(fleet.start())
+    for _ in range(2):
+        await fleet.hold(copies, 40, 40, 40)
+        copies.append(await fleet.start().ready())
+        (old := copies.pop(0)).process.terminate()
+        assert await old.exits() == 0
+    await fleet.hold(copies, 40, 40, 40)
+    editing.cancel()
+    await fleet.is_whole()
+    assert fleet.overlaps() == []
+    assert max(map(len, writers(world, fleet.users).values())) > 1
+
+
+async def test_a_slot_moves_only_after_its_pass_and_reads_stay_whole(fleet, world):
+    names = {marks.slot((world.namespace, f"w{n}")): f"w{n}" for n in range(3000)}
+    first = fleet.start("--shards=1")
+    slow = await world.widget(names[119], text="slow")
+    await eventually(lambda: (fleet.folder / "notes").exists() and len(fleet.notes()) > 1)
+    second = fleet.start("--shards=2")
+    await fleet.hold([first, second], 59, 60)
+    (fleet.folder / "go").touch()
+    await fleet.hold([first, second], 60, 60)
+
+    wrong = await world.widget(names[100], labels={LABEL: "3"}, text="a")
+    await world.widget(names[3], labels={LABEL: "nonsense"}, text="b")
+    await fleet.is_whole()
+    assert (await world.get(wrong)).to_dict()["metadata"]["labels"] == {LABEL: "100"}
+    await world.client.patch(
+        config_map(names[100]), {"metadata": {"labels": {marks.OWNER_SHARD: None}}}
+    )
+    await eventually(lambda: _has_label(world, names[100]))
+
+    await world.edit(slow, text="count")
+    await world.shows(slow, count=3 + len(await world.client.list(ConfigMap)))
+    await world.widget(names[4], text="c")
+    await fleet.is_whole()
+    await world.shows(slow, count=4 + len(await world.client.list(ConfigMap)))
+
+    before = fleet.notes().count(began := ["began", second.user, names[100]])
+    (fleet.folder / "next").write_text(f"{names[100]} absent")
+    (fleet.folder / "next").rename(fleet.folder / "wake")
+    await eventually(lambda: fleet.notes().count(began) > before)
+    assert fleet.overlaps() == []
+
+
+async def _has_label(world, name):
+    return marks.OWNER_SHARD in (await world.client.get(ConfigMap, name)).metadata.labels
+
+
+async def test_shards_are_turned_on_and_off_by_a_rolling_update(fleet, world):
+    widget, alone = await world.widget(text="a"), fleet.start("--leader-elect")
+    await fleet.is_whole()
+    sharded = await fleet.start("--shards=1").ready()
+    await asyncio.sleep(1)
+    assert sharded.metric("kubewright_shard_slots") == 0
+    alone.process.terminate()
+    await fleet.hold([sharded], 120)
+    await eventually(lambda: ["ended", sharded.user, "w"] in fleet.notes())
+    assert [w for w in world.writes(sharded.user) if w[1] != "leases"] == [
+        ("patch", "widgets", "w")
+    ]
+
+    alone = await fleet.start("--leader-elect").ready()
+    sharded.process.send_signal(signal.SIGSTOP)
+    with (fleet.folder / "notes").open("a") as notes:
+        print("killed", sharded.user, "-", file=notes)
+    await world.edit(widget, text="b")
+    await fleet.is_whole()
+    sharded.process.send_signal(signal.SIGCONT)
+    assert await sharded.exits() == 1
+    assert writers(world, fleet.users)["w"] == fleet.users
+
+
+async def test_someone_elses_objects_are_shared_and_get_no_label(fleet, world):
+    body = """
+        @operator.reconciler(ConfigMap, labels="wanted", owns=[Secret])
+        async def reconcile(source, ctx):
+            metadata = kw.ObjectMeta(name=source.metadata.name, labels={"by": os.environ["ME"]})
+            await ctx.apply(Secret(metadata=metadata))
+    """
+    target = operator_file(fleet.folder, body, "theirs.py")
+    copies = [fleet.start("--shards=2", target) for _ in range(2)]
+    await fleet.hold(copies, 60, 60)
+    for n in range(40):
+        await world.client.create(ConfigMap(metadata=meta(f"c{n}", labels={"wanted": ""})))
+    secrets = 'kubewright_cached_objects{resource="secrets'
+    await eventually(lambda: sum(copy.metric(secrets) for copy in copies) == 40)
+    assert all(copy.metric(secrets) for copy in copies)
+    assert await world.names(ConfigMap, labels=LABEL) == []
+
+
+async def test_a_lease_that_was_deleted_or_spoiled_is_waited_out(world):
+    one, other = (Shards(world.client._transport, world.namespace, "l", 1) for _ in "ab")
+    assert await one._try(30)
+    one.won.set()
+    assert not await other._try(30)
+    lease = await world.client.get(Lease, "l")
+    assert list(json.loads(lease.metadata.annotations[marks.SHARDS])) == [
+        one.identity,
+        other.identity,
+    ]
+    await world.client.patch(lease, {"metadata": {"annotations": {marks.SHARDS: "nonsense"}}})
+    assert not await other._try(30)
+    await world.client.delete(lease)
+    assert not await other._try(30)
+    assert not await one._try(30)
+    assert one.lost
+    other._beats = {name: (sign, since - 16) for name, (sign, since) in other._beats.items()}
+    assert await other._try(30)
