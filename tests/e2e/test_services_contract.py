@@ -455,6 +455,13 @@ async def test_a_strangers_bucket_is_taken_only_once_it_is_tagged(shop, outside,
     await shop.remove(bucket)
     s3.put_bucket_tagging(Bucket=name, Tagging={"TagSet": [{"Key": key, "Value": value}]})
     bucket = await shop.add(Bucket, "b", existingName=name)
+    before = await shop.binding(bucket)
+    await shop.remove(bucket)
+    bucket = await shop.add(Bucket, "heir", "Conflict", existingName=name)
+    value = (await shop.world.reaches(bucket, "Conflict"))["message"].rpartition("=")[2]
+    s3.put_bucket_tagging(Bucket=name, Tagging={"TagSet": [{"Key": key, "Value": value}]})
+    await shop.edit(bucket, keyRotation="wake")
+    assert not Objects(outside, before).put()
     s3.delete_bucket(Bucket=name)
     await shop.edit(bucket, "Vanished", versioning=True)
 
@@ -485,7 +492,13 @@ async def test_databases_on_a_server_that_exists(shop, outside):
     db = await shop.add(PostgreSQLDatabase, "a-b", deletionPolicy="Delete")
     with outside.connect(await shop.binding(db)) as sql:
         assert sql.execute("SELECT * FROM t").fetchall() == [("kept",)]
-        await shop.remove(db)
+        with outside.connect(other) as neighbour:
+            neighbour.execute(f"GRANT USAGE ON SCHEMA public TO {first['username']}")
+            await shop.remove(db)
+            db = await shop.add(PostgreSQLDatabase, "a-b", deletionPolicy="Delete")
+            outside.connect(await shop.binding(db)).close()
+            neighbour.execute(f"REVOKE USAGE ON SCHEMA public FROM {first['username']}")
+    await shop.remove(db)
     assert pg.sql(f"SELECT 1 FROM pg_roles WHERE rolname = '{first['username']}'") == []
 
     pg.sql(f"CREATE DATABASE {first['database']}")

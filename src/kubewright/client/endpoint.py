@@ -1,5 +1,6 @@
 """One kind's verbs, on bytes. The typed client and the cache are both built on it."""
 
+import functools
 from collections.abc import AsyncIterator
 from typing import Any
 from urllib.parse import quote
@@ -92,6 +93,7 @@ class Endpoint:
         return NotServed(f"the cluster does not serve {what} {self.api.version}; {mend}", 404)
 
 
+@functools.lru_cache(256)
 def _segment(name: str) -> str:
     if name in ("", ".", "..", ALL_NAMESPACES) or "/" in name or "%" in name:
         raise Error(f"{name!r} cannot be the name of an object or a namespace")

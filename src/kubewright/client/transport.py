@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -135,7 +136,15 @@ class Transport:
 
 
 def _target(path: str, query: Query | None) -> str:
-    return f"{path}?{urlencode(query, doseq=True)}" if query else path
+    if not query:
+        return path
+    pairs = ((k, v if isinstance(v, str) else tuple(v)) for k, v in query.items())
+    return f"{path}?{_encoded(*pairs)}"
+
+
+@functools.lru_cache(64)
+def _encoded(*pairs: tuple[str, str | tuple[str, ...]]) -> str:
+    return urlencode(pairs, doseq=True)
 
 
 def _retry_after(method: str, status: int, told: str, body: bytes) -> float | None:

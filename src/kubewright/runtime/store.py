@@ -14,7 +14,7 @@ from typing import NamedTuple
 from kubewright.client.endpoint import ALL_NAMESPACES, Endpoint
 from kubewright.client.errors import NotServed
 from kubewright.client.watch import Follower
-from kubewright.client.wire import version_of
+from kubewright.client.wire import Head, version_of
 from kubewright.model.errors import Error
 from kubewright.model.selector import Selector
 from kubewright.runtime.entry import Entry, Key, entry_of
@@ -106,6 +106,8 @@ class Store:
                     listed = {}
                 elif step in ("WATCHING", "BROKEN"):
                     self._report(error)
+                elif step in ("ADDED", "MODIFIED") and self._has(head):
+                    self._position = version_of(head.resource_version)  # the echo of our own write
                 else:
                     entry = entry_of(head, raw if self.bodies else None, self._manager)
                     if step == "ITEM":
@@ -155,6 +157,10 @@ class Store:
     def is_before(self, entry: Entry) -> bool:
         """Whether the watch has still to deliver this version of an object."""
         return self._position < entry.version and self.selector.matches(entry.labels)
+
+    def _has(self, head: Head) -> bool:
+        held = self.get((head.namespace, head.name))
+        return held is not None and not held.is_behind(version_of(head.resource_version))
 
     def _is_new(self, entry: Entry, old: Entry | None) -> bool:
         if entry.uid in self._hidden and entry.version <= self._hidden[entry.uid]:

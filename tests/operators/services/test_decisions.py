@@ -198,3 +198,32 @@ def test_the_manual_says_what_each_backend_lacks():
                 if cell.strip() == "no"
             }
     assert lacking == {(b.name, option) for b in backends.BACKENDS for option in b.lacks}
+
+
+async def test_a_namespace_that_lost_its_class_is_closed_and_can_rotate(shop):
+    own = await shop.add_class(**AWS, defaultFor=["Any"], allowPublicBuckets=True)
+    before = await shop.binding(bucket := await shop.add(Bucket, "b", publicRead=True))
+    assert shop.store.public == {before["bucket"]: True}
+    await shop.edit(own, allowedNamespaces=[])
+    await shop.world.reaches(bucket, "NotAllowed")
+    await shop.edit(bucket, "NotAllowed", keyRotation="2")
+    assert shop.store.public == {before["bucket"]: False}
+    assert await shop.binding(bucket) != before
+
+
+async def test_a_server_that_is_deleted_in_a_rotation_lets_its_database_go(shop, world):
+    await shop.add_class(**AWS, defaultFor=["Any"])
+    server = await shop.add(PostgreSQLServer, "main")
+    db = await shop.add(PostgreSQLDatabase, "db", server="main", deletionPolicy="Delete")
+
+    async def not_yet(operation):
+        return False
+
+    shop.cloud.is_done = not_yet
+    await shop.edit(server, "InProgress", passwordRotation="2")
+    await world.client.delete(server)
+    await world.client.delete(db)
+    await world.reaches(db, "ServerNotReady")
+    del shop.cloud.is_done
+    await world.gone(server)
+    assert shop.sql.marks == {}

@@ -196,6 +196,7 @@ class Google(Fake):
         return {"metadata": self.keys[id], "secret": secrets.token_hex(20)}
 
     def hmacKeys_update(self, query, body, project, id):
+        assert self.keys[id]["state"] != body["state"]
         return merge(self.keys[id], body)
 
     def hmacKeys_delete(self, query, body, project, id):

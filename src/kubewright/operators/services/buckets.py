@@ -19,6 +19,9 @@ async def reconcile(bucket: Bucket, ctx: kw.Context) -> None:
     await placing.claim(bucket, ctx, place, mark)
     if mark != place.id.mark:
         await api.create(place.id)
+    is_public = bucket.spec.public_read and place.spec.allow_public_buckets
+    if not (is_public and placing.allows(place.spec.allowed_namespaces, bucket)):
+        await api.set_public(place.id.name, False)  # first, whatever else is refused
 
     key = await _key(bucket, ctx, place, api)
     where = await api.address(place.id.name)
@@ -29,11 +32,9 @@ async def reconcile(bucket: Bucket, ctx: kw.Context) -> None:
         await api.revoke(place.id, keep=key)
         status.credential_hash = workloads.digest(key.secret)
 
-    if bucket.spec.public_read and not place.spec.allow_public_buckets:
-        await api.set_public(place.id.name, False)  # the class may have allowed it once
-    else:
-        await api.set_public(place.id.name, bucket.spec.public_read)
     await api.configure(place.id.name, _wanted(bucket, ctx, place))
+    if is_public:
+        await api.set_public(place.id.name, True)
 
 
 @reconcile.finalizer(when=placing.is_to_be_deleted)
@@ -42,10 +43,11 @@ async def delete(bucket: Bucket, ctx: kw.Context) -> None:
         place = await placing.locate(bucket, ctx)
         api = await _backend(ctx, place)
         mark = await api.mark_of(place.id.name)
-        if mark is not None and placing.is_ours(bucket, place, mark):
+        if is_ours := mark is not None and placing.is_ours(bucket, place, mark):
             said = "empty it, with its old versions; or set deletionPolicy to Retain"
             ctx.require(await api.delete_if_empty(place.id.name), "NotEmpty", said, EVERY / 10)
-        await api.dismiss(place.id)
+        if is_ours or mark is None:
+            await api.dismiss(place.id)
     await placing.forget(ctx)
 
 
@@ -69,6 +71,7 @@ async def _key(bucket: Bucket, ctx: kw.Context, place: Place, api: Buckets) -> K
 
 def _wanted(bucket: Bucket, ctx: kw.Context, place: Place) -> Settings:
     spec = bucket.spec
+    place.check_allowed(bucket)
     if spec.public_read and not place.spec.allow_public_buckets:
         said = f"ServiceClass {place.service_class.metadata.name} allows no public buckets"
         raise kw.Failed("NotAllowed", said)

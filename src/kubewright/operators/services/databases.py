@@ -30,6 +30,7 @@ async def reconcile(database: PostgreSQLDatabase, ctx: kw.Context) -> None:
     values = bindings.postgresql(address, name, name, password)
     await bindings.publish(database, ctx, "postgresql", values)
 
+    place.check_allowed(database)
     if refused := set(database.spec.extensions) - set(place.spec.extensions):
         said = f"{status.class_name} does not allow the extension {', '.join(sorted(refused))}"
         raise kw.Failed("NotAllowed", said)
@@ -54,7 +55,7 @@ async def _reach(database: PostgreSQLDatabase, ctx: kw.Context) -> tuple[Place, 
         address, is_up = server.status.address, not server.status.password_pending
         ctx.require(address.host and is_up, "ServerNotReady", f"{database.spec.server} says why")
         chosen = await ctx.need(ServiceClass, server.status.class_name)
-        placing.check_allowed(database, chosen)
+        placing.admit(database, chosen)
         place = placing.place_in(database, chosen, backends.POSTGRES, server.status.name)
         store = await ctx.need(Secret, bindings.store_name(server))
         password = b"".join(store.data.values()).decode()

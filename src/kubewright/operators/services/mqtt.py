@@ -21,8 +21,9 @@ async def reconcile(access: MQTTAccess, ctx: kw.Context) -> None:
     assert given
     await placing.claim(access, ctx, place, await api.mark_of(name) or place.id.mark)
     prefix = given.prefix.replace("{namespace}", access.metadata.namespace)
+    is_allowed = placing.allows(place.spec.allowed_namespaces, access)
     publish, subscribe = (
-        [prefix + topic for topic in topics if _is_valid(topic)]
+        [prefix + topic for topic in topics if is_allowed and _is_valid(topic)]
         for topics in (spec.publish, spec.subscribe)
     )
     password = await bindings.password(access, ctx)
@@ -33,6 +34,7 @@ async def reconcile(access: MQTTAccess, ctx: kw.Context) -> None:
     )
     authority = bindings.pem((await place.secrets(ctx)).get("ca", ""))
     await bindings.publish(access, ctx, "mqtt", values | {"prefix": prefix, "ca.crt": authority})
+    place.check_allowed(access)
     for topic in (*spec.publish, *spec.subscribe):
         if not _is_valid(topic):
             said = f"{topic!r} is not granted: it must be a topic filter under {prefix}"

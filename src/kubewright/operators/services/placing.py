@@ -32,6 +32,9 @@ class Place:
     async def secrets(self, ctx: kw.Context) -> dict[str, str]:
         return await secrets_of(self.spec, self.backend, ctx)
 
+    def check_allowed(self, obj: Service) -> None:
+        _check_allowed(obj, self.service_class)
+
     def skipped(self, ctx: kw.Context, options: Collection[str]) -> set[str]:
         """Those of the options that the backend lacks, if the class lets them be skipped."""
         lacking = set(options) & set(self.backend.lacks)
@@ -60,16 +63,21 @@ def allows(namespaces: Collection[str], obj: Service) -> bool:
 async def locate(obj: Service, ctx: kw.Context) -> Place:
     name = obj.spec.class_name or obj.status.class_name
     chosen = await ctx.need(ServiceClass, name) if name else await _default(obj, ctx)
-    check_allowed(obj, chosen)
+    admit(obj, chosen)
     if not (backend := backends.serving(obj.kind, chosen.spec)):
         raise kw.Failed("NotOffered", f"ServiceClass {chosen.metadata.name} offers no {obj.kind}")
     return place_in(obj, chosen, backend, backend.location(chosen.spec))
 
 
-def check_allowed(obj: Service, chosen: ServiceClass) -> None:
-    """A namespace that has lost a class can still delete what it has there."""
-    is_leaving = obj.metadata.deletion_timestamp and obj.status.class_name == chosen.metadata.name
-    if not (is_leaving or allows(chosen.spec.allowed_namespaces, obj)):
+def admit(obj: Service, chosen: ServiceClass) -> None:
+    """A namespace that has lost a class can still close, rotate and delete what it has there."""
+    has_some = obj.status.provisioned or obj.metadata.deletion_timestamp
+    if not (has_some and obj.status.class_name == chosen.metadata.name):
+        _check_allowed(obj, chosen)
+
+
+def _check_allowed(obj: Service, chosen: ServiceClass) -> None:
+    if not allows(chosen.spec.allowed_namespaces, obj):
         said = f"ServiceClass {chosen.metadata.name} is not for {obj.metadata.namespace}"
         raise kw.Failed("NotAllowed", said)
 

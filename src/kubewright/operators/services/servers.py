@@ -8,7 +8,7 @@ from kubewright import workloads
 from kubewright.k8s.core.v1 import Secret
 from kubewright.operators.services import backends, bindings, placing
 from kubewright.operators.services.backends import cluster
-from kubewright.operators.services.backends.protocols import Server, Servers, Shape, later
+from kubewright.operators.services.backends.protocols import POLL, Server, Servers, Shape, later
 from kubewright.operators.services.kinds import PostgreSQLDatabase, PostgreSQLServer
 from kubewright.operators.services.placing import Place
 from kubewright.operators.services.registry import EVERY, operator
@@ -51,6 +51,12 @@ async def reconcile(server: PostgreSQLServer, ctx: kw.Context) -> None:
 async def delete(server: PostgreSQLServer, ctx: kw.Context) -> None:
     databases = await ctx.list(PostgreSQLDatabase, where=DATABASES(server.metadata.name))
     names = ", ".join(database.metadata.name for database in databases)
+    if databases and server.status.provisioned and server.status.password_pending:
+        place = await placing.locate(server, ctx)  # they cannot be dropped without a password
+        await _await_operation(server, api := await _backend(server, ctx, place))
+        if found := await api.find(place.id.name):
+            await _publish(server, ctx, place, api, found)
+        ctx.requeue(POLL)
     ctx.require(not databases, "HasDatabases", f"delete these first: {names}")
     if not placing.is_to_be_deleted(server):
         return
@@ -108,6 +114,7 @@ async def _publish(
 
 def _wanted(server: PostgreSQLServer, ctx: kw.Context, place: Place, found: Server | None) -> Shape:
     spec, defaults, have = server.spec, place.spec.defaults, found.shape if found else None
+    place.check_allowed(server)
     place.skipped(ctx, ["finalBackup"] * (placing.is_to_be_deleted(server) and spec.final_backup))
     name = spec.size or defaults.size
     sizes = {

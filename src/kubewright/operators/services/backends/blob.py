@@ -6,6 +6,7 @@ from typing import Any
 from azure.mgmt.storage import StorageManagementClient
 from azure.storage.blob import BlobServiceClient
 
+import kubewright as kw
 from kubewright.operators.services.backends.azure import LIMITS, Arm, Json, found
 from kubewright.operators.services.backends.blocking import threaded
 from kubewright.operators.services.backends.protocols import (
@@ -20,7 +21,7 @@ from kubewright.operators.services.backends.protocols import (
 )
 from kubewright.operators.services.class_kinds import Azure, ClassSpec
 
-CONTAINER, POLICY = "data", "default"
+CONTAINER, POLICY, MADE = "data", "default", "kubewright-container"
 
 
 class Blob(Arm):
@@ -85,8 +86,17 @@ class Blob(Arm):
     @threaded
     def grant(self, id: Id) -> None:
         self._ready(id.name)
+        tags = self._get(id.name).get("tags", {})
         if not found(self.api.blob_containers.get, self.group, id.name, CONTAINER):
+            if MADE in tags:
+                raise kw.Failed(
+                    "Vanished", f"the container {CONTAINER} is gone; restore or make it"
+                )
             self.api.blob_containers.create(self.group, id.name, CONTAINER, {"properties": {}})
+        if MADE not in tags:
+            self.api.storage_accounts.update(
+                self.group, id.name, {"tags": tags | {MADE: CONTAINER}}
+            )
 
     @threaded
     def accepts(self, id: Id, key: Key) -> bool:

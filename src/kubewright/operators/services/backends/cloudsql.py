@@ -43,6 +43,7 @@ class CloudSql(GoogleApis):
             state=state,
             ready=state in ("RUNNABLE", "ONLINE_MAINTENANCE"),
             leaving=state == "PENDING_DELETE",
+            outdated=state == "RUNNABLE" and not settings.get("deletionProtectionEnabled"),
         )
 
     @threaded
@@ -58,7 +59,8 @@ class CloudSql(GoogleApis):
     @threaded
     def change(self, id: Id, old: Shape, new: Shape) -> str:
         was = _settings(old)
-        return self._patch(id, {k: v for k, v in _settings(new).items() if v != was[k]})
+        changes = {key: value for key, value in _settings(new).items() if value != was[key]}
+        return self._patch(id, changes | {"deletionProtectionEnabled": True})
 
     @threaded
     def set_password(self, id: Id, password: str) -> str:
@@ -69,7 +71,8 @@ class CloudSql(GoogleApis):
     def delete(self, id: Id, final_backup: str) -> str:
         if self._get(id.name)["settings"].get("deletionProtectionEnabled"):
             return self._patch(id, {"deletionProtectionEnabled": False})
-        backup = {"finalBackupDescription": final_backup} if final_backup else {}
+        backup = {"finalBackupDescription": final_backup, "finalBackupTtlDays": "365"}
+        backup = backup if final_backup else {}
         return self._begin(
             self.instances.delete(**self._at(id.name), enableFinalBackup=bool(backup), **backup)
         )

@@ -20,7 +20,7 @@ class WithIam(Store):
 
     @threaded
     def grant(self, id: Id) -> None:
-        iam, user, wanted = self.iam, _user(id), self.policy(id.name)
+        iam, user, wanted = self.iam, id.identity, self.policy(id.name)
         live = unless(ABSENT, iam.get_user_policy, UserName=user, PolicyName=POLICY)
         if live.get("PolicyDocument") == wanted:
             return
@@ -36,7 +36,7 @@ class WithIam(Store):
     @threaded
     def issue(self, id: Id, keep: Key) -> Key:
         self._revoke(id, keep)  # a user can have only two
-        made = self.iam.create_access_key(UserName=_user(id))["AccessKey"]
+        made = self.iam.create_access_key(UserName=id.identity)["AccessKey"]
         return Key(made["AccessKeyId"], made["SecretAccessKey"])
 
     @threaded
@@ -45,23 +45,18 @@ class WithIam(Store):
 
     @threaded
     def dismiss(self, id: Id) -> None:
-        if unless(ABSENT, self.iam.get_user, UserName=_user(id)):
+        if unless(ABSENT, self.iam.get_user, UserName=id.identity):
             self._revoke(id, Key())
-            unless(ABSENT, self.iam.delete_user_policy, UserName=_user(id), PolicyName=POLICY)
-            self.iam.delete_user(UserName=_user(id))
+            unless(ABSENT, self.iam.delete_user_policy, UserName=id.identity, PolicyName=POLICY)
+            self.iam.delete_user(UserName=id.identity)
 
     def _keys(self, id: Id) -> dict[str, str]:
-        pages = self.iam.get_paginator("list_access_keys").paginate(UserName=_user(id))
+        pages = self.iam.get_paginator("list_access_keys").paginate(UserName=id.identity)
         return dict(pages.search("AccessKeyMetadata[].[AccessKeyId, Status]"))
 
     def _revoke(self, id: Id, keep: Key) -> None:
         for other in self._keys(id).keys() - {keep.id}:
-            self.iam.delete_access_key(UserName=_user(id), AccessKeyId=other)
-
-
-def _user(id: Id) -> str:
-    """Named after the mark, so that no bucket's name can lead to someone else's user."""
-    return f"kw-{id.mark}"
+            self.iam.delete_access_key(UserName=id.identity, AccessKeyId=other)
 
 
 def connect(spec: ClassSpec, secrets: dict[str, str]) -> Buckets:

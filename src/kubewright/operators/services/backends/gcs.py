@@ -73,7 +73,7 @@ class Gcs(GoogleApis):
     @threaded
     def grant(self, id: Id) -> None:
         if not self._has_account(id):
-            body = {"accountId": _account(id), "serviceAccount": {"displayName": id.name}}
+            body = {"accountId": id.identity, "serviceAccount": {"displayName": id.name}}
             self.send(self.accounts.create(name=f"projects/{self.project}", body=body))
         try:
             self._bind(id.name, USER, f"serviceAccount:{self._email(id)}", True)
@@ -125,7 +125,7 @@ class Gcs(GoogleApis):
             self.send(self.buckets.setIamPolicy(bucket=name, body=policy))
 
     def _email(self, id: Id) -> str:
-        return f"{_account(id)}@{self.project}.iam.gserviceaccount.com"
+        return f"{id.identity}@{self.project}.iam.gserviceaccount.com"
 
     def _has_account(self, id: Id) -> bool:
         """Asked for by name, an absent one can give a 403, and that proves nothing."""
@@ -139,14 +139,11 @@ class Gcs(GoogleApis):
         return {key["accessId"]: key["state"] for key in own}
 
     def _revoke(self, id: Id, keep: Key) -> None:
-        for other in self._keys(id).keys() - {keep.id}:
+        for other in (keys := self._keys(id)).keys() - {keep.id}:
             at = {"projectId": self.project, "accessId": other}
-            self.send(self.keys.update(**at, body={"state": "INACTIVE"}))
+            if keys[other] == "ACTIVE":  # an update that changes nothing is refused
+                self.send(self.keys.update(**at, body={"state": "INACTIVE"}))
             self.send(self.keys.delete(**at))
-
-
-def _account(id: Id) -> str:
-    return f"kw-{id.mark[:27]}"
 
 
 def _access(public: bool) -> Json:

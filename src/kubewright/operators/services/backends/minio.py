@@ -36,21 +36,21 @@ class Minio(Store):
 
     @threaded
     def grant(self, id: Id) -> None:
-        live, wanted = _found(self.admin.policy_info, _policy(id)), self.policy(id.name)
+        live, wanted = _found(self.admin.policy_info, id.identity), self.policy(id.name)
         if grants(live.get("Statement", [])) != grants(wanted["Statement"]):
-            self.admin.policy_add(_policy(id), policy=wanted)
+            self.admin.policy_add(id.identity, policy=wanted)
 
     @threaded
     def accepts(self, id: Id, key: Key) -> bool:
         live = _found(self.admin.user_info, key.id) if key.id in _users(id) else {}
-        return (live.get("status"), live.get("policyName")) == ("enabled", _policy(id))
+        return (live.get("status"), live.get("policyName")) == ("enabled", id.identity)
 
     @threaded
     def issue(self, id: Id, keep: Key) -> Key:
         self._revoke(id, keep)
         key = Key(next(user for user in _users(id) if user != keep.id), token_hex(20))
         self.admin.user_add(key.id, key.secret)
-        self.admin.policy_set(_policy(id), user=key.id)
+        self.admin.policy_set(id.identity, user=key.id)
         return key
 
     @threaded
@@ -60,8 +60,8 @@ class Minio(Store):
     @threaded
     def dismiss(self, id: Id) -> None:
         self._revoke(id, Key())
-        if _found(self.admin.policy_info, _policy(id)):
-            self.admin.policy_remove(_policy(id))
+        if _found(self.admin.policy_info, id.identity):
+            self.admin.policy_remove(id.identity)
 
     def _revoke(self, id: Id, keep: Key) -> None:
         """The access keys that a user has made for itself go with it."""
@@ -70,12 +70,8 @@ class Minio(Store):
                 self.admin.user_remove(user)
 
 
-def _policy(id: Id) -> str:
-    return f"kw-{id.mark}"
-
-
 def _users(id: Id) -> list[str]:
-    return [f"{_policy(id)}-{turn}" for turn in "ab"]
+    return [f"{id.identity}-{turn}" for turn in "ab"]
 
 
 def _found(call: Callable[[str], str], name: str) -> Json:

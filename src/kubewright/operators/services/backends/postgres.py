@@ -36,6 +36,8 @@ class Postgres(Blocking):
         if not isinstance(error, psycopg.Error):
             return None
         said = error.diag.message_primary or str(error).partition("\n")[0]
+        if "authentication failed" in said:  # libpq gives no code before a session begins
+            return kw.Failed("AccessDenied", said)
         if not error.sqlstate or error.sqlstate[:2] in ("08", "25", "40", "53", "55", "57"):
             return later("Unreachable" if not error.sqlstate else "Busy", said)
         return kw.Failed("Refused", said)
@@ -61,6 +63,9 @@ class Postgres(Blocking):
                     db.execute(SQL("COMMENT ON ROLE {} IS {}").format(name, f"{TAG}={id.mark}"))
             elif mark != id.mark:
                 raise kw.Failed("Conflict", f"the role {id.name} is not ours")
+            query = "SELECT FROM pg_roles WHERE rolname = %s AND NOT rolcanlogin"
+            if db.execute(query, [id.name]).rowcount:
+                db.execute(SQL("ALTER ROLE {} LOGIN").format(name))
             if db.execute("SELECT WHERE NOT pg_has_role(%s, 'USAGE')", [id.name]).rowcount:
                 db.execute(SQL("GRANT {} TO CURRENT_USER").format(name))
             query = """SELECT has_database_privilege('public', oid, 'CONNECT'), datallowconn
@@ -76,7 +81,9 @@ class Postgres(Blocking):
     def admits(self, name: str, password: str) -> bool:
         try:
             self._connect(name, user=name, password=password).close()
-        except psycopg.OperationalError:
+        except psycopg.OperationalError as error:
+            if "password" not in str(error):
+                raise
             return False
         return True
 
@@ -99,7 +106,12 @@ class Postgres(Blocking):
         with self._connect() as db:
             if _mark(db, id.name) == id.mark:
                 db.execute(SQL("DROP DATABASE IF EXISTS {} (FORCE)").format(Identifier(id.name)))
-                db.execute(SQL("DROP ROLE {}").format(Identifier(id.name)))
+                try:
+                    db.execute(SQL("DROP ROLE {}").format(Identifier(id.name)))
+                except psycopg.errors.DependentObjectsStillExist:  # someone else granted it a right
+                    db.execute(
+                        SQL("ALTER ROLE {} NOLOGIN PASSWORD NULL").format(Identifier(id.name))
+                    )
 
     def _connect(self, database: str = "postgres", **other: str) -> Db:
         login: dict[str, Any] = {"dbname": database, "connect_timeout": TIMEOUT // 3}

@@ -3,6 +3,7 @@
 Only a definite answer means "absent". Anything else raises `kw.Wait` or `kw.Failed`.
 """
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -24,6 +25,11 @@ class Id(NamedTuple):
     name: str
     mark: str
     """Says whose it is, as the value of `TAG`."""
+
+    @property
+    def identity(self) -> str:
+        """For a bucket's keys. It stays through a handover, so that the old ones are found."""
+        return f"kw-{hashlib.sha256(self.name.encode()).hexdigest()[:27]}"
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,8 @@ class Databases(Protocol):
     async def provide(self, id: Id, /) -> None:
         """The role, and a database that no other role can open."""
 
-    async def admits(self, name: str, password: str, /) -> bool: ...
+    async def admits(self, name: str, password: str, /) -> bool:
+        """False only if it is the password that is refused."""
 
     async def set_password(self, name: str, password: str, /) -> None: ...
 

@@ -1,5 +1,6 @@
 """Servers on Amazon RDS."""
 
+import kubewright as kw
 from kubewright.operators.services.backends.aws import Boto, Json, mark_in, unless
 from kubewright.operators.services.backends.blocking import threaded
 from kubewright.operators.services.backends.protocols import ADMIN, TAG, Id, Server, Servers, Shape
@@ -38,9 +39,10 @@ class Rds(Boto):
                 ca=self.authority,
             ),
             state=state,
-            # A change that someone left for the maintenance window is nothing to wait for.
+            # Other changes may have been left for the maintenance window.
             ready=state in SERVING and not pending.keys() & {"MasterUserPassword", *_FIELDS},
             leaving=state == "deleting",
+            outdated=state in SERVING and bool(self._drift(live)),
         )
 
     @threaded
@@ -66,7 +68,12 @@ class Rds(Boto):
 
     @threaded
     def change(self, id: Id, old: Shape, new: Shape) -> str:
-        return self._modify(id, **dict(_fields(new).items() - _fields(old).items()))
+        live, changes = self._get(id.name), dict(_fields(new).items() - _fields(old).items())
+        # A provisioned rate must be given again with a new size. A small gp3 volume has none.
+        is_small = live.get("StorageType") == "gp3" and old.storage_gib < 400
+        if "AllocatedStorage" in changes and live.get("Iops") and not is_small:
+            changes["Iops"] = live["Iops"]
+        return self._modify(id, **changes, **self._drift(live))
 
     @threaded
     def set_password(self, id: Id, password: str) -> str:
@@ -74,7 +81,11 @@ class Rds(Boto):
 
     @threaded
     def delete(self, id: Id, final_backup: str) -> str:
-        if self._get(id.name).get("DeletionProtection"):
+        state = (live := self._get(id.name))["DBInstanceStatus"]
+        if final_backup and state in ("failed", "incompatible-restore", "incompatible-network"):
+            said = f"RDS takes no snapshot in the state {state}; set finalBackup to false"
+            raise kw.Failed("FinalBackupFailed", said)
+        if live.get("DeletionProtection"):
             self._modify(id, DeletionProtection=False)
         self.rds.delete_db_instance(
             DBInstanceIdentifier=id.name,
@@ -92,6 +103,16 @@ class Rds(Boto):
             "DBInstanceNotFound", self.rds.describe_db_instances, DBInstanceIdentifier=name
         )
         return next(iter(found.get("DBInstances", [])), {})
+
+    def _drift(self, live: Json) -> Json:
+        changes: Json = {} if live.get("DeletionProtection") else {"DeletionProtection": True}
+        groups = [
+            group for group in live.get("VpcSecurityGroups", []) if group["Status"] != "removing"
+        ]
+        wanted = self.given.security_groups
+        if wanted and {group["VpcSecurityGroupId"] for group in groups} != set(wanted):
+            changes["VpcSecurityGroupIds"] = wanted
+        return changes
 
     def _modify(self, id: Id, **changes: object) -> str:
         self.rds.modify_db_instance(DBInstanceIdentifier=id.name, ApplyImmediately=True, **changes)
