@@ -31,7 +31,7 @@ def app(number, size=2):
 @contextlib.asynccontextmanager
 async def populated(count):
     with contextlib.ExitStack() as stack:
-        with mock.patch.dict(os.environ, GOGC="400"):  # for the servers alone, to save time
+        with mock.patch.dict(os.environ, GOMEMLIMIT="8GiB"):  # for the servers alone
             cluster = stack.enter_context(LocalCluster(controllers=False, node=False))
         async with kw.Client(cluster.kubeconfig) as client:
             await apply(client, crds(operator, Options(name="hello", namespace="default")))

@@ -242,7 +242,8 @@ class LocalCluster:
     def _run(self, program: str, *flags: str) -> None:
         # Neither a proxy nor a stray ETCD_* variable of the user's applies to these.
         environment = {"PATH": os.defpath, "HOME": str(self.workspace.path)}
-        environment |= {"GOGC": "400", "GOMEMLIMIT": "1GiB"}  # less CPU for more memory
+        limit = os.environ.get("GOMEMLIMIT", "1GiB")
+        environment |= {"GOGC": "400", "GOMEMLIMIT": limit}  # less CPU for more memory
         if program == "etcd":
             environment["ETCD_UNSUPPORTED_ARCH"] = "arm64"
         command = [self.bin / program, *flags]
