@@ -38,9 +38,10 @@ verify: $(VENV)/.dev  ## Every check of `kubewright verify`, on each bundled ope
 soak: $(VENV)/.dev  ## 200 objects under every fault, for ten minutes
 	SOAK_SECONDS=600 SOAK_OBJECTS=200 $(BIN)/pytest -q -s tests/runtime/test_soak.py
 
-bench: $(VENV)/.dev  ## Against kopf
+bench: $(VENV)/.dev  ## Against controller-runtime, kube-rs and kopf
 	$(INSTALL) --group bench
 	$(BIN)/python benchmarks/run.py $(ARGS)
+	$(BIN)/python benchmarks/report.py
 	$(BIN)/python benchmarks/verify_time.py
 
 bench-kafka: $(VENV)/.dev  ## 1,000 topics on a real broker

@@ -98,7 +98,7 @@ async def latency(client, count):
                 if len(delays) == EDITS:
                     return
 
-    async with asyncio.TaskGroup() as tasks:
+    async with asyncio.timeout(300), asyncio.TaskGroup() as tasks:
         tasks.create_task(watch())
         await listed.wait()
         began = time.monotonic() + 1

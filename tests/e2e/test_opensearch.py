@@ -219,6 +219,7 @@ async def test_growing_to_3_and_shrinking_to_2_with_the_operator_killed(
     search.left_nothing()
 
 
+@pytest.mark.long
 async def test_a_memory_change_with_the_operator_killed_in_a_restart(search, client, operator):
     before = await search.uids()
     await search.edit(pools=pools(2, "1100Mi"))

@@ -125,7 +125,10 @@ async def test_a_bundled_operator_deploys_and_each_failed_rollout_says_why(
     crashing = failure(await command(*deploy, f"--image={image}-wrong"))
     assert "CrashLoopBackOff: error: no module or bundled operator named 'absent'" in crashing
     done = await command(
-        *deploy, f"--image={built.stdout.strip()}", f"--watch-namespace={world.namespace}"
+        *deploy,
+        f"--image={built.stdout.strip()}",
+        f"--watch-namespace={world.namespace}",
+        "--shards=1",
     )
     assert done.stdout == "hello is running in hello-system\n", done.stderr
     assert "hello" not in rig.kubectl(
@@ -134,6 +137,9 @@ async def test_a_bundled_operator_deploys_and_each_failed_rollout_says_why(
 
     app = await world.widget("app", HelloApp, image=rig.registry.image("library/nginx:1.29"))
     await world.reaches(app, timeout=120)
+    assert "shard.kubewright.dev/hello" in world.kubectl(
+        "get", "helloapps.hello.kubewright.dev", "--show-labels"
+    )
     assert "would delete HelloApp" in refusal(await command("undeploy", "hello", "--crds"))
     assert await world.client.get(Deployment, "hello", namespace="hello-system")
     assert "removed helloapps" in (await command("undeploy", "hello", "--crds", "--force")).stdout

@@ -49,6 +49,7 @@ def normal(objects):
     ("values", "options"),
     [
         ([], {}),
+        (["replicas=4", "shards=3"], {"replicas": 4, "shards": 3}),
         (
             [
                 "replicas=3",

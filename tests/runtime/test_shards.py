@@ -171,9 +171,13 @@ async def test_a_slot_moves_only_after_its_pass_and_reads_stay_whole(fleet, worl
     slow = await world.widget(names[119], text="slow")
     await eventually(lambda: (fleet.folder / "notes").exists() and len(fleet.notes()) > 1)
     second = fleet.start("--shards=2")
-    await fleet.hold([first, second], 59, 60)
-    (fleet.folder / "go").touch()
     await fleet.hold([first, second], 60, 60)
+    first.process.terminate()
+    await fleet.hold([second], 119)
+    (fleet.folder / "go").touch()
+    await fleet.hold([second], 120)
+    third = fleet.start("--shards=2")
+    await fleet.hold([second, third], 60, 60)
 
     wrong = await world.widget(names[100], labels={LABEL: "3"}, text="a")
     await world.widget(names[3], labels={LABEL: "nonsense"}, text="b")
@@ -190,10 +194,15 @@ async def test_a_slot_moves_only_after_its_pass_and_reads_stay_whole(fleet, worl
     await fleet.is_whole()
     await world.shows(slow, count=4 + len(await world.client.list(ConfigMap)))
 
-    before = fleet.notes().count(began := ["began", second.user, names[100]])
-    (fleet.folder / "next").write_text(f"{names[100]} absent")
+    everywhere = [await world.widget(names[slot], text="d") for slot in range(5, 119, 10)]
+    await fleet.is_whole()
+    woken, first = {widget.metadata.name for widget in everywhere}, len(fleet.notes())
+    (fleet.folder / "next").write_text(" ".join([*woken, "absent"]))
     (fleet.folder / "next").rename(fleet.folder / "wake")
-    await eventually(lambda: fleet.notes().count(began) > before)
+    await eventually(
+        lambda: woken <= {n for what, _, n in fleet.notes()[first:] if what == "began"}
+    )
+    assert {user for _, user, _ in fleet.notes()[first:]} == {second.user, third.user}
     assert fleet.overlaps() == []
 
 
@@ -261,3 +270,16 @@ async def test_a_lease_that_was_deleted_or_spoiled_is_waited_out(world):
     assert one.lost
     other._beats = {name: (sign, since - 16) for name, (sign, since) in other._beats.items()}
     assert await other._try(30)
+
+
+async def test_a_copy_that_was_struck_out_comes_back_with_a_new_beat(world):
+    watcher, struck = (Shards(world.client._transport, world.namespace, "l", 1) for _ in "ab")
+    for copy in (watcher, struck, watcher):
+        await copy._try(30)
+    await watcher._rewrite(lambda table: table.pop(struck.identity))
+    await struck._try(30)
+    watcher._beats = {name: (sign, since - 16) for name, (sign, since) in watcher._beats.items()}
+    await watcher._try(30)
+    assert (
+        struck.identity in (await world.client.get(Lease, "l")).metadata.annotations[marks.SHARDS]
+    )

@@ -1,10 +1,13 @@
 """HTTP/1.1 straight to the API server, with llhttp as the parser.
 
-Requests are most of what an operator does. A general client spends three times as much on each, and
-its import is a third of a restart.
+Requests are most of what an operator does. A general client spends far more on each, and
+importing one is much of a restart.
 """
 
 import asyncio
+import contextlib
+import ipaddress
+import socket
 import ssl
 import zlib
 from collections import deque
@@ -64,6 +67,10 @@ class Connection(asyncio.Protocol):
     def is_reusable(self) -> bool:
         return self.is_open and self._is_done and self._is_reusable
 
+    @property
+    def _is_inflated(self) -> bool:
+        return not self._inflate or (self._inflate.eof and not self._inflate.unused_data)
+
     def _more(self) -> asyncio.Future[None]:
         if self._error:
             raise self._error
@@ -80,7 +87,8 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self.is_open = False
         has_length = self.headers.keys() & {b"content-length", b"transfer-encoding"}
-        self._is_done |= bool(self.status and not (has_length or error or self._error))
+        is_broken = error or self._error or not self._is_inflated
+        self._is_done |= bool(self.status and not (has_length or is_broken))
         closed = ConnectionError("the connection was closed")
         self._error = self._error or (error if isinstance(error, OSError) else closed)
         self._wake()
@@ -117,6 +125,8 @@ class Connection(asyncio.Protocol):
             self._transport.pause_reading()
 
     def on_message_complete(self) -> None:
+        if not self._is_inflated:
+            raise ConnectionError("the reply was cut short")
         self._is_done, self._is_reusable = bool(self.status), self._parser.should_keep_alive()
 
 
@@ -139,7 +149,7 @@ class Pool:
         loop, name = asyncio.get_running_loop(), self._name if tls else None
         async with asyncio.timeout(self._connect):
             made = await loop.create_connection(
-                lambda: Connection(tls), *self._address, ssl=tls, server_hostname=name
+                lambda: Connection(tls), **await self._where(), ssl=tls, server_hostname=name
             )
         return made[1]
 
@@ -155,6 +165,18 @@ class Pool:
             self._sweeper = None
         while self._idle:
             self._idle.pop().close()
+
+    async def _where(self) -> dict[str, Any]:
+        """A name's addresses race, so that a dead one does not use up the deadline."""
+        host, port = self._address
+        with contextlib.suppress(ValueError):
+            return {"host": str(ipaddress.ip_address(host)), "port": port}
+        from aiohappyeyeballs import start_connection
+
+        found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        sock = await start_connection(found, happy_eyeballs_delay=0.25)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return {"sock": sock}
 
     def _sweep(self) -> None:
         loop, idle, self._sweeper = asyncio.get_running_loop(), self._idle, None

@@ -24,6 +24,8 @@ class View:
 
     def __init__(self, selector: Selector, bodies: bool) -> None:
         self.selector, self.bodies = selector, bodies
+        self.is_narrowed = False
+        """It holds only a share of that, and so can answer no list."""
         self.stores: dict[str, Store] = {}
         self.listeners: list[Callable[[News], None]] = []
 
@@ -77,6 +79,7 @@ class KindCache:
 
     def narrow(self, view: View, part: Selector) -> None:
         """From now on it holds only this part of what it selects. It is listed again."""
+        view.is_narrowed = True
         for store in view.stores.values():
             if store.selector != view.selector & part:
                 self._watches[store].cancel()

@@ -134,6 +134,10 @@ class Controller:
             children = (entry for view in self.children.values() for entry in view.entries())
             yield from filter(None, map(self._parent_of, children))
 
+    def unfinished(self) -> Iterator[Key]:
+        yield from self.running.values()
+        yield from (key for key, memory in self._memory.items() if memory.unsaved)
+
     def measures(self) -> Iterator[tuple[Key, Gauge, Mapping[str, float]]]:
         for key, memory in self._memory.items():
             yield from ((key, *measure) for measure in (memory.measures or {}).items())
@@ -205,6 +209,8 @@ class Controller:
             entry = None
             if not share or share.has(key):
                 entry = self.view.get(key) or await self._left_the_filter(key)
+            else:
+                await self._hand_over(key)
             memory = self._memory.get(key)
             if entry and not self.runtime.selector.matches(entry.labels):
                 entry = None
@@ -222,6 +228,12 @@ class Controller:
             self.queue.done(key, failed=outcome.retried, after=after)
             del self.running[asyncio.current_task()]  # type: ignore[arg-type]
             self._schedule()
+
+    async def _hand_over(self, key: Key) -> None:
+        """A status that is still unsaved may hold an outside id, which the next copy needs."""
+        memory, entry = self._memory.get(key), self.view.get(key)
+        if memory and memory.unsaved and entry and entry.uid == memory.uid:
+            await Pass(Work(self, entry, memory)).catch_up()
 
     async def _left_the_filter(self, key: Key) -> Entry | None:
         """Someone else's object that has our finalizer or children, but no longer the labels."""

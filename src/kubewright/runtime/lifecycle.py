@@ -70,7 +70,7 @@ class Pass:
 
     async def _decide(self) -> Outcome:
         work, reconciler = self.work, self.reconciler
-        await self._catch_up()
+        await self.catch_up()
         await removal.sweep(work)
         try:
             obj = work.typed(work.entry, reconciler.kind)
@@ -93,7 +93,7 @@ class Pass:
         await self._call(reconciler.function, obj)
         return READY
 
-    async def _catch_up(self) -> None:
+    async def catch_up(self) -> None:
         """Finish what an earlier pass left in doubt, before anything is decided."""
         work, memory = self.work, self.work.memory
         if memory.doubts or memory.unsaved:

@@ -150,9 +150,8 @@ async def _cached(
     where: Where[Any] | None,
     fresh: bool,
 ) -> list[Entry]:
-    fitting = [
-        view for view in cache.views if view.selector.covers(EVERYTHING if where else selector)
-    ]
+    whole = (view for view in cache.views if not view.is_narrowed)
+    fitting = [view for view in whole if view.selector.covers(EVERYTHING if where else selector)]
     view = max(fitting, key=lambda view: view.bodies) if fitting else cache.view(bodies=False)
     store = await ready(work, cache, view, scope)
     label = min((t for t in selector.terms if t.wanted and len(t.values) == 1), default=None)

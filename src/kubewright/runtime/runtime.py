@@ -144,6 +144,8 @@ class Runtime:
     async def stop(self, patience: float) -> None:
         """Take no more work, let running passes end, and give up the Lease if they all did."""
         self._stopping = True
+        if self.share:
+            self.share.shards.wind_down()
         for task in (self._starter, *self._authors):
             task.cancel()
         for controller in self.controllers:

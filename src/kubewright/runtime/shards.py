@@ -33,6 +33,7 @@ HOLDER = "shards"
 
 class Row(msgspec.Struct):
     shards: int
+    """As that copy was started with; or 0 once it is stopping."""
     beat: int = 0
     slots: list[int] = []
 
@@ -56,9 +57,13 @@ class Shards(Election):
         """What is held, less what is to be given up."""
         self.on_change: Callable[[], None] = lambda: None
         self.busy: Callable[[], set[int]] = set
-        """The slots in which anything is running, or could start."""
-        self._shards, self._since = shards, clock()
+        """The slots in which anything is running, or has yet to be saved."""
+        self._shards, self._since, self._beat = shards, clock(), 0
         self._beats: dict[str, tuple[object, float]] = {}
+
+    def wind_down(self) -> None:
+        """Give up each slot as soon as it is idle."""
+        self._shards = 0
 
     async def release(self) -> None:
         self.won.clear()
@@ -84,17 +89,21 @@ class Shards(Election):
         if self.identity not in table and self.won.is_set():
             return None
         row = table.setdefault(self.identity, Row(self._shards))
-        row.beat += 1
+        self._beat += 1  # it never repeats, even if the row was struck out in between
+        row.shards, row.beat = self._shards, self._beat
         shards = max(other.shards for other in table.values())
-        working = list(table)[:shards]
+        working = [name for name, other in table.items() if other.shards][:shards]
         self._share = 0
         if self.identity in working:
             even, left_over = divmod(marks.SLOTS, len(working))
             self._share = even + (working.index(self.identity) < left_over)
 
+        busy = self.busy()
+        if len(row.slots) > self._share:  # a slot that waits to move serves none of its objects
+            row.slots.sort(key=lambda slot: slot not in busy)
         extra = row.slots[self._share :]
         self._hold(self.held, self.wanted.difference(extra))  # no new pass starts there
-        idle = set(extra) - self.busy()
+        idle = set(extra) - busy
         row.slots = [slot for slot in row.slots if slot not in idle]
         taken = {slot for other in table.values() for slot in other.slots}
         # Copies that start together wait for each other, or the first would cache everything.

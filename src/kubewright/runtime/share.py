@@ -6,12 +6,14 @@ can delay an object until it is mended, and can never get it worked on twice.
 
 import asyncio
 import contextlib
+import logging
 import uuid
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from kubewright.client.endpoint import MERGE_PATCH
 from kubewright.client.errors import NotFound
+from kubewright.model.errors import Error
 from kubewright.model.selector import EVERYTHING, Selector, Term
 from kubewright.runtime import marks
 from kubewright.runtime.cache import View
@@ -22,6 +24,8 @@ from kubewright.runtime.shards import Shards
 if TYPE_CHECKING:
     from kubewright.runtime.controller import Controller
     from kubewright.runtime.runtime import Runtime
+
+log = logging.getLogger("kubewright.leader")
 
 
 def _among(label: str, slots: Iterable[int], wanted: bool = True) -> Selector:
@@ -70,7 +74,14 @@ class Share:
     def relay(self, controller: "Controller", key: Key) -> None:
         """Wake an object of another copy's."""
         change = {"annotations": {marks.WOKEN: uuid.uuid4().hex}}
-        self.runtime.spawn("relay of a wake", lambda: self._patch(controller, key, change))
+
+        async def send() -> None:
+            try:
+                await self._patch(controller, key, change)
+            except Error as error:
+                log.warning("Cannot wake %s, which another copy has: %s", "/".join(key), error)
+
+        self.runtime.spawn("relay of a wake", send)
 
     async def _patch(self, controller: "Controller", key: Key, metadata: dict[str, Any]) -> None:
         request: dict[str, Any] = {
@@ -81,8 +92,8 @@ class Share:
             await controller.cache.write("PATCH", key, self, content_type=MERGE_PATCH, **request)
 
     def _busy(self) -> set[int]:
-        keys = (key for c in self.runtime.controllers for key in c.running.values())
-        return {*self.active, *map(marks.slot, keys), *[0] * self.runtime.has_background}
+        keys = (key for c in self.runtime.controllers for key in c.unfinished())
+        return {*map(marks.slot, keys), *[0] * self.runtime.has_background}
 
     def _on_change(self) -> None:
         self._activate(self.active & self.shards.wanted)

@@ -178,7 +178,7 @@ class Store:
 
     def _replace(self, listed: dict[Key, Entry], version: int) -> None:
         """Swap in a whole list in one step, and announce what vanished or changed meanwhile."""
-        recent, initial = self._recent or set(), not self.synced
+        recent, initial = self._recent or set(), not (self.synced and self.current.is_set())
         uids = {entry.uid for entry in listed.values()} if self._hidden else set()
         self._hidden = {u: v for u, v in self._hidden.items() if u in uids or u in recent}
         for key, entry in list(listed.items()) if self._hidden else ():

@@ -1,0 +1,68 @@
+"""The tables and the chart of docs/benchmarks.md, from what run.py wrote."""
+
+import json
+import statistics
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+CHART = Path(__file__).parents[1] / "docs/benchmarks.png"
+FIGURES = {
+    "cpu": "CPU to converge, s",
+    "memory": "Peak memory, MiB",
+    "restart_cpu": "CPU to restart, s",
+    "writes": "Writes an object",
+    "idle": "CPU at rest, ms a second",
+    "cold_edit": "An edit in a cold start, s",
+    "p50": "Edit to child, p50, ms",
+    "p99": "Edit to child, p99, ms",
+}
+CACHES = {"pods": "20,000 Pods", "secrets": "5,000 Secrets"}
+
+
+def cell(values):
+    def shown(number):
+        return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+    spread = f" ({shown(min(values))}-{shown(max(values))})" if len(set(values)) > 1 else ""
+    return shown(statistics.median(values)) + spread if values else ""
+
+
+def table(found, names, counts):
+    print(f"| | Objects | {' | '.join(names)} |\n|---|---|{'---|' * len(names)}")
+    for key, title in FIGURES.items():
+        for workload in (*map(str, counts), *CACHES):
+            if any(cells := [cell(found[workload, name, key]) for name in names]):
+                what = CACHES.get(workload) or f"{int(workload):,}"
+                print(f"| {title} | {what} | {' | '.join(cells)} |")
+                title = ""
+
+
+def chart(found, names, counts):
+    figure = Figure((10, 3.2), layout="constrained")
+    for axes, key in zip(figure.subplots(1, 3), FIGURES, strict=False):
+        for name in names:
+            known = [count for count in counts if found[str(count), name, key]]
+            medians = [statistics.median(found[str(count), name, key]) for count in known]
+            axes.plot(known, medians, marker="o", label=name)
+        axes.set(title=FIGURES[key], xlabel="HelloApps", xlim=0, ylim=0)
+    figure.axes[0].legend()
+    figure.savefig(CHART, dpi=90)
+
+
+def main(path="build/benchmark.jsonl"):
+    runs = [json.loads(line) for line in Path(path).read_text().splitlines()]
+    found = defaultdict(list)
+    for run in runs:
+        for key in run.keys() & FIGURES.keys():
+            found[run["workload"], run["name"], key].append(run[key])
+    names = list(dict.fromkeys(run["name"] for run in runs))
+    counts = sorted({int(run["workload"]) for run in runs if run["workload"] not in CACHES})
+    table(found, names, counts)
+    chart(found, names, counts)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
