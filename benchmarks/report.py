@@ -26,7 +26,9 @@ def cell(values):
     def shown(number):
         return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
-    spread = f" ({shown(min(values))}-{shown(max(values))})" if len(set(values)) > 1 else ""
+    spread = (
+        f" ({shown(min(values))}-{shown(max(values))})" if len(set(map(shown, values))) > 1 else ""
+    )
     return shown(statistics.median(values)) + spread if values else ""
 
 
@@ -48,7 +50,7 @@ def chart(found, names, counts):
             medians = [statistics.median(found[str(count), name, key]) for count in known]
             axes.plot(known, medians, marker="o", label=name)
         axes.set(title=FIGURES[key], xlabel="HelloApps", xlim=0, ylim=0)
-    figure.axes[0].legend()
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     figure.savefig(CHART, dpi=90)
 
 
