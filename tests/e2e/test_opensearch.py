@@ -185,6 +185,7 @@ async def test_a_scheduled_snapshot_is_restored_beside_the_index(search, story, 
     search.login().call("DELETE", "/old-kept")
 
 
+@pytest.mark.long
 async def test_growing_to_3_and_shrinking_to_2_with_the_operator_killed(
     search, story, client, operator
 ):

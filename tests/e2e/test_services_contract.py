@@ -237,6 +237,7 @@ async def test_the_same_three_resources_under_each_clouds_class(shop, outside, c
 
 
 @pytest.mark.parametrize("cloud", MACHINES)
+@pytest.mark.long
 async def test_kill_9_after_the_create_call_leaves_one_server(idle, outside, cloud, monkeypatch):
     world, far = idle.world, getattr(outside, cloud)
     async with idle.operated():
@@ -268,6 +269,7 @@ async def test_kill_9_after_the_create_call_leaves_one_server(idle, outside, clo
 
 
 @pytest.mark.parametrize("cloud", MACHINES)
+@pytest.mark.long
 async def test_a_refusal_never_passes_for_absence(shop, outside, cloud, monkeypatch):
     world, far = shop.world, getattr(outside, cloud)
     await shop.add_class(**outside.part(cloud), defaultFor=["Any"])

@@ -33,7 +33,7 @@ def test_rules_follow_the_declarations_and_no_more(op):
     }
     assert [(rule["verbs"], rule.get("resourceNames")) for rule in own] == [
         (["create"], None),
-        (["get", "update"], ["op"]),
+        (["get", "update", "patch"], ["op"]),
     ]
 
 

@@ -1,4 +1,4 @@
-"""`python -m rig` downloads and builds all that the tests would, so that they need not wait."""
+"""`python -m rig` downloads and builds what the tests would, so that they need not wait."""
 
 from rig.edge import keycloak_home
 from rig.images import RECIPES
@@ -6,5 +6,7 @@ from support.clouds.azurite import installed as azurite
 from support.kafka import jars
 from support.servers import postgresql
 
-for build in (*RECIPES.values(), keycloak_home, jars, azurite, postgresql):
+# Only a test that is marked `long` needs the newer OpenSearch.
+recipes = [build for name, build in RECIPES.items() if not name.endswith(":3.5.0")]
+for build in (*recipes, keycloak_home, jars, azurite, postgresql):
     build()

@@ -51,7 +51,10 @@ def rules(operator: Operator, options: Options) -> tuple[list[Json], list[Json],
             # The Events of a cluster-scoped object go to `default`, which may not be watched.
             local = grant[0].namespaced and (reconciler.api.namespaced or grant[0] is not EVENT)
             (watched if options.watch and local else cluster).append(grant)
-    own: list[Grant] = [(LEASE, "", ("create",), ""), (LEASE, "", ("get", "update"), operator.name)]
+    own: list[Grant] = [
+        (LEASE, "", ("create",), ""),
+        (LEASE, "", ("get", "update", "patch"), operator.name),
+    ]
     if (callers := certificates.callers(operator)) and not options.cert_manager:
         cluster += [(api, "", ("get", "patch"), name) for api, name in callers]
         own.append((certificates.SECRET, "", ("get", "update"), certificates.secret_name(operator)))

@@ -22,6 +22,8 @@ ROTATE = "kubewright.dev/rotate"
 """Annotation that a user sets on the webhook's Secret to have the certificate replaced now."""
 SHARDS = "kubewright.dev/shards"
 """Annotation on the Lease: which copy holds which slots."""
+BEAT = "beat.kubewright.dev/"
+"""Starts an annotation on the Lease, which one copy keeps changing while it lives."""
 WOKEN = "kubewright.dev/woken"
 """Annotation by which one copy wakes an object of another's."""
 SLOTS = 120

@@ -1,7 +1,7 @@
 """Several copies at work at once, each on its share of the objects.
 
 An object's name hashes to one of 120 slots. The operator's Lease holds a table of the copies and
-their slots. Each copy rewrites it in turn, guarded by its resourceVersion, so no slot is in two
+their slots. Each write is refused if the table has changed since it was read, so no slot is in two
 rows. A copy takes only free slots, gives one up only after its last pass there has ended, and is
 struck out when it has been silent for as long as a leader could be.
 """
@@ -17,7 +17,8 @@ from typing import Any
 
 import msgspec
 
-from kubewright.client.errors import AlreadyExists, Conflict
+from kubewright.client.endpoint import JSON_PATCH
+from kubewright.client.errors import AlreadyExists, Conflict, Invalid, NotFound
 from kubewright.client.transport import Transport
 from kubewright.model.errors import Error
 from kubewright.model.scalars import MicroTime
@@ -34,11 +35,18 @@ HOLDER = "shards"
 class Row(msgspec.Struct):
     shards: int
     """As that copy was started with; or 0 once it is stopping."""
-    beat: int = 0
     slots: list[int] = []
 
 
 _table = msgspec.json.Decoder(dict[str, Row]).decode
+
+
+def _beat_of(identity: str) -> str:
+    return marks.BEAT + identity.rpartition("_")[2]
+
+
+def _path(annotation: str) -> str:
+    return f"/metadata/annotations/{annotation.replace('/', '~1')}"
 
 
 def checked(shards: int) -> int:
@@ -89,8 +97,7 @@ class Shards(Election):
         if self.identity not in table and self.won.is_set():
             return None
         row = table.setdefault(self.identity, Row(self._shards))
-        self._beat += 1  # it never repeats, even if the row was struck out in between
-        row.shards, row.beat = self._shards, self._beat
+        row.shards = self._shards
         shards = max(other.shards for other in table.values())
         working = [name for name, other in table.items() if other.shards][:shards]
         self._share = 0
@@ -119,17 +126,39 @@ class Shards(Election):
             lease = await self._read() or {"metadata": {"name": self.name}, "spec": {}}
             if (table := self._living(lease)) is None or (row := edit(table)) is None:
                 return None
-            notes = lease["metadata"].setdefault("annotations", {})
-            notes[marks.SHARDS] = msgspec.json.encode(table).decode()
-            lease["spec"] |= {
-                "holderIdentity": HOLDER if table else "",
-                "leaseDurationSeconds": math.ceil(self._deadlines.lease),
-                "renewTime": MicroTime.now(UTC),
-            }
-            with contextlib.suppress(AlreadyExists, Conflict):
-                await self._write(lease)
+            try:
+                await self._store(lease, table)
                 return row
+            except (AlreadyExists, Conflict, Invalid, NotFound) as error:
+                if isinstance(error, NotFound) and "resourceVersion" not in lease["metadata"]:
+                    raise  # its namespace is missing
             await asyncio.sleep(random.uniform(0, self._deadlines.lease_retry / 20))
+
+    async def _store(self, lease: dict[str, Any], table: dict[str, Row]) -> None:
+        """Guarded by the table and by the beats of those struck out, so beats never collide."""
+        self._beat += 1  # it never repeats, even if the row was struck out in between
+        old = lease["metadata"].get("annotations", {})
+        listed = set(map(_beat_of, table))
+        gone = [key for key in old if key.startswith(marks.BEAT) and key not in listed]
+        notes = {marks.SHARDS: msgspec.json.encode(table).decode()}
+        notes |= {_beat_of(self.identity): str(self._beat)} if self.identity in table else {}
+        spec = {"holderIdentity": HOLDER if table else "", "renewTime": MicroTime.now(UTC)}
+        spec["leaseDurationSeconds"] = math.ceil(self._deadlines.lease)
+        if lease["spec"].get("holderIdentity") != HOLDER or marks.SHARDS not in old:
+            lease["metadata"]["annotations"] = {
+                k: v for k, v in old.items() if k not in gone
+            } | notes
+            await self._write(lease | {"spec": lease["spec"] | spec})
+            return
+        steps = [{"op": "test", "path": "/spec/holderIdentity", "value": HOLDER}]
+        steps += [
+            {"op": "test", "path": _path(key), "value": old[key]} for key in (marks.SHARDS, *gone)
+        ]
+        steps += [{"op": "remove", "path": _path(key)} for key in gone]
+        steps += [{"op": "add", "path": _path(key), "value": text} for key, text in notes.items()]
+        settings = [{"op": "add", "path": f"/spec/{k}", "value": v} for k, v in spec.items()]
+        request: dict[str, Any] = {"body": [*steps, *settings], "content_type": JSON_PATCH}
+        await self._endpoint.call("PATCH", self.namespace, self.name, urgent=True, **request)
 
     def _living(self, lease: dict[str, Any]) -> dict[str, Row] | None:
         """The table, less those that have gone silent; or None while a lone leader lives."""
@@ -137,8 +166,9 @@ class Shards(Election):
         signs: dict[str, object] = {}
         if (holder := spec.get("holderIdentity")) == HOLDER:
             try:
-                table = _table(lease["metadata"].get("annotations", {}).get(marks.SHARDS, ""))
-                signs = {name: row.beat for name, row in table.items()}
+                notes = lease["metadata"].get("annotations", {})
+                table = _table(notes.get(marks.SHARDS, ""))
+                signs = {name: notes.get(_beat_of(name)) for name in table}
             except msgspec.DecodeError:  # whoever was in it stops, and must be waited for
                 signs = {"": spec.get("renewTime")}
         elif holder:
