@@ -119,7 +119,7 @@ async def test_on_your_own_cluster_it_applies_no_samples_and_removes_its_roles(
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 async def test_an_installed_copy_runs_dev_outside_the_checkout(workspace, tmp_path, source):
     root, python = Path(__file__).parents[2], tmp_path / "venv/bin/python"
     subprocess.run([KUBEWRIGHT[0], "-m", "venv", tmp_path / "venv"], check=True)

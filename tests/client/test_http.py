@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gzip
 import math
+import time
 
 import pytest
 
@@ -117,3 +118,12 @@ async def test_the_probes_server_answers_whatever_comes(text, status):
         writer.write(text)
         assert (await reader.read()).split()[1] == status
         writer.close()
+
+
+async def test_a_connection_that_grew_old_while_the_loop_was_blocked_is_not_used(cluster):
+    async with kw.Client(cluster.kubeconfig, deadlines=kw.Deadlines(idle_connection=0.2)) as client:
+        await client.version()
+        [old] = client._transport._http._pool._idle
+        time.sleep(0.3)
+        await client.version()
+        assert client._transport._http._pool._idle[-1] is not old

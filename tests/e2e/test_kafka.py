@@ -311,6 +311,7 @@ async def test_many_topics_go_in_few_requests(world, broker):
     assert counts["create_topics"] < 50
 
 
+@pytest.mark.long
 async def test_a_namespace_goes_with_the_brokers_down_and_their_return_heals_all(world, broker):
     other = await world.another_namespace()
     await make(world, KafkaTopic, "kept", namespace=other)

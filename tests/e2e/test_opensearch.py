@@ -27,6 +27,8 @@ reader: {index_permissions: [{index_patterns: [kept], allowed_actions: [read]}]}
 """
 ANN = "ann", "ann-knows-this"
 
+pytestmark = pytest.mark.long
+
 
 def pools(replicas, memory="1Gi"):
     resources = {"requests": {"memory": memory}}
@@ -185,7 +187,6 @@ async def test_a_scheduled_snapshot_is_restored_beside_the_index(search, story, 
     search.login().call("DELETE", "/old-kept")
 
 
-@pytest.mark.long
 async def test_growing_to_3_and_shrinking_to_2_with_the_operator_killed(
     search, story, client, operator
 ):
@@ -220,7 +221,6 @@ async def test_growing_to_3_and_shrinking_to_2_with_the_operator_killed(
     search.left_nothing()
 
 
-@pytest.mark.long
 async def test_a_memory_change_with_the_operator_killed_in_a_restart(search, client, operator):
     before = await search.uids()
     await search.edit(pools=pools(2, "1100Mi"))
@@ -237,7 +237,6 @@ async def test_a_memory_change_with_the_operator_killed_in_a_restart(search, cli
     search.left_nothing()
 
 
-@pytest.mark.long
 async def test_an_upgrade_to_3(search, rig, client):
     await asyncio.to_thread(rig.registry.image, "opensearchproject/opensearch:3.5.0")
     await search.reaches(version="3.5.0")

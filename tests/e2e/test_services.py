@@ -26,6 +26,8 @@ SECRETS = (
     "till-mqtt",
 )
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def operator(deploy):

@@ -6,7 +6,7 @@ from support.clouds.azurite import installed as azurite
 from support.kafka import jars
 from support.servers import postgresql
 
-# Only a test that is marked `long` needs the newer OpenSearch.
-recipes = [build for name, build in RECIPES.items() if not name.endswith(":3.5.0")]
+# Only tests that are marked `long` need OpenSearch.
+recipes = [build for name, build in RECIPES.items() if "opensearch" not in name]
 for build in (*recipes, keycloak_home, jars, azurite, postgresql):
     build()

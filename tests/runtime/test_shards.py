@@ -77,6 +77,10 @@ class Fleet:
             lambda: sorted(c.metric("kubewright_shard_slots") for c in copies) == [*slots]
         )
 
+    async def caches(self, copy, kind, count):
+        metric = f'kubewright_cached_objects{{resource="{kind}'
+        await eventually(lambda: copy.metric(metric) == count)
+
     def notes(self):
         return [line.split() for line in (self.folder / "notes").read_text().splitlines()]
 
@@ -145,7 +149,7 @@ async def test_three_copies_share_and_nothing_overlaps_or_is_missed(fleet, world
     for copy in copies:
         assert 20 <= passes[copy.user] <= 80
         for kind in ("widgets", "configmaps"):
-            assert copy.metric(f'kubewright_cached_objects{{resource="{kind}') == passes[copy.user]
+            await fleet.caches(copy, kind, passes[copy.user])
     assert {len(turns) for turns in writers(world, fleet.users).values()} == {1}
 
     async def churn():

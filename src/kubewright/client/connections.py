@@ -9,6 +9,7 @@ import contextlib
 import ipaddress
 import socket
 import ssl
+import time
 import zlib
 from collections import deque
 from typing import Any
@@ -140,7 +141,10 @@ class Pool:
     def reuse(self, tls: ssl.SSLContext | None) -> Connection | None:
         """The latest, so that those which are not needed grow old."""
         while self._idle:
-            if (connection := self._idle.pop()).is_open and connection.tls is tls:
+            connection = self._idle.pop()
+            # A loop that was blocked has neither swept it, nor seen the server close it.
+            is_young = time.monotonic() < connection.idle_since + self._patience
+            if is_young and connection.is_open and connection.tls is tls:
                 return connection
             connection.close()
         return None
@@ -155,7 +159,7 @@ class Pool:
 
     def keep(self, connection: Connection) -> None:
         loop = asyncio.get_running_loop()
-        connection.idle_since = loop.time()
+        connection.idle_since = time.monotonic()
         self._idle.append(connection)
         self._sweeper = self._sweeper or loop.call_later(self._patience, self._sweep)
 
@@ -180,7 +184,8 @@ class Pool:
 
     def _sweep(self) -> None:
         loop, idle, self._sweeper = asyncio.get_running_loop(), self._idle, None
-        while idle and idle[0].idle_since + self._patience <= loop.time() + 0.01:
+        while idle and idle[0].idle_since + self._patience <= time.monotonic() + 0.01:
             idle.popleft().close()
         if idle:
-            self._sweeper = loop.call_at(idle[0].idle_since + self._patience, self._sweep)
+            left = idle[0].idle_since + self._patience - time.monotonic()
+            self._sweeper = loop.call_later(left, self._sweep)
