@@ -79,7 +79,7 @@ class FakeCloudflare:
         began, count = self._spent.get(token, (now, 0))
         began, count = (now, 0) if now - began >= self.window else (began, count)
         began = now if count == self.limit else began  # going over blocks a whole window
-        self._spent[token], left = (began, count + 1), math.ceil(began + self.window - now)
+        self._spent[token], left = (began, count + 1), math.ceil(self.window - (now - began))
         headers["Ratelimit"] = f'"default";r={max(self.limit - count - 1, 0)};t={left}'
         headers["Ratelimit-Policy"] = f'"default";q={self.limit};w={self.window:g}'
         if count >= self.limit:
