@@ -16,8 +16,10 @@ FIGURES = {
     "writes": "Writes an object",
     "idle": "CPU at rest, ms a second",
     "cold_edit": "An edit in a cold start, s",
-    "p50": "Edit to child, p50, ms",
-    "p99": "Edit to child, p99, ms",
+    "p50_at_40": "Edit to child at 40 a second, p50, ms",
+    "p99_at_40": "The same, p99",
+    "p50_at_100": "Edit to child at 100 a second, p50, ms",
+    "p99_at_100": "The same, p99",
 }
 CACHES = {"pods": "20,000 Pods", "secrets": "5,000 Secrets"}
 

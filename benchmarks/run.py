@@ -22,7 +22,7 @@ async def measure(options):
         async for name, figures in workloads.caches(reads, turns):
             yield reads, name, figures
     for count in options.objects:
-        repeats = options.repeats if count == 2000 else options.other_repeats
+        repeats = options.repeats if count in (2000, 10_000) else options.other_repeats
         names = [name for name in options.only if name != "kopf" or count <= options.kopf_up_to]
         for repeat in range(repeats):
             for name in names[:: -1 if repeat % 2 else 1]:
@@ -38,7 +38,7 @@ async def main():
     add("--caches", nargs="*", choices=["pods", "secrets"], default=["pods", "secrets"])
     add("--only", nargs="+", choices=NAMES, default=NAMES)
     add("--repeats", type=int, default=3)
-    add("--other-repeats", type=int, default=1, help="for other counts than 2,000")
+    add("--other-repeats", type=int, default=1, help="for other counts than 2,000 and 10,000")
     add("--kopf-up-to", type=int, default=2000)
     add("--brief", action="store_true", help="no rest, and no stream of edits")
     add("-o", "--output", type=Path, default=Path("build/benchmark.jsonl"))

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import json
 import os
 import re
@@ -13,6 +14,7 @@ import urllib.request
 import uuid
 from pathlib import Path
 
+import aiohttp
 import psutil
 
 from kubewright.testing.programs import cache_dir
@@ -97,11 +99,37 @@ class Running:
             await self.rest(seconds)
 
 
-def etcd(cluster, call, body):
+def _trust(cluster):
     trust = ssl.create_default_context(cafile=cluster._ca)
     trust.load_cert_chain(cluster._crt, cluster._key)
-    url = f"{cluster._etcd}/v3/kv/{call}"
-    return json.load(urllib.request.urlopen(url, json.dumps(body).encode(), context=trust))
+    return trust
+
+
+def etcd(cluster, call, body):
+    url, data = f"{cluster._etcd}/v3/kv/{call}", json.dumps(body).encode()
+    return json.load(urllib.request.urlopen(url, data, context=_trust(cluster)))
+
+
+@contextlib.asynccontextmanager
+async def editor(cluster, folder):
+    """Yields a function that stores an object in etcd itself, which spares the API server."""
+
+    async def put(obj):
+        key = f"/registry/{folder}/default/{obj['metadata']['name']}"
+        body = {"key": _b64(key), "value": _b64(json.dumps(obj))}
+        async with session.post(f"{cluster._etcd}/v3/kv/put", json=body) as reply:
+            reply.raise_for_status()
+
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=_trust(cluster))
+    ) as session:
+        yield put
+
+
+async def calm():
+    """Wait until the servers have caught up with what came before."""
+    while await asyncio.to_thread(psutil.cpu_percent, 1) > 20:
+        pass
 
 
 def _b64(text):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import os
 import statistics
@@ -9,7 +10,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from stage import Running, multiply, stored, writes
+from stage import Running, calm, editor, multiply, stored, writes
 
 import kubewright as kw
 from kubewright.k8s.apps.v1 import Deployment
@@ -20,7 +21,9 @@ from kubewright.manifests.options import Options
 from kubewright.operators.hello import HelloApp, HelloAppSpec, operator
 from kubewright.testing import LocalCluster
 
-IDLE, RATE, EDITS = 15, 100, 1000
+IDLE, EDITS = 15, {40: 600, 100: 1000}
+"""Seconds of rest; and for each rate, how many edits are made."""
+APPS = "hello.kubewright.dev/helloapps"
 
 
 def app(number, size=2):
@@ -36,7 +39,7 @@ async def populated(count):
         async with kw.Client(cluster.kubeconfig) as client:
             await apply(client, crds(operator, Options(name="hello", namespace="default")))
             await client.create(app(0))
-            multiply(cluster, "hello.kubewright.dev/helloapps", "helloapps", count)
+            multiply(cluster, APPS, "helloapps", count)
             yield cluster, client
 
 
@@ -80,33 +83,49 @@ async def life(name, count, with_idle, with_edits):
             await running.quiet()
             found |= {"restart_cpu": running.cpu, "restart_memory": running.peak}
             if with_edits:
-                found |= await latency(client, count)
+                for rate in EDITS:
+                    found |= await latency(cluster, client, count, rate)
     return found
 
 
-async def latency(client, count):
-    """From sending an edit to seeing the child's change in a watch."""
+async def latency(cluster, client, count, rate):
+    """From storing an edit to seeing the child's change in a watch."""
     sent, delays, listed = {}, [], asyncio.Event()
+    apps = [obj.to_dict() for obj in (await client.list(HelloApp))[: EDITS[rate]]]
 
     async def watch():
         seen = 0
         async for event in client.watch(Deployment):
             if (seen := seen + 1) == count:
                 listed.set()
-            if event.object.spec.replicas == 9 and (at := sent.pop(event.object.metadata.name, 0)):
+            if event.object.spec.replicas == rate and (
+                edit := sent.pop(event.object.metadata.name, 0)
+            ):
                 delays.append(1000 * (time.monotonic() - at))
-                if len(delays) == EDITS:
+                if len(delays) == len(apps):
                     return
 
-    async with asyncio.timeout(300), asyncio.TaskGroup() as tasks:
+    async with (
+        asyncio.timeout(300),
+        editor(cluster, APPS) as put,
+        asyncio.TaskGroup() as tasks,
+    ):
         tasks.create_task(watch())
         await listed.wait()
-        began = time.monotonic() + 1
-        for number in range(EDITS):
-            await asyncio.sleep(began + number / RATE - time.monotonic())
-            sent[f"app-{number}"] = time.monotonic()
-            tasks.create_task(resize(client, number, 9))
-    return {"p50": statistics.median(delays), "p99": statistics.quantiles(delays, n=100)[-1]}
+        gc.collect()
+        gc.freeze()  # a pause of ours would count against the operator
+        await calm()
+        began = time.monotonic()
+        for number, obj in enumerate(apps):
+            del obj["metadata"]["resourceVersion"]
+            obj["metadata"]["generation"] += 1
+            obj["spec"]["size"] = rate
+            await asyncio.sleep(began + number / rate - time.monotonic())
+            sent[obj["metadata"]["name"]] = time.monotonic()
+            tasks.create_task(put(obj))
+    gc.unfreeze()
+    cuts = statistics.quantiles(delays, n=100)
+    return {f"p50_at_{rate}": cuts[49], f"p99_at_{rate}": cuts[98]}
 
 
 async def add_pods(cluster, client):

@@ -214,6 +214,36 @@ async def test_a_slot_moves_only_after_its_pass_and_reads_stay_whole(fleet, worl
     assert fleet.overlaps() == []
 
 
+async def test_an_unsaved_status_is_stored_before_its_slot_moves(fleet, world):
+    body = """
+        from kubewright.runtime import edits
+
+        guarded, stuck = edits.guarded, Path(__file__).with_name("stuck")
+
+        async def unreliable(*args):
+            if stuck.exists():
+                stuck.write_text("tried")
+                raise kw.Unreachable("no answer")
+            return await guarded(*args)
+
+        edits.guarded = unreliable
+
+        @operator.reconciler(Widget)
+        async def reconcile(widget, ctx):
+            widget.status.count = widget.status.count or os.getpid()  # as an outside id would be
+    """
+    target, stuck = operator_file(fleet.folder, body, "unsaved.py"), fleet.folder / "stuck"
+    stuck.touch()
+    names = {marks.slot((world.namespace, f"w{n}")): f"w{n}" for n in range(3000)}
+    widget, first = await world.widget(names[1]), fleet.start("--shards=2", target)
+    await eventually(stuck.read_text)
+    second = fleet.start("--shards=2", target)
+    await fleet.hold([second], 59)
+    stuck.unlink()
+    await fleet.hold([first, second], 60, 60)
+    await world.shows(widget, count=first.process.pid)
+
+
 async def _has_label(world, name):
     return marks.OWNER_SHARD in (await world.client.get(ConfigMap, name)).metadata.labels
 

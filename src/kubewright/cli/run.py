@@ -42,6 +42,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> None:
     gc.disable()  # until start-up is over: it makes many objects, and hardly any garbage
+    operator = load(args.target)
     settings = process.Settings(
         kubeconfig=args.kubeconfig,
         context=args.context,
@@ -49,7 +50,7 @@ def main(args: Namespace) -> None:
         namespaces=args.namespace,
         selector=args.selector,
         leader_elect=args.leader_elect,
-        shards=shards.checked(args.shards),
+        shards=shards.checked(args.shards, operator),
         lease_namespace=args.leader_election_namespace,
         lease_name=args.leader_election_id,
         metrics_address=args.metrics_bind_address,
@@ -59,7 +60,6 @@ def main(args: Namespace) -> None:
         trace=args.trace,
         deadlines=_deadlines(args.deadline),
     )
-    operator = load(args.target)
     logs.configure(args.log_level, args.log_format)
     process.run(operator, settings)
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from kubewright.model.errors import Error
 from kubewright.model.names import DNS_LABEL, label_value
-from kubewright.runtime import shards
 
 Json = dict[str, Any]
 
@@ -46,9 +45,10 @@ class Options:
                 )
         if self.image:
             checked_image(self.image)
-        shards.checked(self.shards)
         if self.replicas < 0:
             raise Error("--replicas cannot be negative")
+        if 0 < self.replicas < self.shards:
+            raise Error(f"--shards {self.shards} needs as many --replicas")
 
     @property
     def labels(self) -> dict[str, str]:

@@ -33,6 +33,8 @@ class Redactor:
 
     def __call__(self, text: str) -> str:
         text = text.encode(errors="replace").decode()  # a lone surrogate can be sent nowhere
+        if not self._values:
+            return text
         fitting = [
             value
             for value in list(self._values)

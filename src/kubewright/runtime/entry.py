@@ -51,6 +51,8 @@ class Entry(msgspec.Struct, gc=False, eq=False):
     intact: bool = False
     """Known to hold everything that was applied."""
     index_keys: dict[Any, Any] | None = None
+    conditions: frozenset[tuple[str, str]] | None = None
+    """Each type and its status, from the first scrape of metrics on."""
 
     def __repr__(self) -> str:
         return f"Entry({self.key}, version={self.version})"

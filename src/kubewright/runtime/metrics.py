@@ -1,5 +1,6 @@
 """The runtime's counters, under the names that controller-runtime's dashboards and alerts use."""
 
+import functools
 import itertools
 import time
 from collections import Counter
@@ -13,6 +14,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.metrics_core import Metric
 
 from kubewright.runtime.controller import Controller
+from kubewright.runtime.entry import Entry
 from kubewright.runtime.measures import Gauge
 from kubewright.runtime.stats import BUCKETS, Histogram
 
@@ -34,6 +36,9 @@ class _Status(msgspec.Struct):
 
 class _Object(msgspec.Struct):
     status: _Status = msgspec.field(default_factory=_Status)
+
+
+_decode = msgspec.json.Decoder(_Object).decode
 
 
 def exposition(process: "Process") -> bytes:
@@ -145,18 +150,28 @@ def _ages(controller: Controller, now: float) -> list[float]:
 def _conditions(controller: Controller) -> Counter[tuple[str, ...]]:
     if controller.reconciler.api.external:
         return Counter()
-    name, decode = controller.name, msgspec.json.Decoder(_Object).decode
+    name, share = controller.name, controller.runtime.share
     counts: Counter[tuple[str, ...]] = Counter()
     counts.update(dict.fromkeys([(name, "Ready", "True"), (name, "Ready", "False")], 0))
     counts[name, "Stalled", "True"] = 0
-    share = controller.runtime.share
-    for entry in (e for e in controller.view.entries() if not share or share.has(e.key)):
-        try:
-            found = {c.type: c.status for c in decode(entry.body).status.conditions}
-        except (msgspec.DecodeError, RecursionError):
-            found = {}
-        counts.update((name, *pair) for pair in ({"Ready": "Unknown"} | found).items())
+    entries = (e for e in controller.view.entries() if not share or share.has(e.key))
+    for found, number in Counter(e.conditions or _read_conditions(e) for e in entries).items():
+        counts.update({(name, *pair): number for pair in found})
     return counts
+
+
+def _read_conditions(entry: Entry) -> frozenset[tuple[str, str]]:
+    try:
+        found = {c.type: c.status for c in _decode(entry.body).status.conditions}
+    except (msgspec.DecodeError, RecursionError):
+        found = {}
+    entry.conditions = _shared(*({"Ready": "Unknown"} | found).items())
+    return entry.conditions
+
+
+@functools.lru_cache(256)
+def _shared(*pairs: tuple[str, str]) -> frozenset[tuple[str, str]]:
+    return frozenset(pairs)
 
 
 def _counter(name: str, text: str, labels: tuple[str, ...], samples: Samples) -> Metric:

@@ -53,18 +53,24 @@ class Operator:
 
     The name is stored in the cluster, in field managers, labels and finalizers: never change it.
     `kinds` adds CRDs that nothing here reconciles, such as a configuration kind. `alerts` join the
-    runtime's own in the monitoring manifests.
+    runtime's own in the monitoring manifests. `shardable=False` refuses `--shards`, for an operator
+    whose passes rely on seeing each other's writes at once.
     """
 
     def __init__(
-        self, name: str, *, kinds: Sequence[type[Resource]] = (), alerts: Sequence[Alert] = ()
+        self,
+        name: str,
+        *,
+        kinds: Sequence[type[Resource]] = (),
+        alerts: Sequence[Alert] = (),
+        shardable: bool = True,
     ) -> None:
         if not re.fullmatch(rf"(?=[a-z]){DNS_LABEL}", name) or len(name) > 40:
             raise DefinitionError(
                 f"{name!r} cannot name an operator; use at most 40 lower-case letters, digits and "
                 "dashes, starting with a letter"
             )
-        self.name, self.alerts = name, tuple(alerts)
+        self.name, self.alerts, self.shardable = name, tuple(alerts), shardable
         self.reconcilers: list[Reconciler[Any]] = []
         self.webhooks: list[Webhook] = []
         self.conversions: list[Conversion] = []

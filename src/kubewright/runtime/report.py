@@ -56,17 +56,22 @@ class Report:
         old = self._previous.get(type)
         # Cut in bytes, which is never more than the server counts.
         text = self._work.redact(message).encode()[:MAX_MESSAGE]
-        new = self._set[type] = Condition(
-            type=type,
-            status=status,
-            reason=reason,
-            message=text.decode(errors="ignore"),
-            last_transition_time=now(),
-            observed_generation=self._work.generation,
-        )
+        message, generation = text.decode(errors="ignore"), self._work.generation
+        is_new = old is None or (old.status, old.reason, old.message) != (status, reason, message)
+        if old and not is_new and old.observed_generation == generation:
+            self._set[type] = msgspec.structs.replace(old)
+        else:
+            self._set[type] = Condition(
+                type=type,
+                status=status,
+                reason=reason,
+                message=message,
+                last_transition_time=now(),
+                observed_generation=generation,
+            )
         if type != "Ready":  # the author may read it back; Ready comes last, just before the save
             self._merge()
-        return old is None or (old.status, old.reason, old.message) != (status, reason, new.message)
+        return is_new
 
     def conclude(
         self, reason: str, message: str, *, ready: bool, stalled: bool, final: bool

@@ -24,6 +24,7 @@ from kubewright.model.errors import Error
 from kubewright.model.scalars import MicroTime
 from kubewright.runtime import marks
 from kubewright.runtime.leader import Election, clock
+from kubewright.runtime.operator import Operator
 
 log = logging.getLogger("kubewright.leader")
 
@@ -49,7 +50,9 @@ def _path(annotation: str) -> str:
     return f"/metadata/annotations/{annotation.replace('/', '~1')}"
 
 
-def checked(shards: int) -> int:
+def checked(shards: int, operator: Operator) -> int:
+    if shards and not operator.shardable:
+        raise Error(f"the {operator.name} operator cannot be sharded; leave out --shards")
     if not 0 <= shards <= MOST:
         raise Error(f"--shards takes a number from 1 to {MOST}, or 0 for none")
     return shards

@@ -78,7 +78,7 @@ def files(operator: Operator, options: Options, release: Release) -> dict[str, s
     return {
         "Chart.yaml": document(chart | {"kubeVersion": ">=1.30.0-0"}),
         "values.yaml": f"# {GENERATED}\n" + "".join(map(_documented, values.items())),
-        "values.schema.json": json.dumps(schema | _schema(values), indent=2) + "\n",
+        "values.schema.json": json.dumps(schema | _schema(values, operator), indent=2) + "\n",
         **{f"files/{crd['metadata']['name']}.yaml": document(crd) for crd in crds(operator, base)},
         **{
             f"templates/{name}.yaml": f"{{{{- /* {GENERATED} */}}}}\n{text}"
@@ -125,7 +125,7 @@ def _documented(item: tuple[str, tuple[Any, str]]) -> str:
     return f"\n# {comment}\n{yaml.dump([{name: value}])}"
 
 
-def _schema(values: dict[str, tuple[Any, str]]) -> Json:
+def _schema(values: dict[str, tuple[Any, str]], operator: Operator) -> Json:
     types = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
     properties: Json = {"global": {"type": "object"}}  # Helm passes it to every subchart
     for name, (value, comment) in values.items():
@@ -134,7 +134,7 @@ def _schema(values: dict[str, tuple[Any, str]]) -> Json:
             inner = {key: {"type": types[type(item)]} for key, item in value.items()}
             properties[name] |= {"properties": inner, "additionalProperties": False}
     properties["replicas"]["minimum"] = 0
-    properties["shards"] |= {"minimum": 0, "maximum": MOST}
+    properties["shards"] |= {"minimum": 0, "maximum": MOST if operator.shardable else 0}
     properties["image"]["properties"]["pullPolicy"]["enum"] = ["Always", "IfNotPresent", "Never"]
     for name in ("watchNamespaces", "extraArgs"):
         properties[name]["items"] = {"type": "string", "minLength": 1}

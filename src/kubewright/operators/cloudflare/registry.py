@@ -1,3 +1,3 @@
 import kubewright as kw
 
-operator = kw.Operator("cloudflare")
+operator = kw.Operator("cloudflare", shardable=False)  # rival claims to a name must see each other

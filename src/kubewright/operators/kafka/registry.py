@@ -3,4 +3,4 @@ import kubewright as kw
 LAG = kw.Gauge("kafka_consumer_group_lag", "Records that the group has yet to commit.", by="topic")
 MEMBERS = kw.Gauge("kafka_consumer_group_members", "Consumers in the group.")
 
-operator = kw.Operator("kafka")
+operator = kw.Operator("kafka", shardable=False)  # rival claims to a name must see each other

@@ -12,7 +12,7 @@ from kubewright.operators.route.exposure import Target
 from kubewright.operators.route.foreign import Certificate, Gateway
 from kubewright.operators.route.kinds import Oidc, Route, RouteClass, RouteClassSpec, SignOn
 
-operator = kw.Operator("route")
+operator = kw.Operator("route", shardable=False)  # rival claims to a name must see each other
 
 
 @operator.reconciler(
