@@ -98,9 +98,8 @@ async def latency(cluster, client, count, rate):
         async for event in client.watch(Deployment):
             if (seen := seen + 1) == count:
                 listed.set()
-            if event.object.spec.replicas == rate and (
-                edit := sent.pop(event.object.metadata.name, 0)
-            ):
+            child = event.object
+            if child.spec.replicas == rate and (at := sent.pop(child.metadata.name, 0)):
                 delays.append(1000 * (time.monotonic() - at))
                 if len(delays) == len(apps):
                     return

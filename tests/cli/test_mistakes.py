@@ -75,6 +75,8 @@ def test_a_target_that_does_not_import(tmp_path, source, message):
         (["manifests", "helo"], "one of: cloudflare, hello"),
         (["dev", "absent.py"], "absent.py does not exist"),
         (["dev", "hello", "--kubernetes", "latest"], "not a Kubernetes version"),
+        (["manifests", "hello", "--shards=3", "--replicas=1"], "needs as many --replicas"),
+        (["run", "kafka", "--shards=2"], "cannot be sharded"),
         (["manifests", "hello", "--namespace", "No"], "cannot be a namespace"),
         (["manifests", "hello", "--imgae", "a"], "unrecognized arguments: --imgae"),
         (["run", "hello", "--deadline", "lease=1"], "two leaders could overlap"),

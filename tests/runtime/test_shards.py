@@ -235,13 +235,15 @@ async def test_an_unsaved_status_is_stored_before_its_slot_moves(fleet, world):
     target, stuck = operator_file(fleet.folder, body, "unsaved.py"), fleet.folder / "stuck"
     stuck.touch()
     names = {marks.slot((world.namespace, f"w{n}")): f"w{n}" for n in range(3000)}
-    widget, first = await world.widget(names[1]), fleet.start("--shards=2", target)
+    widgets = [await world.widget(names[slot]) for slot in range(61)]  # one more than it may keep
+    first = fleet.start("--shards=2", target)
     await eventually(stuck.read_text)
     second = fleet.start("--shards=2", target)
     await fleet.hold([second], 59)
     stuck.unlink()
     await fleet.hold([first, second], 60, 60)
-    await world.shows(widget, count=first.process.pid)
+    for widget in widgets:
+        await world.shows(widget, count=first.process.pid)
 
 
 async def _has_label(world, name):
