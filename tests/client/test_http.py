@@ -17,7 +17,7 @@ from kubewright.testing.workspace import free_ports
 
 OK, NOBODY = b"HTTP/1.1 200 OK\r\n", Credential([], True, math.inf)
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
-PACKED = gzip.compress(b"whole")
+PACKED = gzip.compress(b"whole", mtime=0)
 
 
 def sized(body, more=b""):
