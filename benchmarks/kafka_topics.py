@@ -14,7 +14,7 @@ from kubewright.manifests.crd import crds
 from kubewright.manifests.options import Options
 from kubewright.operators.kafka import KafkaTopic, operator
 from kubewright.testing import LocalCluster, eventually, running
-from kubewright.testing.running import install
+from kubewright.testing.runner import install
 from kubewright.testing.workspace import Workspace
 from support.kafka import WRITES, Broker, counting_requests
 from support.world import meta, world_in

@@ -10,7 +10,7 @@ from kubewright.manifests.crd import crds
 from kubewright.manifests.options import Options
 from kubewright.operators import hello
 from kubewright.testing import LocalCluster, Relay
-from kubewright.testing.running import install
+from kubewright.testing.runner import install
 from kubewright.testing.workspace import Workspace
 from support.kinds import Fleet, Gadget, Widget
 from support.world import crd_of, world_in

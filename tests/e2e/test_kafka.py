@@ -145,7 +145,7 @@ async def test_one_resource_has_a_topic_and_only_the_topic_it_knows_is_deleted(w
         refused := await make(world, KafkaTopic, "t", "NotAcknowledged", **hasty)
     )
     await world.gone(refused)
-    first = await make(world, KafkaTopic, "t", "Exists")
+    first = await make(world, KafkaTopic, "t", "Conflict")
     await change(world, first, adopt=True)
     second = await make(
         world, KafkaTopic, "second", "Conflict", name=name, adopt=True, deletionPolicy="Delete"
@@ -272,7 +272,7 @@ async def test_lag_is_as_kafkas_tool_has_it_and_a_reset_replays_once(world, brok
 async def test_a_second_connection_with_limits_and_a_rotated_password(world, broker):
     grant = {"namespaces": [world.namespace], "prefixes": ["", "x"], "maxRetentionTime": "1d"}
     spec = {"bootstrapServers": [broker.plain], "namespace": world.namespace, "allow": [grant]}
-    spec["tls"] = {"enabled": False}
+    spec["tls"] = False
     second = type(world.connection)
     second = await world.client.create(
         kw.from_dict({"metadata": {"name": "plain"}, "spec": spec}, second)
@@ -282,7 +282,7 @@ async def test_a_second_connection_with_limits_and_a_rotated_password(world, bro
     await make(
         world, KafkaTopic, "inner", "NotAllowed", connection="plain", name="__consumer_offsets"
     )
-    await make(world, KafkaUser, "operator", "Exists", connection="plain")
+    await make(world, KafkaUser, "operator", "Conflict", connection="plain")
     user = await make(
         world, KafkaUser, "wide", connection="plain", name=f"{world.prefix}u", read=["a"]
     )

@@ -115,7 +115,7 @@ async def test_a_new_user_signs_in_and_a_malformed_file_locks_nobody_out(search,
     await story.client.create(secret("hashes", ann=HASH))
     files = ConfigMap(metadata=meta("security"), data={"roles.yml": ROLES})
     files = await story.client.create(files)
-    await search.reaches(security={"configMap": "security", "hashes": "hashes"})
+    await search.reaches(security={"configMapName": "security", "hashesSecretName": "hashes"})
     assert signs_in(login, ANN) == 401
     await story.client.patch(files, {"data": {"internal_users.yml": USERS}})
     await eventually(lambda: signs_in(login, ANN) == 200)

@@ -15,7 +15,7 @@ from kubewright.operators.route import operator
 from kubewright.operators.route.kinds import Rfc2136
 from kubewright.operators.route.nameserver import nameserver
 from kubewright.testing import eventually
-from kubewright.testing.running import install
+from kubewright.testing.runner import install
 from rig.edge import ZONE, Edge
 from support.routes import CERTIFICATE_CRD, certificate_manager, route, route_class
 from support.world import secret
@@ -87,7 +87,7 @@ async def test_one_route_gives_a_name_tls_and_sign_on_and_takes_them_away(edge, 
     await world.client.apply(kw.from_dict(its_class))
     image = rig.registry.image("oauth2-proxy")
     await world.client.create(secret("credentials", tsig=edge.tsig, token=edge.open_realm()))
-    oidc = {"issuer": edge.issuer, "ca": edge.authority.certificate.decode(), "image": image}
+    oidc = {"issuer": edge.issuer, "caPem": edge.authority.certificate.decode(), "image": image}
     oidc["registrationToken"] = {"name": "credentials", "key": "token"}
     dns = {"rfc2136": rfc2136(edge.address)}
     await route_class(world, dns=dns, oidc=oidc, certificateIssuer={"name": "test"})

@@ -185,7 +185,7 @@ def server_in(outside, cloud, name):
 @pytest.mark.parametrize("cloud", MACHINES)
 async def test_the_same_three_resources_under_each_clouds_class(shop, outside, cloud):
     world, far, (small, large) = shop.world, getattr(outside, cloud), MACHINES[cloud]
-    await shop.add_class(**outside.part(cloud), defaultFor=["Any"], extensions=["pg_trgm"])
+    await shop.add_class(**outside.part(cloud), default=True, extensions=["pg_trgm"])
     async with quiet(shop, three := [], far, outside.postgres):
         three.append(bucket := await world.widget("photos", Bucket, versioning=True))
         three.append(
@@ -223,7 +223,7 @@ async def test_the_same_three_resources_under_each_clouds_class(shop, outside, c
 
     await world.edit(server, deletionPolicy="Delete")
     await world.client.delete(server)
-    assert "shop" in (await world.reaches(server, "HasDatabases"))["message"]
+    assert "shop" in (await world.reaches(server, "InUse"))["message"]
     await shop.remove(db)
     if cloud == "azure":
         assert "finalBackup" in (await world.reaches(server, "Unsupported"))["message"]
@@ -241,7 +241,7 @@ async def test_the_same_three_resources_under_each_clouds_class(shop, outside, c
 async def test_kill_9_after_the_create_call_leaves_one_server(idle, outside, cloud, monkeypatch):
     world, far = idle.world, getattr(outside, cloud)
     async with idle.operated():
-        await idle.add_class(**outside.part(cloud), defaultFor=["Any"])
+        await idle.add_class(**outside.part(cloud), default=True)
     handle, first = far.handle, len(far.writes)
 
     def kill_before_the_reply(request):
@@ -272,9 +272,9 @@ async def test_kill_9_after_the_create_call_leaves_one_server(idle, outside, clo
 @pytest.mark.long
 async def test_a_refusal_never_passes_for_absence(shop, outside, cloud, monkeypatch):
     world, far = shop.world, getattr(outside, cloud)
-    await shop.add_class(**outside.part(cloud), defaultFor=["Any"])
+    await shop.add_class(**outside.part(cloud), default=True)
     server = await shop.add(PostgreSQLServer, "main")
-    for trouble, reason in (("denied", "AccessDenied"), ("throttled", "Throttled")):
+    for trouble, reason in (("denied", "Unauthorized"), ("throttled", "Throttled")):
         with monkeypatch.context() as patch:
             patch.setattr(far, trouble, True)
             await world.edit(server, backupDays=len(trouble) + 7)
@@ -284,7 +284,7 @@ async def test_a_refusal_never_passes_for_absence(shop, outside, cloud, monkeypa
 
 @pytest.mark.parametrize("cloud", ["azure", "google"])
 async def test_a_password_whose_operation_failed_is_not_published(shop, outside, cloud):
-    await shop.add_class(**outside.part(cloud), defaultFor=["Any"])
+    await shop.add_class(**outside.part(cloud), default=True)
     far = getattr(outside, cloud)
     far.failing = "no quota"
     server = await shop.add(PostgreSQLServer, "main", "OperationFailed")
@@ -386,7 +386,7 @@ class Objects:
 @pytest.mark.parametrize("store", [*MACHINES, "minio", "compatible"])
 async def test_a_bucket_on_each_store(shop, outside, store):
     world, far = shop.world, getattr(outside, store)
-    own = await shop.add_class(**outside.part(store), defaultFor=["Any"])
+    own = await shop.add_class(**outside.part(store), default=True)
     async with quiet(shop, both := [], far):
         both += [await shop.add(Bucket, name) for name in ("photos", "other")]
     bucket, (first, other) = both[0], [await shop.binding(it) for it in both]
@@ -444,22 +444,24 @@ async def _only(world, *secrets):
 
 @pytest.mark.parametrize("store", ["aws", "minio"])
 async def test_a_strangers_bucket_is_taken_only_once_it_is_tagged(shop, outside, store):
-    await shop.add_class(**outside.part(store), defaultFor=["Any"])
+    await shop.add_class(**outside.part(store), default=True)
     s3, name = (
         outside.boto("s3", getattr(outside, store).url, region="us-east-1"),
         shop.world.namespace,
     )
-    bucket = await shop.add(Bucket, "b", "NotFound", existingName=name, deletionPolicy="Delete")
+    bucket = await shop.add(
+        Bucket, "b", "UnknownName", adopt={"name": name}, deletionPolicy="Delete"
+    )
     s3.create_bucket(Bucket=name)
     key, _, value = (
         (await shop.edit(bucket, "Conflict", versioning=True)).split()[-1].partition("=")
     )
     await shop.remove(bucket)
     s3.put_bucket_tagging(Bucket=name, Tagging={"TagSet": [{"Key": key, "Value": value}]})
-    bucket = await shop.add(Bucket, "b", existingName=name)
+    bucket = await shop.add(Bucket, "b", adopt={"name": name})
     before = await shop.binding(bucket)
     await shop.remove(bucket)
-    bucket = await shop.add(Bucket, "heir", "Conflict", existingName=name)
+    bucket = await shop.add(Bucket, "heir", "Conflict", adopt={"name": name})
     value = (await shop.world.reaches(bucket, "Conflict"))["message"].rpartition("=")[2]
     s3.put_bucket_tagging(Bucket=name, Tagging={"TagSet": [{"Key": key, "Value": value}]})
     await shop.edit(bucket, keyRotation="wake")
@@ -471,7 +473,7 @@ async def test_a_strangers_bucket_is_taken_only_once_it_is_tagged(shop, outside,
 async def test_databases_on_a_server_that_exists(shop, outside):
     world, pg = shop.world, outside.postgres
     given = {"host": pg.host, **refs("username", "password", "ca")}
-    own = await shop.add_class(postgres=given, defaultFor=["Any"], extensions=["citext"])
+    own = await shop.add_class(postgres=given, default=True, extensions=["citext"])
     async with quiet(shop, both := [], pg):
         for name in ("a-b", "a.b"):
             both.append(await shop.add(PostgreSQLDatabase, name, extensions=["citext"]))
@@ -517,7 +519,7 @@ async def test_databases_on_a_server_that_exists(shop, outside):
 async def test_a_client_cannot_leave_its_prefix(shop, outside):
     world, broker = shop.world, outside.mosquitto
     given = {"host": "127.0.0.1", "port": broker.port, **refs("username", "password", "ca")}
-    await shop.add_class(mosquitto=given, defaultFor=["Any"])
+    await shop.add_class(mosquitto=given, default=True)
     till = await shop.add(MQTTAccess, "till", publish=["sales/+"])
     office = await shop.add(MQTTAccess, "office", subscribe=["#"], publish=["#"])
     written = broker.file.stat().st_mtime_ns
@@ -557,5 +559,5 @@ async def test_a_client_cannot_leave_its_prefix(shop, outside):
         await shop.remove(till)
     assert first["username"] not in broker.names()
     await shop.give(username="operator", password="wrong", ca=outside.identity.ca)
-    await world.reaches(office, "AccessDenied")
+    await world.reaches(office, "Unauthorized")
     assert not kw.is_ready(await world.get(office))

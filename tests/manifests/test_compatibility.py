@@ -7,6 +7,7 @@ import kubewright as kw
 from kubewright.manifests.compatibility import breaking_changes
 from kubewright.model.base import ModelMeta
 from kubewright.model.resource import ResourceMeta
+from kubewright.operators.hello import HelloApp
 from support.processes import cli, operator_file
 from support.world import crd_of, unique
 
@@ -22,6 +23,16 @@ def crd(**fields):
         "__module__": __name__,
     }
     return crd_of(ResourceMeta("Thing", (kw.Resource,), spec, group="a.test", version="v1"))
+
+
+def test_a_version_that_is_not_served_or_scales_another_field_is_a_break():
+    old, new = crd_of(HelloApp), crd_of(HelloApp)
+    new["spec"]["versions"][0]["served"] = False
+    new["spec"]["versions"][0]["subresources"]["scale"]["specReplicasPath"] = ".spec.other"
+    assert [line.partition(": ")[2] for line in breaking_changes([old], [new])] == [
+        "v1 is no longer served",
+        "v1 has other paths for its scale subresource",
+    ]
 
 
 class Typed(kw.Model):

@@ -11,7 +11,7 @@ import kubewright as kw
 from kubewright.k8s.core.v1 import PodTemplateSpec
 from kubewright.manifests.cluster import apply
 from kubewright.model.base import ModelMeta
-from kubewright.testing.running import install
+from kubewright.testing.runner import install
 from support.processes import cli, operator_file
 from support.world import crd_of, unique
 

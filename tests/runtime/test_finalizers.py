@@ -4,7 +4,7 @@ from kubewright.k8s.core.v1 import ConfigMap, Namespace, Secret, ServiceAccount
 from kubewright.manifests import rbac
 from kubewright.manifests.options import Options
 from kubewright.testing import eventually
-from kubewright.testing.running import install
+from kubewright.testing.runner import install
 from support.kinds import Widget
 from support.world import config_map, meta
 

@@ -20,7 +20,7 @@ from kubewright.k8s.core.v1 import ConfigMap, Namespace, Secret
 from kubewright.manifests.installation import for_outside
 from kubewright.manifests.options import Options
 from kubewright.testing import LocalCluster, Relay, eventually
-from kubewright.testing.running import install
+from kubewright.testing.runner import install
 from support import soaked
 from support.kinds import Widget, WidgetSpec
 from support.processes import Copy

@@ -18,7 +18,7 @@ from kubewright.manifests.options import Options
 from kubewright.runtime import pki
 from kubewright.runtime.webhooks import certificates
 from kubewright.testing import eventually
-from kubewright.testing.running import install
+from kubewright.testing.runner import install
 from kubewright.testing.workspace import free_ports
 from support import hooked
 from support.processes import Copy, cli

@@ -111,7 +111,7 @@ class Broker:
             "default": True,
             "bootstrapServers": [self.secure],
             "namespace": world.namespace,
-            "tls": {"ca": {"name": "admin", "key": "ca"}},
+            "ca": {"name": "admin", "key": "ca"},
             "sasl": {key: {"name": "admin", "key": key} for key in LOGIN},
             "allow": [{"namespaces": ["*"], **grant}],
         }

@@ -45,6 +45,14 @@ def cli(*arguments, cwd=None, timeout=120, stdin=subprocess.DEVNULL, **env):
     )
 
 
+def bash(script, folder, shell):
+    command = ["bash", "-euo", "pipefail", "-c", script]
+    variables = environment(**shell, PYTHONPATH="")
+    result = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
+    return result.stdout
+
+
 def refusal(result):
     """The message of a command that turned a mistake down as it should."""
     assert result.returncode != 0, result.stdout
@@ -82,6 +90,7 @@ class Copy:
         kubeconfig,
         *flags,
         webhook_port=None,
+        program=KUBEWRIGHT,
         stdin=subprocess.DEVNULL,
         **env,
     ):
@@ -92,7 +101,7 @@ class Copy:
             "metrics": self.metrics,
             "webhook": f"127.0.0.1:{webhook_port}" if webhook_port else "0",
         }
-        command = [*KUBEWRIGHT, "run", target, f"--kubeconfig={kubeconfig}"]
+        command = [*program, "run", target, f"--kubeconfig={kubeconfig}"]
         command += [f"--{name}-bind-address={value}" for name, value in addresses.items()]
         command += ["--deadline=watch_backoff=0.05,watch_backoff_max=0.5", *flags]
         self.process = workspace.start(self.name, command, env=environment(**env), stdin=stdin)

@@ -29,7 +29,7 @@ class Shop:
 
     async def add_class(self, reason="Reconciled", **spec):
         home = self.world.namespace
-        usual = {"installation": "tests", "namespace": home, "allowedNamespaces": [home]}
+        usual = {"installation": "tests", "namespace": home, "allow": [{"namespaces": [home]}]}
         data = {"metadata": {"name": unique("class")}, "spec": usual | spec}
         self.classes.append(await self.world.client.create(kw.from_dict(data, ServiceClass)))
         await self.world.reaches(self.classes[-1], reason)

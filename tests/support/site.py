@@ -12,7 +12,7 @@ from kubewright.operators.cloudflare.api import cloudflare, connect
 from kubewright.operators.cloudflare.fake import FakeCloudflare
 from kubewright.operators.cloudflare.fake.server import ACCOUNT, TOKEN
 from kubewright.testing import running
-from kubewright.testing.running import install
+from kubewright.testing.runner import install
 from support.cloudflared import matching_rule
 from support.world import secret
 

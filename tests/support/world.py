@@ -10,7 +10,7 @@ from kubewright.k8s.core.v1 import ConfigMap, Namespace, Secret
 from kubewright.manifests.crd import crds
 from kubewright.manifests.options import Options
 from kubewright.testing import eventually, running
-from kubewright.testing.running import QUICK
+from kubewright.testing.runner import QUICK
 from support.kinds import Widget
 
 WRITES = {"create", "update", "patch", "delete", "deletecollection"}

@@ -16,9 +16,11 @@ def arguments(parser: ArgumentParser) -> None:
     api.add_argument("--version", dest="api_version", required=True, help="such as v1 or v1alpha1")
     api.add_argument("--kind", required=True, help="such as HelloApp")
     api.add_argument("--plural", default="", help="if the simple English one is wrong")
-    api.add_argument("--scope", choices=["Namespaced", "Cluster"], default="")
+    api.add_argument(
+        "--scope", choices=["Namespaced", "Cluster"], default="", help="default: Namespaced"
+    )
     webhook = what.add_parser("webhook", help="a defaulter, a validator or, by default, both")
-    webhook.add_argument("--kind", required=True)
+    webhook.add_argument("--kind", required=True, help="one that the project has")
     webhook.add_argument("--group", default="", help="if two kinds have that name")
     webhook.add_argument("--version", dest="api_version", help="ignored: one serves every version")
     add_switch(webhook, "--defaulting", "a defaulter")

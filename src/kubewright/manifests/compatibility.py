@@ -36,10 +36,13 @@ def _crd(crd: Json, new: Json) -> Iterator[str]:
             elif before["served"]:
                 yield f"{name} is gone, and clients may still use it"
             continue
-        for part in sorted(
-            before.get("subresources", {}).keys() - after.get("subresources", {}).keys()
-        ):
-            yield f"{name} has lost its {part} subresource"
+        if before["served"] and not after["served"]:
+            yield f"{name} is no longer served"
+        for part, paths in before.get("subresources", {}).items():
+            if part not in after.get("subresources", {}):
+                yield f"{name} has lost its {part} subresource"
+            elif not paths.items() <= after["subresources"][part].items():
+                yield f"{name} has other paths for its {part} subresource"
         was, now = (
             version.get("schema", {}).get("openAPIV3Schema", {}) for version in (before, after)
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 from kubewright.model.errors import Error
 from kubewright.model.names import DNS_LABEL, label_value
+from kubewright.runtime import marks
 
 Json = dict[str, Any]
 
@@ -57,7 +58,7 @@ class Options:
     @property
     def mark(self) -> dict[str, str]:
         """On each object, so that `deploy` and `undeploy` can find what an earlier version made."""
-        return {"kubewright.dev/installation": label_value(f"{self.namespace}.{self.name}")}
+        return {marks.INSTALLATION: label_value(f"{self.namespace}.{self.name}")}
 
     def object(
         self, api_version: str, kind: str, name: str, namespace: str | None, /, **body: Any

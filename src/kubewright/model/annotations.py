@@ -40,6 +40,13 @@ class Rule:
     rule: str
     message: str = ""
 
+    @classmethod
+    def one_of(cls, *fields: str, optional: bool = False) -> "Rule":
+        """Exactly one of these fields must be set; or with `optional`, at most one."""
+        count = f"[{', '.join(f'has(self.{name})' for name in fields)}].filter(x, x).size()"
+        test, words = ("<= 1", "at most") if optional else ("== 1", "exactly")
+        return cls(f"{count} {test}", f"set {words} one of {', '.join(fields)}")
+
 
 @dataclass(frozen=True)
 class Column:

@@ -26,6 +26,8 @@ BEAT = "beat.kubewright.dev/"
 """Starts an annotation on the Lease, which one copy keeps changing while it lives."""
 WOKEN = "kubewright.dev/woken"
 """Annotation by which one copy wakes an object of another's."""
+INSTALLATION = "kubewright.dev/installation"
+"""Label on what installs an operator: its namespace and name."""
 SLOTS = 120
 
 

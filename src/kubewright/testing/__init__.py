@@ -3,7 +3,7 @@
 from kubewright.testing.cluster import LocalCluster
 from kubewright.testing.offline import PassResult, one_pass
 from kubewright.testing.relay import Relay
-from kubewright.testing.running import Running, eventually, running
+from kubewright.testing.runner import Running, eventually, running
 from kubewright.testing.verification import verify
 from kubewright.testing.verifier.stand_in import StandIn
 

@@ -10,7 +10,7 @@ import pytest
 
 from kubewright.runtime.operator import Operator
 from kubewright.testing.cluster import LocalCluster
-from kubewright.testing.running import Running, running
+from kubewright.testing.runner import Running, running
 from kubewright.testing.verification import verify
 from kubewright.testing.verifier.report import Report
 

@@ -1,30 +1,63 @@
-"""Parts for operators that run servers: pods, certificates, volumes and careful rollouts."""
+"""What operators of servers and services have in common."""
 
+from kubewright.workloads import naming
+from kubewright.workloads.calls import call_pod
 from kubewright.workloads.certificates import Authority, Certificate, authority
+from kubewright.workloads.classes import Grant, require_unused, the_default
+from kubewright.workloads.credentials import (
+    Binding,
+    Rotation,
+    connection_secret,
+    forget_credentials,
+    login_values,
+    passwords,
+)
 from kubewright.workloads.jobs import run_job
 from kubewright.workloads.members import Member, apply_members, members_of, roll
-from kubewright.workloads.pods import Placement, budget, digest, from_secret, restricted, trouble
-from kubewright.workloads.records import passwords, read_record, write_record
-from kubewright.workloads.volumes import Storage, grow
+from kubewright.workloads.pods import (
+    Placement,
+    budget,
+    digest,
+    from_secret,
+    restricted,
+    sized,
+    trouble,
+)
+from kubewright.workloads.records import read_record, write_record
+from kubewright.workloads.schedules import scheduled
+from kubewright.workloads.volumes import DeletionPolicy, Storage, grow
 
 __all__ = [
     "Authority",
+    "Binding",
     "Certificate",
+    "DeletionPolicy",
+    "Grant",
     "Member",
     "Placement",
+    "Rotation",
     "Storage",
     "apply_members",
     "authority",
     "budget",
+    "call_pod",
+    "connection_secret",
     "digest",
+    "forget_credentials",
     "from_secret",
     "grow",
+    "login_values",
     "members_of",
+    "naming",
     "passwords",
     "read_record",
+    "require_unused",
     "restricted",
     "roll",
     "run_job",
+    "scheduled",
+    "sized",
+    "the_default",
     "trouble",
     "write_record",
 ]

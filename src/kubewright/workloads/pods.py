@@ -11,6 +11,7 @@ from kubewright.k8s.core.v1 import (
     EnvVarSource,
     Pod,
     PodSpec,
+    ResourceRequirements,
     SeccompProfile,
     SecretKeySelector,
     SecurityContext,
@@ -22,6 +23,7 @@ from kubewright.k8s.policy.v1 import PodDisruptionBudget, PodDisruptionBudgetSpe
 from kubewright.model.base import UNSET, Model, field
 from kubewright.model.codec import encode
 from kubewright.model.meta import ObjectMeta
+from kubewright.model.scalars import Quantity
 
 
 def restricted(user: int = 65532, *, read_only: bool = True) -> SecurityContext:
@@ -36,13 +38,23 @@ def restricted(user: int = 65532, *, read_only: bool = True) -> SecurityContext:
     )
 
 
+def sized(wanted: ResourceRequirements | None, cpu: str, memory: str) -> ResourceRequirements:
+    """What the user gave, or else these requests and no limits."""
+    modest = {"cpu": Quantity(cpu), "memory": Quantity(memory)}
+    return wanted or ResourceRequirements(requests=modest)
+
+
 def from_secret(variable: str, secret: str, key: str) -> EnvVar:
+    """An environment variable with the value of a Secret's key."""
     source = EnvVarSource(secret_key_ref=SecretKeySelector(name=secret, key=key))
     return EnvVar(name=variable, value_from=source)
 
 
 def digest(*values: object) -> str:
-    """A short hash. In a pod template's annotations, it makes a change of files replace pods."""
+    """A short hash that is safe to store: the result for given values never changes.
+
+    In a pod template's annotations, it makes a change of files replace pods.
+    """
     plain = msgspec.json.decode(encode(values))
     return hashlib.sha256(msgspec.json.encode(plain, order="sorted")).hexdigest()[:16]
 
@@ -71,10 +83,13 @@ class Placement(Model):
     priority_class_name: str = ""
     """Of each pod."""
     topology_spread_constraints: list[TopologySpreadConstraint] = field(default_factory=list)
-    """One with no selector counts these pods. By default they prefer different nodes and zones."""
+    """They replace the operator's own. One with no selector counts these pods."""
 
     def place(self, pod: PodSpec, peers: dict[str, str] | None = None) -> None:
-        """Set these fields of `pod`. With `peers`, spread the pods that have those labels."""
+        """Set these fields of `pod`. With `peers`, spread the pods that have those labels.
+
+        By default they prefer different nodes and zones.
+        """
         pod.node_selector = self.node_selector or UNSET
         pod.tolerations = self.tolerations or UNSET
         pod.affinity = self.affinity or UNSET

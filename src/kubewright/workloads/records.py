@@ -1,12 +1,10 @@
 """What must last as long as the volumes do, and so longer than the parent and its status."""
 
-import secrets
-from collections.abc import Mapping
 from typing import TypeVar
 
 import msgspec
 
-from kubewright.k8s.core.v1 import ConfigMap, Secret
+from kubewright.k8s.core.v1 import ConfigMap
 from kubewright.k8s.lookup import from_dict
 from kubewright.model.base import Model
 from kubewright.model.errors import DecodeError
@@ -14,7 +12,6 @@ from kubewright.model.meta import ObjectMeta
 from kubewright.runtime import marks
 from kubewright.runtime.context import Context
 from kubewright.runtime.verdicts import Failed
-from kubewright.workloads.pods import digest
 
 M = TypeVar("M", bound=Model)
 
@@ -34,20 +31,3 @@ async def read_record(ctx: Context, name: str, cls: type[M]) -> M | None:
 async def write_record(ctx: Context, metadata: ObjectMeta, record: Model) -> None:
     text = msgspec.json.format(msgspec.json.encode(record.to_dict(), order="sorted")).decode()
     await ctx.apply(ConfigMap(metadata=metadata, data={KEY: text}), retain=True)
-
-
-async def passwords(
-    ctx: Context, metadata: ObjectMeta, users: Mapping[str, str], *, hold: bool = False
-) -> dict[str, str]:
-    """One for each user, stored before anything is told of it. A new value gives a new one."""
-    old = await ctx.get(Secret, metadata.name)
-    keys = {user: digest(user, rotation) for user, rotation in users.items()}
-    known = old.data if old else {}
-    data = {key: known.get(key) or _password().encode() for key in keys.values()}
-    await ctx.apply(Secret(metadata=metadata, data=data), retain=True, hold=hold)
-    return {user: data[key].decode() for user, key in keys.items()}
-
-
-def _password() -> str:
-    """Some systems want both cases and a digit, and no tool takes this for a flag."""
-    return f"Kw0{secrets.token_urlsafe(24)}"

@@ -1,7 +1,7 @@
 """Claims that grow, and never shrink."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Literal
 
 from kubewright.client.errors import Forbidden
 from kubewright.k8s.core.v1 import PersistentVolumeClaim
@@ -13,6 +13,9 @@ from kubewright.model.scalars import Quantity
 from kubewright.runtime.context import Context
 from kubewright.runtime.verdicts import Failed, Wait
 
+DeletionPolicy = Literal["Retain", "Delete"]
+"""A field that says what becomes of the data when its resource is deleted."""
+
 
 class Storage(Model):
     """A volume."""
@@ -23,6 +26,7 @@ class Storage(Model):
     """A StorageClass; by default the cluster's default."""
 
     def claim(self, name: str, labels: dict[str, str] | None = None) -> PersistentVolumeClaim:
+        """One of this size and class, for a single node."""
         if self.size.value <= 0:
             raise Failed("InvalidSize", f"a volume cannot have the size {self.size}")
         claim = PersistentVolumeClaim(metadata=ObjectMeta(name=name))

@@ -66,7 +66,7 @@ async def test_each_bad_binding_gets_its_condition_and_harms_no_other(site, worl
         await world.reaches(good := await site.bind("good", rule("*.example.com")))
         bad = {
             "Conflict": await site.bind("a", rule("carved.example.com"), namespace=other),
-            "HostNotAllowed": await site.bind("b", rule("a.example.org")),
+            "NotAllowed": await site.bind("b", rule("a.example.org")),
             "DNSConflict": await site.bind("c", rule("taken.example.com")),
             "DNSRefused": await site.bind("d", rule("refused.example.com"), rule("ok.example.com")),
             "UnknownZone": await site.bind("e", rule("a.example.net")),

@@ -31,7 +31,7 @@ def test_a_name_is_text_in_its_path():
         ("roles.yml", USERS, "type: roles"),
         ("internal_users.yml", f"{USERS}ann: [", "line 3|line 2"),
         ("internal_users.yml", f"{USERS}ann:", "must be a mapping"),
-        ("internal_users.yml", f"{USERS}ann: {{hash: x}}", "belongs in security.hashes"),
+        ("internal_users.yml", f"{USERS}ann: {{hash: x}}", "belongs in security.hashesSecretName"),
         ("internal_users.yml", f"{USERS}bob: {{}}", "no bcrypt hash for 'bob'"),
         ("internal-users.yml", USERS, "is none of"),
         ("config.yml", CONFIG % "a: 1", "must hold the domains"),

@@ -53,7 +53,7 @@ async def test_a_bad_spec_is_named_and_the_rest_goes_on(site):
         ("InvalidName", "is taken", {"users": [{"name": "a", "secretName": "db-repository"}]}),
         ("InvalidSchedule", "full: 'daily'", {"backups": {"schedule": {"full": "daily"}}}),
         ("InvalidCertificate", "has no tls.crt", {"tls": {"secretName": "db-passwords"}}),
-        ("NoSuchMember", "db-7", {"switchover": {"id": "1", "to": "db-7"}}),
+        ("UnknownMember", "db-7", {"switchover": {"id": "1", "to": "db-7"}}),
     ):
         assert said in await db.reaches(reason, **spec)
         assert (await db.status()).condition("Available").status == "True"

@@ -15,7 +15,7 @@ from kubewright.operators.route.issuer import Down, Registration, issuer
 from kubewright.operators.route.nameserver import nameserver
 from kubewright.operators.route.samples.stand_ins import Clients, Zone
 from kubewright.testing import LocalCluster, eventually, running
-from kubewright.testing.running import install
+from kubewright.testing.runner import install
 from support.routes import route, route_class
 from support.site import release, service, stand_in
 from support.world import secret, world_in
@@ -54,7 +54,7 @@ async def test_claims_and_foreign_records_each_give_a_condition(outside, site, w
         await world.reaches(first := await route(world, "z", "a.apps.example"))
         bad = {
             "Conflict": await route(world, "a", "a.apps.example", other),
-            "HostNotAllowed": await route(world, "b", "apps.example.org"),
+            "NotAllowed": await route(world, "b", "apps.example.org"),
             "DNSConflict": await route(world, "c", "theirs.apps.example"),
             "UnknownZone": await route(world, "d", "example.com"),
             "NoSignOn": await route(world, "e", "e.apps.example", signOn={}),

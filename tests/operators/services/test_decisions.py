@@ -63,14 +63,14 @@ async def test_the_nodes_choose_the_default_class_once(nodeless):
         await world.client.delete(nodes.pop(0))
         await world.reaches(second)
         await shop.edit(first, versioning=True)
-        await shop.edit(on_aws, defaultFor=["Any"])
+        await shop.edit(on_aws, default=True)
         third = await shop.add(Bucket, "third")
         assert [(await world.status(b))["backend"] for b in (first, second, third)] == [
             "s3",
             "gcs",
             "s3",
         ]
-        await shop.add_class(**GOOGLE, defaultFor=["Any"])
+        await shop.add_class(**GOOGLE, default=True)
         await shop.add(Bucket, "fourth", "Ambiguous")
     finally:
         for left in nodes:
@@ -78,7 +78,7 @@ async def test_the_nodes_choose_the_default_class_once(nodeless):
 
 
 async def test_a_changed_class_moves_nothing(shop, world):
-    own = await shop.add_class(**AWS, defaultFor=["Any"])
+    own = await shop.add_class(**AWS, default=True)
     twin, elsewhere = await shop.add_class(**AWS), await shop.add_class(**GOOGLE)
     server, bucket = await shop.add(PostgreSQLServer, "main"), await shop.add(Bucket, "b")
     before = dict(shop.cloud.servers), dict(shop.store.marks), await shop.binding(bucket)
@@ -99,11 +99,9 @@ async def test_a_changed_class_moves_nothing(shop, world):
 
 async def test_a_class_limits_namespaces_and_sizes(shop, world):
     large = {"machine": "db.big", "namespaces": ["another"]}
-    own = await shop.add_class(
-        **AWS | {"sizes": AWS["sizes"] | {"large": large}}, allowedNamespaces=[]
-    )
+    own = await shop.add_class(**AWS | {"sizes": AWS["sizes"] | {"large": large}}, allow=[])
     server = await shop.add(PostgreSQLServer, "main", "NotAllowed", className=own.metadata.name)
-    await shop.edit(own, allowedNamespaces=["*"], sizes={"small": None}, reason="UnknownSize")
+    await shop.edit(own, allow=[{"namespaces": ["*"]}], sizes={"small": None}, reason="UnknownSize")
     await shop.edit(server, "UnknownSize", size="large")
     await shop.edit(own, sizes=AWS["sizes"])
     for storage in ("2Ti", "0", "-1Gi"):
@@ -112,7 +110,7 @@ async def test_a_class_limits_namespaces_and_sizes(shop, world):
     await shop.edit(server, storage="1500Mi", deletionPolicy="Delete")
     await world.shows(server, storageGib=2)
 
-    await shop.edit(own, allowedNamespaces=[])
+    await shop.edit(own, allow=[])
     await world.reaches(server, "NotAllowed")
     await world.client.delete(own)
     await world.reaches(own, "InUse")
@@ -121,7 +119,7 @@ async def test_a_class_limits_namespaces_and_sizes(shop, world):
 
 
 async def test_lost_secrets_are_rebuilt_even_while_a_spec_is_refused(shop, world):
-    await shop.add_class(**AWS, defaultFor=["Any"])
+    await shop.add_class(**AWS, default=True)
     server, bucket = await shop.add(PostgreSQLServer, "main"), await shop.add(Bucket, "b")
     db = await shop.add(PostgreSQLDatabase, "db", server="main")
     await shop.edit(server, "CannotShrink", storage="1Gi")
@@ -141,7 +139,7 @@ async def test_lost_secrets_are_rebuilt_even_while_a_spec_is_refused(shop, world
 
 
 async def test_a_database_is_dropped_even_when_the_secrets_go_first(shop, world):
-    await shop.add_class(**AWS, defaultFor=["Any"])
+    await shop.add_class(**AWS, default=True)
     await shop.add(PostgreSQLServer, "main")
     db = await shop.add(PostgreSQLDatabase, "db", server="main", deletionPolicy="Delete")
     for secret in await world.client.list(Secret):  # as a namespace's deletion would, and first
@@ -152,7 +150,7 @@ async def test_a_database_is_dropped_even_when_the_secrets_go_first(shop, world)
 
 async def test_a_server_in_the_cluster_follows_its_shape_and_keeps_other_edits(shop, world):
     sizes = {"small": {}, "large": {"resources": {"limits": {"memory": "2Gi"}}}}
-    await shop.add_class(cluster={"images": {"17": "a"}}, sizes=sizes, defaultFor=["Any"])
+    await shop.add_class(cluster={"images": {"17": "a"}}, sizes=sizes, default=True)
     async with world.run(
         postgres.operator, install_crds=True, providers=providers(Members(), Scripts())
     ):
@@ -201,10 +199,10 @@ def test_the_manual_says_what_each_backend_lacks():
 
 
 async def test_a_namespace_that_lost_its_class_is_closed_and_can_rotate(shop):
-    own = await shop.add_class(**AWS, defaultFor=["Any"], allowPublicBuckets=True)
+    own = await shop.add_class(**AWS, default=True, allowPublicBuckets=True)
     before = await shop.binding(bucket := await shop.add(Bucket, "b", publicRead=True))
     assert shop.store.public == {before["bucket"]: True}
-    await shop.edit(own, allowedNamespaces=[])
+    await shop.edit(own, allow=[])
     await shop.world.reaches(bucket, "NotAllowed")
     await shop.edit(bucket, "NotAllowed", keyRotation="2")
     assert shop.store.public == {before["bucket"]: False}
@@ -212,7 +210,7 @@ async def test_a_namespace_that_lost_its_class_is_closed_and_can_rotate(shop):
 
 
 async def test_a_server_that_is_deleted_in_a_rotation_lets_its_database_go(shop, world):
-    await shop.add_class(**AWS, defaultFor=["Any"])
+    await shop.add_class(**AWS, default=True)
     server = await shop.add(PostgreSQLServer, "main")
     db = await shop.add(PostgreSQLDatabase, "db", server="main", deletionPolicy="Delete")
 

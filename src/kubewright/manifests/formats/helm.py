@@ -17,6 +17,7 @@ from kubewright.manifests.monitoring import monitoring
 from kubewright.manifests.options import Json, Options
 from kubewright.manifests.workload import RESOURCES, workload
 from kubewright.model import yaml
+from kubewright.runtime import marks
 from kubewright.runtime.operator import Operator
 from kubewright.runtime.shards import MOST
 from kubewright.runtime.webhooks.certificates import callers
@@ -173,7 +174,7 @@ def _value(expression: str) -> str:
 def _text(objects: Iterable[Json]) -> str:
     listed = list(objects)
     for obj in listed:  # Helm keeps its own record of what belongs to a release
-        obj["metadata"]["labels"].pop("kubewright.dev/installation", None)
+        obj["metadata"]["labels"].pop(marks.INSTALLATION, None)
     text = "".join(f"---\n{yaml.dump([obj])}" for obj in listed).replace("{{", '{{ "{{" }}')
     text = re.sub(
         r"zz-value-(\w+)", lambda m: f"{{{{ toJson {bytes.fromhex(m[1]).decode()} }}}}", text

@@ -1,6 +1,6 @@
 """Cloudflare Tunnels: connectors, routing rules, DNS records and Access, from resources."""
 
-from kubewright.operators.cloudflare import bindings, ingresses, tunnels
+from kubewright.operators.cloudflare import bindings, ingresses, tunnels  # noqa: F401
 from kubewright.operators.cloudflare.kinds import ClusterTunnel, Tunnel, TunnelBinding
 from kubewright.operators.cloudflare.registry import operator
 
@@ -8,8 +8,5 @@ __all__ = [
     "ClusterTunnel",
     "Tunnel",
     "TunnelBinding",
-    "bindings",
-    "ingresses",
     "operator",
-    "tunnels",
 ]

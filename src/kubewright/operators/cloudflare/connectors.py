@@ -1,8 +1,7 @@
 """The children of a tunnel: cloudflared's pods, and the Secrets."""
 
-import hashlib
-
 import kubewright as kw
+from kubewright import workloads
 from kubewright.k8s.apps.v1 import (
     Deployment,
     DeploymentSpec,
@@ -18,19 +17,18 @@ from kubewright.k8s.core.v1 import (
     PodSpec,
     PodTemplateSpec,
     Probe,
-    ResourceRequirements,
     Secret,
     TopologySpreadConstraint,
     Volume,
     VolumeMount,
 )
 from kubewright.k8s.meta.v1 import LabelSelector
-from kubewright.k8s.policy.v1 import PodDisruptionBudget, PodDisruptionBudgetSpec
-from kubewright.operators.cloudflare.kinds import AnyTunnel, home_of
-from kubewright.workloads import from_secret, restricted
+from kubewright.k8s.policy.v1 import PodDisruptionBudget
+from kubewright.operators.cloudflare.kinds import GROUP, AnyTunnel, home_of
 
 CA_FILE = "/etc/cloudflared/ca/ca.crt"
 METRICS = 2000
+TOKEN = f"{GROUP}/token"
 
 
 def metadata_for(tunnel: AnyTunnel, role: str) -> kw.ObjectMeta:
@@ -49,25 +47,20 @@ def _selector(tunnel: AnyTunnel) -> LabelSelector:
 
 
 def budget_for(tunnel: AnyTunnel) -> PodDisruptionBudget:
-    return PodDisruptionBudget(
-        metadata=metadata_for(tunnel, "connector"),
-        spec=PodDisruptionBudgetSpec(
-            max_unavailable=1,
-            selector=_selector(tunnel),
-            unhealthy_pod_eviction_policy="AlwaysAllow",
-        ),
-    )
+    metadata = metadata_for(tunnel, "connector")
+    made = workloads.budget(metadata.name, _selector(tunnel).match_labels)
+    made.metadata = metadata
+    return made
 
 
 def deployment_for(tunnel: AnyTunnel, token: str) -> Deployment:
     wanted, metadata = tunnel.spec.connectors, metadata_for(tunnel, "connector")
-    modest = {"cpu": kw.Quantity("50m"), "memory": kw.Quantity("64Mi")}
     container = Container(
         name="cloudflared",
         image=wanted.image,
         args=["tunnel", "--no-autoupdate", f"--metrics=0.0.0.0:{METRICS}", "run"],
         env=[
-            from_secret("TUNNEL_TOKEN", metadata.name, "token"),
+            workloads.from_secret("TUNNEL_TOKEN", metadata.name, "token"),
             EnvVar(name="TUNNEL_TRANSPORT_PROTOCOL", value=wanted.protocol),
         ],
         ports=[ContainerPort(name="metrics", container_port=METRICS)],
@@ -76,8 +69,8 @@ def deployment_for(tunnel: AnyTunnel, token: str) -> Deployment:
             http_get=HTTPGetAction(path="/ready", port=METRICS), period_seconds=5
         ),
         liveness_probe=Probe(http_get=HTTPGetAction(path="/healthcheck", port=METRICS)),
-        resources=wanted.resources or ResourceRequirements(requests=modest),
-        security_context=restricted(),
+        resources=workloads.sized(wanted.resources, "50m", "64Mi"),
+        security_context=workloads.restricted(),
     )
     spread = TopologySpreadConstraint(
         max_skew=1,
@@ -92,16 +85,16 @@ def deployment_for(tunnel: AnyTunnel, token: str) -> Deployment:
         automount_service_account_token=False,
         enable_service_links=False,  # a Service called "tunnel" would set TUNNEL_* variables
         termination_grace_period_seconds=45,  # it drains for 30
-        topology_spread_constraints=[spread],
-        node_selector=wanted.node_selector or kw.UNSET,
-        tolerations=wanted.tolerations or kw.UNSET,
     )
-    if wanted.ca_config_map:
+    wanted.placement.place(pod, _selector(tunnel).match_labels)
+    if not wanted.placement.topology_spread_constraints:
+        pod.topology_spread_constraints = [spread]
+    if wanted.ca_config_map_name:
         pod.volumes = [
-            Volume(name="ca", config_map=ConfigMapVolumeSource(name=wanted.ca_config_map))
+            Volume(name="ca", config_map=ConfigMapVolumeSource(name=wanted.ca_config_map_name))
         ]
         container.volume_mounts = [VolumeMount(name="ca", mount_path=CA_FILE.rpartition("/")[0])]
-    digest = {"cloudflare.kubewright.dev/token": hashlib.sha256(token.encode()).hexdigest()[:16]}
+    digest = {TOKEN: workloads.digest(token)}
     template = kw.ObjectMeta(labels=_selector(tunnel).match_labels, annotations=digest)
     one_more = RollingUpdateDeployment(max_surge=1, max_unavailable=0)
     return Deployment(

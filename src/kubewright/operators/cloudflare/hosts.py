@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Annotated
 
 import kubewright as kw
+from kubewright import workloads
 
 LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _NAME = rf"({LABEL}\.)+[a-z]([-a-z0-9]{{0,61}}[a-z0-9])?"
@@ -13,17 +14,14 @@ Host = Annotated[str, kw.Schema(max_length=240, pattern=rf"^{_NAME}$")]
 HostOrWildcard = Annotated[str, kw.Schema(max_length=240, pattern=rf"^(\*\.)?{_NAME}$")]
 
 
-class Grant(kw.Model):
+class Grant(workloads.Grant):
     """Lets some namespaces use some host names."""
 
     domains: Annotated[list[Host], kw.Schema(min_length=1)]
     """Each covers itself and every name under it."""
-    namespaces: Annotated[list[str], kw.Schema(min_length=1)]
-    """Their names, or "*" for all."""
 
     def covers(self, namespace: str, host: str) -> bool:
-        named = namespace in self.namespaces or "*" in self.namespaces
-        return named and any(is_within(host, domain) for domain in self.domains)
+        return self.admits(namespace) and any(is_within(host, domain) for domain in self.domains)
 
 
 def is_within(host: str, domain: str) -> bool:

@@ -15,6 +15,7 @@ from kubewright.operators.cloudflare.names import DOMAIN
 from kubewright.operators.cloudflare.registry import operator
 
 CONTROLLER = f"{GROUP}/tunnel"
+ORIGIN, PROTOCOL, DNS = (f"{GROUP}/{key}" for key in ("origin", "protocol", "dns"))
 
 
 @operator.reconciler(
@@ -59,12 +60,12 @@ def binding_for(ingress: Ingress, its_class: IngressClass) -> TunnelBinding:
         rest = [host for host in dict.fromkeys(hosts) if host not in whole]
         rules += [_rule(host, "/", "Prefix", ingress.spec.default_backend) for host in rest]
     try:
-        origin = json.loads(notes.get(f"{GROUP}/origin", "{}"))
-        options = {"protocol": notes.get(f"{GROUP}/protocol", "HTTP"), "origin": origin}
+        origin = json.loads(notes.get(ORIGIN, "{}"))
+        options = {"protocol": notes.get(PROTOCOL, "HTTP"), "origin": origin}
         spec = {
             "tunnel": {"kind": tunnel.kind, "name": tunnel.name},
             "rules": [rule | options for rule in rules],
-            "dns": notes.get(f"{GROUP}/dns", "Create"),
+            "dns": notes.get(DNS, "Create"),
         }
         name = kw.child_name(TunnelBinding, ingress.metadata.name, "ingress")
         return kw.from_dict({"metadata": {"name": name}, "spec": spec}, TunnelBinding)

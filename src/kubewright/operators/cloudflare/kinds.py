@@ -1,9 +1,10 @@
 from typing import Annotated, Literal
 
 import kubewright as kw
-from kubewright.k8s.core.v1 import ResourceRequirements, Toleration
+from kubewright.k8s.core.v1 import ResourceRequirements
 from kubewright.operators.cloudflare.hosts import Grant, HostOrWildcard
 from kubewright.operators.cloudflare.services import ServiceRef
+from kubewright.workloads import DeletionPolicy, Placement, Rotation
 
 GROUP = "cloudflare.kubewright.dev"
 
@@ -25,19 +26,17 @@ class Connectors(kw.Model):
     replicas: Annotated[int, kw.Schema(ge=2, le=24)] = 2
     """How many to run. A tunnel takes 25, and a rollout needs one more than this."""
     topology_key: Text = "kubernetes.io/hostname"
-    """They are spread evenly over the values of this node label, such as one for each uplink."""
+    """They are spread evenly over the values of this node label, such as one for each uplink.
+    Spread constraints in placement replace that."""
     image: Text = "cloudflare/cloudflared:2026.8.2"
     """Of cloudflared."""
     protocol: Literal["auto", "quic", "http2"] = "auto"
     """Between them and Cloudflare."""
-    ca_config_map: kw.ObjectName | None = None
+    ca_config_map_name: kw.ObjectName | None = None
     """A ConfigMap whose ca.crt is trusted for HTTPS Services."""
     resources: ResourceRequirements = kw.field(default_factory=ResourceRequirements)
     """Of each pod."""
-    node_selector: dict[str, str] = kw.field(default_factory=dict)
-    """Of each pod."""
-    tolerations: list[Toleration] = kw.field(default_factory=list)
-    """Of each pod."""
+    placement: Placement = kw.field(default_factory=Placement)
 
 
 class TunnelSpec(kw.Model):
@@ -54,9 +53,9 @@ class TunnelSpec(kw.Model):
     """Use this tunnel, instead of creating one."""
     replace_rules: bool = False
     """Let the rules that an adopted tunnel already has be replaced."""
-    deletion_policy: Literal["Delete", "Retain"] | None = None
+    deletion_policy: DeletionPolicy | None = None
     """For the tunnel itself. The default is Retain if it was adopted, and otherwise Delete."""
-    token_rotation: Annotated[str, kw.Schema(max_length=63)] = ""
+    token_rotation: Rotation = ""
     """Each new value, such as today's date, replaces the connectors' token."""
     connectors: Connectors = kw.field(default_factory=Connectors)
 

@@ -48,7 +48,7 @@ class Outcome(NamedTuple):
 async def publish(tunnel: AnyTunnel, ctx: kw.Context, api: Cloudflare) -> None:
     topic, status = (tunnel.metadata.uid, "bindings"), tunnel.status
     bindings, claims = await _claims(tunnel, ctx)
-    settings = status.id, tunnel.spec.replace_rules, tunnel.spec.connectors.ca_config_map
+    settings = status.id, tunnel.spec.replace_rules, tunnel.spec.connectors.ca_config_map_name
     outcome: Outcome | None = recall(api, topic, (settings, claims))
     if outcome is None:
         api.memo.pop(topic, None)
@@ -119,7 +119,9 @@ async def _synchronise(
         await gates.protect(claim, live["ingress"])
 
     remaining = await names.withdraw(claims)
-    trust = {"originRequest": {"caPool": CA_FILE}} if tunnel.spec.connectors.ca_config_map else {}
+    trust = (
+        {"originRequest": {"caPool": CA_FILE}} if tunnel.spec.connectors.ca_config_map_name else {}
+    )
     if (wanted := {"ingress": rules.render(claims, mark), **trust}) != live:
         await _configure(tunnel, api, wanted)
     await names.publish()
@@ -198,7 +200,7 @@ async def _claim(tunnel: AnyTunnel, ctx: kw.Context, binding: TunnelBinding) -> 
             shared = any(grant.shared for grant in grants)
             if not grants:
                 said = f"ClusterTunnel {tunnel.metadata.name} does not allow {rule.host} here"
-                claim.refuse(kw.Failed("HostNotAllowed", said))
+                claim.refuse(kw.Failed("NotAllowed", said))
                 continue
         exact = rule.path_type == "Exact"
         path = rule.path if exact else rule.path.rstrip("/")

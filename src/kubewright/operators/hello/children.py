@@ -4,9 +4,11 @@ from kubewright.k8s.core.v1 import Container, PodSpec, PodTemplateSpec
 from kubewright.k8s.meta.v1 import LabelSelector
 from kubewright.operators.hello.kinds import HelloApp
 
+LABEL = "hello.kubewright.dev/app"
+
 
 def deployment_for(app: HelloApp) -> Deployment:
-    labels = {"hello.kubewright.dev/app": kw.label_value(app.metadata.name)}
+    labels = {LABEL: kw.label_value(app.metadata.name)}
     return Deployment(
         metadata=kw.ObjectMeta(name=kw.child_name(Deployment, app.metadata.name)),
         spec=DeploymentSpec(

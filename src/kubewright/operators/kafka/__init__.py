@@ -1,6 +1,6 @@
 """Topics, consumer groups and users, on any Kafka."""
 
-from kubewright.operators.kafka import connections, groups, topics, users
+from kubewright.operators.kafka import connections, groups, topics, users  # noqa: F401
 from kubewright.operators.kafka.group_kinds import KafkaConsumerGroup
 from kubewright.operators.kafka.kinds import KafkaConnection, KafkaTopic, KafkaUser
 from kubewright.operators.kafka.registry import operator
@@ -10,9 +10,5 @@ __all__ = [
     "KafkaConsumerGroup",
     "KafkaTopic",
     "KafkaUser",
-    "connections",
-    "groups",
     "operator",
-    "topics",
-    "users",
 ]

@@ -29,7 +29,7 @@ Errors = ck.KafkaError
 
 # What asking again would not change.
 _REASONS = {
-    Errors.TOPIC_ALREADY_EXISTS: "Exists",
+    Errors.TOPIC_ALREADY_EXISTS: "Conflict",
     Errors.TOPIC_EXCEPTION: "InvalidName",
     Errors.INVALID_PARTITIONS: "InvalidPartitions",
     Errors.INVALID_REPLICATION_FACTOR: "TooManyReplicas",
@@ -41,9 +41,9 @@ _REASONS = {
     Errors._UNSUPPORTED_FEATURE: "Unsupported",
     Errors.NON_EMPTY_GROUP: "GroupNotEmpty",
     Errors.UNKNOWN_MEMBER_ID: "GroupNotEmpty",
-    Errors.TOPIC_AUTHORIZATION_FAILED: "NotAuthorized",
-    Errors.GROUP_AUTHORIZATION_FAILED: "NotAuthorized",
-    Errors.CLUSTER_AUTHORIZATION_FAILED: "NotAuthorized",
+    Errors.TOPIC_AUTHORIZATION_FAILED: "Unauthorized",
+    Errors.GROUP_AUTHORIZATION_FAILED: "Unauthorized",
+    Errors.CLUSTER_AUTHORIZATION_FAILED: "Unauthorized",
 }
 
 

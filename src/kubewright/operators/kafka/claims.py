@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import kubewright as kw
+from kubewright import workloads
 from kubewright.k8s.core.v1 import Secret
 from kubewright.operators.kafka.admin import Admin, Cluster, kafka
 from kubewright.operators.kafka.group_kinds import KafkaConsumerGroup
@@ -61,22 +62,20 @@ class Place:
 def place_of(obj: Claimant, connections: list[KafkaConnection]) -> Place:
     wanted = obj.status.connection or obj.spec.connection
     found = [c for c in connections if (c.metadata.name == wanted if wanted else c.spec.default)]
-    if not found:
-        said = f"{wanted} does not exist" if wanted else "none is the default"
-        raise kw.Wait("MissingKafkaConnection", said)
-    if len(found) > 1:
-        raise kw.Failed("Ambiguous", "several connections are the default; name one")
+    if wanted and not found:
+        raise kw.Wait("MissingKafkaConnection", f"{wanted} does not exist")
+    connection = workloads.the_default(KafkaConnection, found)
     namespace = obj.metadata.namespace
     grants = [
         (prefix.replace("{namespace}", namespace), grant)
-        for grant in found[0].spec.allow
-        if {namespace, "*"} & set(grant.namespaces)
+        for grant in connection.spec.allow
+        if grant.admits(namespace)
         for prefix in grant.prefixes
     ]
     name = obj.status.name or obj.spec.name or (grants[0][0] if grants else "") + obj.metadata.name
     if len(name) > 249:
         raise kw.Failed("InvalidName", "with its prefix, it has more than 249 characters")
-    return Place(found[0], name, grants)
+    return Place(connection, name, grants)
 
 
 async def locate(obj: Claimant, ctx: kw.Context) -> Place:
@@ -85,14 +84,14 @@ async def locate(obj: Claimant, ctx: kw.Context) -> Place:
 
 async def options_for(connection: KafkaConnection, ctx: kw.Context) -> dict[str, str]:
     spec = connection.spec
-    protocol = "SASL_" * bool(spec.sasl) + ("SSL" if spec.tls.enabled else "PLAINTEXT")
+    protocol = "SASL_" * bool(spec.sasl) + ("SSL" if spec.tls else "PLAINTEXT")
     options = {"bootstrap.servers": ",".join(spec.bootstrap_servers), "security.protocol": protocol}
     secrets: dict[str, kw.SecretRef | None] = {}
-    if (tls := spec.tls).enabled:
+    if spec.tls:
         secrets |= {
-            "ssl.ca.pem": tls.ca,
-            "ssl.certificate.pem": tls.certificate,
-            "ssl.key.pem": tls.key,
+            "ssl.ca.pem": spec.ca,
+            "ssl.certificate.pem": spec.certificate,
+            "ssl.key.pem": spec.key,
         }
     if sasl := spec.sasl:
         options["sasl.mechanism"] = sasl.mechanism
@@ -110,7 +109,7 @@ async def connect(obj: Claimant, ctx: kw.Context, place: Place) -> tuple[Admin, 
     cluster = await admin.cluster()
     if obj.status.cluster_id not in ("", cluster.id):
         said = f"it is in {obj.status.cluster_id}, and the connection leads to {cluster.id}"
-        raise kw.Failed("OtherCluster", said)
+        raise kw.Failed("WouldMove", said)
     await _give_way(obj, ctx, place, cluster)
     return admin, cluster
 

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import kubewright as kw
+from kubewright import workloads
 from kubewright.k8s.core.v1 import Secret
 from kubewright.operators.kafka import claims, deletions
 from kubewright.operators.kafka.admin import RETRY, Admin, Cluster, kafka
@@ -31,17 +32,18 @@ async def _attend(connection: KafkaConnection, ctx: kw.Context) -> None:
 @reconcile.finalizer
 async def finish(connection: KafkaConnection, ctx: kw.Context) -> None:
     """It stays for as long as something has yet to be deleted through it."""
-    name, needed_by = connection.metadata.name, []
-    for index in claims.INDEXES.values():
-        found = await ctx.list(index.kind, namespace=kw.ALL_NAMESPACES, on_error=lambda _: None)
-        needed_by += [o for o in found if o.status.connection == name and deletions.is_wanted(o)]
-    latest = await ctx.need(KafkaConnection, name, fresh=True)
-    if needed_by or latest.status.pending_deletions:
+    name, kinds = connection.metadata.name, [index.kind for index in claims.INDEXES.values()]
+
+    def needs_it(obj: claims.Claimant) -> bool:
+        return obj.status.connection == name and deletions.is_wanted(obj)
+
+    try:
+        await workloads.require_unused(ctx, kinds, needs_it, "has deletionPolicy Delete")
+        pending = (await ctx.need(KafkaConnection, name, fresh=True)).status.pending_deletions
+        ctx.require(not pending, "Deleting", "some are pending", RETRY / 5)
+    except kw.Wait:  # until then it goes on serving
         await _attend(connection, ctx)
-    for obj in needed_by:
-        said = f"{obj.kind} {obj.metadata.namespace}/{obj.metadata.name} has deletionPolicy Delete"
-        raise kw.Wait("InUse", said)
-    ctx.require(not latest.status.pending_deletions, "Deleting", "some are pending", RETRY / 5)
+        raise
 
 
 async def _catch_up(

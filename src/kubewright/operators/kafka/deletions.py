@@ -32,7 +32,7 @@ async def delete(obj: claims.Claimant, ctx: kw.Context) -> None:
     except kw.Wait:
         await ctx.patch(connection, lambda live: _note(live, deletion), subresource="status")
     except kw.Failed as failure:
-        if failure.reason not in ("OtherCluster", "Conflict"):
+        if failure.reason not in ("WouldMove", "Conflict"):
             ctx.requeue(RETRY)
             raise
 

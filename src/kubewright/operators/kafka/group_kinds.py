@@ -2,7 +2,8 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 import kubewright as kw
-from kubewright.operators.kafka.kinds import GROUP, Claim, Name, Placed, Policy
+from kubewright import workloads
+from kubewright.operators.kafka.kinds import GROUP, Claim, Name, Placed
 
 
 class Selection(kw.Model):
@@ -40,7 +41,7 @@ class GroupSpec(Placed):
     """A consumer group. Its consumers create it."""
 
     reset: Reset | None = None
-    deletion_policy: Policy = "Retain"
+    deletion_policy: workloads.DeletionPolicy = "Retain"
     """For its offsets."""
 
 

@@ -1,6 +1,7 @@
 from typing import Annotated, Any, Literal
 
 import kubewright as kw
+from kubewright import workloads
 
 GROUP = "kafka.kubewright.dev"
 
@@ -18,20 +19,6 @@ Servers = Annotated[
     kw.Schema(min_length=1),
 ]
 Scram = Literal["SCRAM-SHA-512", "SCRAM-SHA-256"]
-Policy = Literal["Retain", "Delete"]
-
-
-class Tls(kw.Model):
-    """How the brokers are known, and the operator to them."""
-
-    enabled: bool = True
-    """False sends everything in the clear."""
-    ca: kw.SecretRef | None = None
-    """The brokers' certificate authority, if it is not a public one."""
-    certificate: kw.SecretRef | None = None
-    """The operator's own, for brokers that ask for one."""
-    key: kw.SecretRef | None = None
-    """Of that certificate."""
 
 
 class Sasl(kw.Model):
@@ -54,11 +41,9 @@ class Clients(kw.Model):
     """Of the users' passwords."""
 
 
-class Grant(kw.Model):
+class Grant(workloads.Grant):
     """Lets some namespaces use some names, for topics, groups and users."""
 
-    namespaces: Annotated[list[str], kw.Schema(min_length=1)]
-    """Their names, or "*" for all."""
     prefixes: Annotated[list[Prefix], kw.Schema(min_length=1)] = kw.field(
         default_factory=lambda: ["{namespace}."]
     )
@@ -75,7 +60,7 @@ class ConnectionSpec(
     kw.Model,
     rules=[
         kw.Rule(
-            "has(self.tls.certificate) == has(self.tls.key)",
+            "has(self.certificate) == has(self.key)",
             "a certificate goes with its key",
         )
     ],
@@ -86,7 +71,14 @@ class ConnectionSpec(
     """Each a host and a port."""
     namespace: kw.Label
     """Holds the Secrets."""
-    tls: Tls = kw.field(default_factory=Tls)
+    tls: bool = True
+    """False sends everything in the clear."""
+    ca: kw.SecretRef | None = None
+    """The brokers' certificate authority, if it is not a public one."""
+    certificate: kw.SecretRef | None = None
+    """The operator's own, for brokers that ask for one."""
+    key: kw.SecretRef | None = None
+    """Of that certificate."""
     sasl: Sasl | None = None
     clients: Clients = kw.field(default_factory=Clients)
     default: Annotated[bool, kw.Column("Default")] = False
@@ -163,7 +155,7 @@ class TopicSpec(Placed):
     """Changes that cannot be undone, each as the Ready condition words it."""
     adopt: bool = False
     """Take over a topic that exists."""
-    deletion_policy: Policy = "Retain"
+    deletion_policy: workloads.DeletionPolicy = "Retain"
     """For the topic and its records."""
 
 
@@ -198,23 +190,24 @@ class UserSpec(Placed):
     """Consumer groups. By default a user who reads may use any under the prefix."""
     transactional_ids: Names = kw.field(default_factory=list)
     """For a producer that uses transactions."""
-    password_rotation: Annotated[str, kw.Schema(max_length=63)] = ""
+    password_rotation: workloads.Rotation = ""
     """Each new value, such as today's date, replaces the password."""
     secret_name: kw.ObjectName | None = None
     """Of its connection Secret; by default NAME-kafka."""
     adopt: bool = False
     """Take over a user that exists, and replace its password."""
-    deletion_policy: Policy = "Delete"
+    deletion_policy: workloads.DeletionPolicy = "Delete"
     """For its password and its ACLs."""
 
 
 class UserStatus(Claim):
     """The user as it is."""
 
-    password_hash: str = ""
+    credential_hash: str = ""
     """Tells whether Kafka has the current one."""
     acls: list[str] = kw.field(default_factory=list)
     """Those that were made for it."""
+    binding: workloads.Binding = kw.field(default_factory=workloads.Binding)
 
 
 class KafkaUser(kw.Resource, group=GROUP, version="v1"):

@@ -97,7 +97,7 @@ async def _selected(reset: Reset, admin: Admin, place: Place) -> list[Partition]
     for selection in reset.topics:
         place.require(selection.name)
         if not (topic := await admin.topic(selection.name)):
-            raise kw.Failed("NoSuchTopic", f"{selection.name} does not exist")
+            raise kw.Failed("UnknownTopic", f"{selection.name} does not exist")
         if max(selection.partitions, default=0) >= topic.partitions:
             raise kw.Failed(
                 "NoSuchPartition", f"{selection.name} has {topic.partitions} partitions"

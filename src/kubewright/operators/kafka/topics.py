@@ -28,7 +28,7 @@ async def reconcile(topic: KafkaTopic, ctx: kw.Context) -> None:
         await claims.claim(topic, ctx, place, cluster)
         live = await _create(topic, ctx, admin, wanted, was_claimed)
     elif not status.name and not spec.adopt:
-        raise kw.Failed("Exists", f"the topic {place.name} exists; adopt: true takes it over")
+        raise kw.Failed("Conflict", f"the topic {place.name} exists; adopt: true takes it over")
     elif status.topic_id not in ("", live.id):
         status.agreed = {}
         _require_consent(topic, {f"topicId={live.id}": "is another topic of the same name"})
@@ -67,7 +67,7 @@ async def _create(
     try:
         await admin.create_topic(status.name, spec.partitions or -1, spec.replicas or -1, wanted)
     except kw.Failed as failure:
-        if failure.reason == "Exists" and was_claimed:
+        if failure.reason == "Conflict" and was_claimed:
             status.topic_id = known  # the broker that was asked had not heard of it yet
             raise kw.Wait("Creating", "not every broker knows it yet", RETRY / 5) from None
         claims.release(topic)

@@ -29,7 +29,7 @@ async def reconcile(user: KafkaUser, ctx: kw.Context) -> None:
     admin, cluster = await claims.connect(user, ctx, place)
     present, credentials = await admin.acls(place.name), await admin.credentials(place.name)
     if (credentials or present) and not (status.name or user.spec.adopt):
-        raise kw.Failed("Exists", f"the user {place.name} exists; adopt: true takes it over")
+        raise kw.Failed("Conflict", f"the user {place.name} exists; adopt: true takes it over")
     for acl in () if status.name else present:  # a new password would inherit another's access
         place.require(acl.name)
     await claims.claim(user, ctx, place, cluster)
@@ -43,12 +43,12 @@ async def reconcile(user: KafkaUser, ctx: kw.Context) -> None:
     mechanism, digest = place.connection.spec.clients.mechanism, workloads.digest(password)
     secret = _connection(user, place, password, options.get("ssl.ca.pem"))
     await ctx.ensure(secret)  # if its name is taken, the old password must go on working
-    if (status.password_hash, credentials.get(mechanism)) != (digest, ITERATIONS):
+    if (status.credential_hash, credentials.get(mechanism)) != (digest, ITERATIONS):
         await admin.set_password(place.name, mechanism, password)
-        status.password_hash = digest
+        status.credential_hash = digest
     for other in credentials.keys() - {mechanism}:
         await admin.set_password(place.name, other, None)
-    await ctx.apply(secret)
+    user.status.binding.name = (await ctx.apply(secret)).metadata.name
     await ctx.prune()
     for acl in wanted:
         place.require(acl.name)
@@ -57,8 +57,7 @@ async def reconcile(user: KafkaUser, ctx: kw.Context) -> None:
 @reconcile.finalizer(when=deletions.is_wanted)
 async def delete(user: KafkaUser, ctx: kw.Context) -> None:
     await deletions.delete(user, ctx)
-    for secret in await ctx.list(Secret, owned=True):
-        await ctx.delete(secret)
+    await workloads.forget_credentials(ctx)
 
 
 def _store(user: KafkaUser) -> str:
@@ -98,17 +97,17 @@ async def _grant(
 
 
 def _connection(user: KafkaUser, place: Place, password: str, authority: str | None) -> Secret:
-    """As the Service Binding specification has it, with a file for Java's clients and tools."""
+    """With a file for Java's clients and tools."""
     spec = place.connection.spec
     servers = ",".join(spec.clients.bootstrap_servers or spec.bootstrap_servers)
-    tls = spec.tls.enabled if spec.clients.tls is None else spec.clients.tls
+    tls = spec.tls if spec.clients.tls is None else spec.clients.tls
     module = "org.apache.kafka.common.security.scram.ScramLoginModule"
     java = {
         "security.protocol": "SASL_SSL" if tls else "SASL_PLAINTEXT",
         "sasl.mechanism": spec.clients.mechanism,
         "sasl.jaas.config": f'{module} required username="{place.name}" password="{password}";',
     }
-    values = {"type": "kafka", "provider": "kubewright", "bootstrap-servers": servers, **java}
+    values = {"bootstrap-servers": servers, **java}
     values |= {"username": place.name, "password": password}
     if tls and authority:
         values["ca.crt"] = f"{authority}\n"
@@ -118,8 +117,5 @@ def _connection(user: KafkaUser, place: Place, password: str, authority: str | N
     name = user.spec.secret_name or kw.child_name(Secret, user.metadata.name, "kafka")
     if name == _store(user):
         raise kw.Failed("Conflict", f"the Secret name {name} is taken")
-    return Secret(
-        metadata=kw.ObjectMeta(name=name),
-        type="servicebinding.io/kafka",
-        string_data=values | {"client.properties": "".join(lines)},
-    )
+    values["client.properties"] = "".join(lines)
+    return workloads.connection_secret(kw.ObjectMeta(name=name), "kafka", values)

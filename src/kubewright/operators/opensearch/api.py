@@ -1,6 +1,5 @@
 """A client of one cluster, which signs in with the operator's certificate."""
 
-import asyncio
 import base64
 import contextlib
 from collections.abc import AsyncIterator
@@ -15,7 +14,7 @@ from kubewright.k8s.core.v1 import Pod, Secret
 from kubewright.operators.opensearch import names
 from kubewright.operators.opensearch.kinds import OpenSearchCluster
 from kubewright.operators.opensearch.view import Copy, Health, Index, Node, Snapshot, View
-from kubewright.workloads import Certificate
+from kubewright.workloads import Certificate, call_pod, naming
 
 Json = dict[str, Any]
 
@@ -195,34 +194,21 @@ class Api:
         body: Json | None = None,
         login: tuple[str, str] | None = None,
     ) -> Any:
-        import aiohttp
-        import yarl
-
         try:
-            async with (
-                asyncio.timeout(20 if method == "GET" else 90),
-                self._ctx.connect(self._pod, names.HTTP) as (address, port),
-                aiohttp.ClientSession() as session,
-                session.request(
-                    method,
-                    yarl.URL(
-                        f"{yarl.URL.build(scheme='https', host=address, port=port)}/{target}",
-                        encoded=True,
-                    ),
-                    json=body,
-                    headers=_basic(*login) if login else None,
-                    ssl=self._identity.anonymous if login else self._identity.client,
-                    server_hostname=self._host,
-                ) as reply,
-            ):
-                text = await reply.read()
-        except (aiohttp.ClientError, OSError, kw.ApiError, kw.Unreachable) as error:
-            said = (
-                f"{self._pod.metadata.name} does not answer: {str(error) or type(error).__name__}"
+            status, text = await call_pod(
+                self._ctx,
+                self._pod,
+                method,
+                f"https://{self._host}:{names.HTTP}/{target}",
+                tls=self._identity.anonymous if login else self._identity.client,
+                seconds=20 if method == "GET" else 90,
+                json=body,
+                headers=_basic(*login) if login else None,
             )
-            raise kw.Wait("OpenSearchUnreachable", said, SOON) from None
-        if reply.status >= 300:
-            raise Refusal(reply.status, _gist(text))
+        except kw.Unreachable as error:
+            raise kw.Wait("OpenSearchUnreachable", str(error), SOON) from None
+        if status >= 300:
+            raise Refusal(status, _gist(text))
         return msgspec.json.decode(text) if text else None
 
 
@@ -246,8 +232,8 @@ async def opensearch(ctx: kw.Context, host: str, identity: Certificate) -> Async
 
 
 async def reach(cluster: OpenSearchCluster, ctx: kw.Context) -> tuple[Api, View]:
-    own = Certificate.in_secret(await ctx.need(Secret, names.name(cluster, "operator-tls")))
-    trusted = (await ctx.need(Secret, names.name(cluster, "nodes"))).data["ca.crt"]
+    own = Certificate.in_secret(await ctx.need(Secret, naming.name(cluster, "operator-tls")))
+    trusted = (await ctx.need(Secret, naming.name(cluster, "nodes"))).data["ca.crt"]
     identity = Certificate(own.name, own.certificate, own.key, trusted)
-    api = await ctx.use(opensearch, ctx, names.host(cluster), identity)
-    return api, await api.survey(await ctx.list(Pod, labels=names.labels(cluster, "node")))
+    api = await ctx.use(opensearch, ctx, naming.host(cluster), identity)
+    return api, await api.survey(await ctx.list(Pod, labels=naming.labels(cluster, "node")))

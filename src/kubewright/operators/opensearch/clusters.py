@@ -22,6 +22,7 @@ from kubewright.operators.opensearch.kinds import OpenSearchCluster
 from kubewright.operators.opensearch.pools import Pools
 from kubewright.operators.opensearch.registry import HEALTH, operator
 from kubewright.operators.opensearch.view import View
+from kubewright.workloads import naming
 
 
 @operator.reconciler(
@@ -38,7 +39,7 @@ from kubewright.operators.opensearch.view import View
 async def reconcile(cluster: OpenSearchCluster, ctx: kw.Context) -> None:
     status, record = cluster.status, await records.load(cluster, ctx)
     with ctx.stage("Certificate"):
-        await tls.secure(cluster, ctx, await ctx.list(Pod, labels=names.labels(cluster, "node")))
+        await tls.secure(cluster, ctx, await ctx.list(Pod, labels=naming.labels(cluster, "node")))
     for child in pods.surroundings(cluster):
         await ctx.apply(child)
     pools = Pools(cluster, ctx, record)

@@ -9,6 +9,7 @@ from kubewright.k8s.core import v1 as core
 from kubewright.operators.opensearch import names, pods, security
 from kubewright.operators.opensearch.kinds import OpenSearchCluster
 from kubewright.operators.opensearch.securityconfig import DASHBOARDS
+from kubewright.workloads import naming
 
 PORT, FILES = 5601, "/etc/dashboards"
 
@@ -19,14 +20,14 @@ async def keep(cluster: OpenSearchCluster, ctx: kw.Context, version: str) -> Non
         return
     ctx.require(version, "NoManager", "the cluster has not formed yet")
     passwords = await security.passwords_of(cluster, ctx)
-    own = await ctx.need(core.Secret, names.name(cluster, "dashboards-tls"))
-    nodes = await ctx.need(core.Secret, names.name(cluster, "nodes"))
+    own = await ctx.need(core.Secret, naming.name(cluster, "dashboards-tls"))
+    nodes = await ctx.need(core.Secret, naming.name(cluster, "nodes"))
     settings = {
         "server.host": "0.0.0.0",
         "server.ssl.enabled": True,
         "server.ssl.certificate": f"{FILES}/tls.crt",
         "server.ssl.key": f"{FILES}/tls.key",
-        "opensearch.hosts": [f"https://{names.host(cluster)}:{names.HTTP}"],
+        "opensearch.hosts": [f"https://{naming.host(cluster)}:{names.HTTP}"],
         "opensearch.username": DASHBOARDS,
         "opensearch.password": passwords[DASHBOARDS],
         "opensearch.ssl.verificationMode": "full",
@@ -40,16 +41,15 @@ async def keep(cluster: OpenSearchCluster, ctx: kw.Context, version: str) -> Non
     }
     data = {key: own.data[key] for key in ("tls.crt", "tls.key")} | {"ca.crt": nodes.data["ca.crt"]}
     data["opensearch_dashboards.yml"] = json.dumps(settings, indent=1, sort_keys=True).encode()
-    metadata, labels = names.metadata(cluster, "dashboards"), names.labels(cluster, "dashboards")
+    metadata, labels = naming.metadata(cluster, "dashboards"), naming.labels(cluster, "dashboards")
     await ctx.apply(core.Secret(metadata=metadata, data=data))
-    modest = {"cpu": kw.Quantity("100m"), "memory": kw.Quantity("512Mi")}
     container = core.Container(
         name="dashboards",
         image=f"{wanted.image}:{version}",
         args=["opensearch-dashboards", f"--config={FILES}/opensearch_dashboards.yml"],
         ports=[core.ContainerPort(name="https", container_port=PORT)],
         readiness_probe=core.Probe(tcp_socket=core.TCPSocketAction(port=PORT)),
-        resources=wanted.resources or core.ResourceRequirements(requests=modest),
+        resources=workloads.sized(wanted.resources, "100m", "512Mi"),
         security_context=workloads.restricted(pods.USER, read_only=False),
     )
     made = Deployment(metadata=metadata)

@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import LocalObjectReference, ResourceRequirements
-from kubewright.workloads import Placement, Storage
+from kubewright.workloads import Placement, Rotation, Storage, naming
 
 GROUP = "opensearch.kubewright.dev"
 
@@ -68,13 +68,13 @@ class Tls(kw.Model):
 class Security(kw.Model):
     """Users and roles."""
 
-    config_map: kw.ObjectName | None = None
+    config_map_name: kw.ObjectName | None = None
     """Holds the security plugin's files, such as internal_users.yml and roles.yml."""
-    hashes: kw.ObjectName | None = None
+    hashes_secret_name: kw.ObjectName | None = None
     """A Secret with a bcrypt hash under the name of each user in internal_users.yml."""
     admin_password: kw.SecretRef | None = None
     """By default one is generated. Either way it is in the Secret NAME-admin."""
-    password_rotation: Annotated[str, kw.Schema(max_length=63)] = ""
+    password_rotation: Rotation = ""
     """Each new value, such as today's date, replaces the admin's generated password."""
 
 
@@ -186,12 +186,7 @@ class OpenSearchCluster(
     group=GROUP,
     version="v1",
     short_names=["os"],
-    rules=[
-        kw.Rule(
-            "self.metadata.name.matches('^[a-z][-a-z0-9]{0,29}$')",
-            "the name must start with a letter, and have no dots and at most 30 characters",
-        )
-    ],
+    rules=[naming.rule(30)],
 ):
     """Pools of OpenSearch nodes, with their security, snapshots and Dashboards."""
 

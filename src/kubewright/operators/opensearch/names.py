@@ -1,28 +1,12 @@
-"""What a cluster's parts are called and labelled. Volumes and Secrets outlive it under these."""
+"""The labels, ports and paths that the parts of a cluster agree on."""
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import PersistentVolumeClaim, Pod
-from kubewright.operators.opensearch.kinds import GROUP, OpenSearchCluster
+from kubewright.operators.opensearch.kinds import GROUP
 
-CLUSTER, COMPONENT, POOL, MANAGER, SERVES, TLS = (
-    f"{GROUP}/{key}" for key in ("cluster", "component", "pool", "manager", "serves", "tls")
+TLS, INPUTS = f"{GROUP}/tls", f"{GROUP}/inputs"
+CLUSTER, POOL, MANAGER, SERVES = (
+    f"{GROUP}/{key}" for key in ("cluster", "pool", "manager", "serves")
 )
 HTTP, TRANSPORT = 9200, 9300
 PODS, CLAIMS = (kw.Watch(kind, labels=CLUSTER) for kind in (Pod, PersistentVolumeClaim))
-
-
-def name(cluster: OpenSearchCluster, part: str) -> str:
-    return f"{cluster.metadata.name}-{part}"
-
-
-def labels(cluster: OpenSearchCluster, component: str = "") -> dict[str, str]:
-    return {CLUSTER: cluster.metadata.name} | ({COMPONENT: component} if component else {})
-
-
-def metadata(cluster: OpenSearchCluster, part: str = "") -> kw.ObjectMeta:
-    own = name(cluster, part) if part else cluster.metadata.name
-    return kw.ObjectMeta(name=own, labels=labels(cluster))
-
-
-def host(cluster: OpenSearchCluster, part: str = "") -> str:
-    return f"{metadata(cluster, part).name}.{cluster.metadata.namespace}.svc"

@@ -12,11 +12,12 @@ from kubewright.k8s.apps.v1 import StatefulSet
 from kubewright.k8s.core import v1 as core
 from kubewright.k8s.meta.v1 import LabelSelectorRequirement
 from kubewright.operators.opensearch import names
-from kubewright.operators.opensearch.kinds import GROUP, OpenSearchCluster, Pool
+from kubewright.operators.opensearch.kinds import OpenSearchCluster, Pool
 from kubewright.operators.opensearch.record import Record
 from kubewright.operators.opensearch.tls import ADMIN, SUBJECTS
+from kubewright.workloads import naming
 
-USER, MIB = 1000, 1 << 20
+USER, MIB, MEMORY = 1000, 1 << 20, "2Gi"
 DATA, SNAPSHOTS = "/usr/share/opensearch/data", "/snapshots"
 _RESERVED = re.compile(
     r"cluster\.(name|initial_.*)|node\.(name|roles|master|data|attr\.kubewright.*)|discovery\..*"
@@ -56,7 +57,7 @@ def _settings(cluster: OpenSearchCluster, pool: Pool, tls: core.Secret) -> dict[
         "node.roles": sorted(pool.roles),
         "network.bind_host": "0.0.0.0",
         "network.publish_host": "${POD_IP}",
-        "discovery.seed_hosts": [names.host(cluster, "discovery")],
+        "discovery.seed_hosts": [naming.host(cluster, "discovery")],
         "path.repo": [f"{SNAPSHOTS}/{r.name}" for r in cluster.spec.snapshots if r.claim_name],
         **{f"plugins.security.{key}": value for key, value in security.items()},
         **theirs,
@@ -69,9 +70,8 @@ def _literal(text: str) -> str:
 
 
 def _container(cluster: OpenSearchCluster, pool: Pool, tls: core.Secret) -> core.Container:
-    modest = {"cpu": kw.Quantity("500m"), "memory": kw.Quantity("2Gi")}
-    resources = pool.resources or core.ResourceRequirements(requests=modest)
-    memory = (modest | resources.requests | resources.limits)["memory"]
+    resources = workloads.sized(pool.resources, "500m", MEMORY)
+    memory = (resources.requests | resources.limits).get("memory", kw.Quantity(MEMORY))
     heap = int(pool.heap or min(memory * 0.5, kw.Quantity("31Gi"))) // MIB
     if heap < 64 or ("memory" in resources.limits and heap * MIB >= int(memory)):
         raise kw.Failed(
@@ -91,7 +91,7 @@ def _container(cluster: OpenSearchCluster, pool: Pool, tls: core.Secret) -> core
         source = core.EnvVarSource(field_ref=core.ObjectFieldSelector(field_path=path))
         env.append(core.EnvVar(name=variable, value_from=source))
     key = core.ConfigMapKeySelector(
-        name=names.name(cluster, "founders"), key="names", optional=True
+        name=naming.name(cluster, "founders"), key="names", optional=True
     )
     env.append(core.EnvVar(name="FOUNDERS", value_from=core.EnvVarSource(config_map_key_ref=key)))
     script = (files("kubewright.operators.opensearch") / "start.sh").read_text()
@@ -139,8 +139,8 @@ def nodes_for(
 ) -> StatefulSet:
     """`keystore` is a hash of its entries."""
     made, labels = (
-        StatefulSet(metadata=names.metadata(cluster, pool.name)),
-        names.labels(cluster, "node"),
+        StatefulSet(metadata=naming.metadata(cluster, pool.name)),
+        naming.labels(cluster, "node"),
     )
     labels[names.POOL] = made.metadata.labels[names.POOL] = pool.name
     pod = pod_for(cluster, _container(cluster, pool, tls))
@@ -150,7 +150,7 @@ def nodes_for(
     if cluster.spec.keystore:
         mount(
             pod,
-            secret_volume("keystore", names.name(cluster, "keystore")),
+            secret_volume("keystore", naming.name(cluster, "keystore")),
             "/etc/opensearch/keystore",
         )
     for repository in cluster.spec.snapshots:
@@ -169,12 +169,12 @@ def nodes_for(
     template = kw.ObjectMeta(labels=labels | {key: str(has).lower() for key, has in traits.items()})
     template.annotations = {
         names.TLS: workloads.digest(tls.data),
-        f"{GROUP}/inputs": workloads.digest(keystore, record.founders),
+        names.INPUTS: workloads.digest(keystore, record.founders),
     }
     made.spec.template = core.PodTemplateSpec(metadata=template, spec=pod)
     made.spec.selector.match_labels, made.spec.service_name = (
         labels,
-        names.name(cluster, "discovery"),
+        naming.name(cluster, "discovery"),
     )
     return made
 
@@ -182,12 +182,14 @@ def nodes_for(
 def founders_for(cluster: OpenSearchCluster, record: Record) -> core.ConfigMap:
     """Once it has formed, managers that all lost their volumes cannot form an empty one."""
     data = {"names": ",".join(record.founders) if record.is_new else ""}
-    return core.ConfigMap(metadata=names.metadata(cluster, "founders"), data=data)
+    return core.ConfigMap(metadata=naming.metadata(cluster, "founders"), data=data)
 
 
 def surroundings(cluster: OpenSearchCluster) -> Iterator[kw.Resource]:
-    labels = names.labels(cluster, "node")
-    http, discovery = (core.Service(metadata=names.metadata(cluster, p)) for p in ("", "discovery"))
+    labels = naming.labels(cluster, "node")
+    http, discovery = (
+        core.Service(metadata=naming.metadata(cluster, p)) for p in ("", "discovery")
+    )
     http.spec.selector, discovery.spec.selector = (
         labels | {trait: "true"} for trait in (names.SERVES, names.MANAGER)
     )
@@ -204,6 +206,6 @@ def surroundings(cluster: OpenSearchCluster) -> Iterator[kw.Resource]:
         shared.spec.selector.match_expressions = [rule]
     yield shared
     for pool in apart:
-        own = workloads.budget(names.name(cluster, pool.name), labels | {names.POOL: pool.name})
+        own = workloads.budget(naming.name(cluster, pool.name), labels | {names.POOL: pool.name})
         own.spec.max_unavailable = pool.max_unavailable or 0
         yield own

@@ -14,7 +14,7 @@ from kubewright.operators.opensearch.kinds import OpenSearchCluster
 from kubewright.operators.opensearch.record import Record
 from kubewright.operators.opensearch.steering import Helm
 from kubewright.operators.opensearch.view import View
-from kubewright.workloads import Member
+from kubewright.workloads import Member, naming
 
 ELECTION = timedelta(minutes=2)
 """With no manager for longer than this, the cluster is down, and its nodes may go together."""
@@ -48,7 +48,7 @@ class Pools:
 
     async def converge(self, api: Api, view: View) -> None:
         cluster, ctx = self.cluster, self.ctx
-        running = await ctx.list(Pod, labels=names.labels(cluster, "node"))
+        running = await ctx.list(Pod, labels=naming.labels(cluster, "node"))
         if view.manager:
             await self._tidy(api, view, running)
         await versions.vet(cluster.spec.version, self.record, api, view)
@@ -87,11 +87,11 @@ class Pools:
     async def _apply(self, fewer: str = "") -> None:
         """No pool is made smaller, except `fewer` by one; or until the cluster has first formed."""
         cluster, ctx, record = self.cluster, self.ctx, self.record
-        tls = await ctx.need(Secret, names.name(cluster, "nodes"))
+        tls = await ctx.need(Secret, naming.name(cluster, "nodes"))
         keystore = {e.name: await ctx.secret(e.secret) for e in cluster.spec.keystore}
         if keystore:
             await ctx.apply(
-                Secret(metadata=names.metadata(cluster, "keystore"), string_data=keystore)
+                Secret(metadata=naming.metadata(cluster, "keystore"), string_data=keystore)
             )
         salted = workloads.digest(keystore, tls.data["tls.key"]) if keystore else ""
         wanted = {pool.name: pool for pool in cluster.spec.pools}

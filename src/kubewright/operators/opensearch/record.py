@@ -3,8 +3,8 @@
 import kubewright as kw
 from kubewright import workloads
 from kubewright.k8s.core.v1 import PersistentVolumeClaim
-from kubewright.operators.opensearch import names
 from kubewright.operators.opensearch.kinds import OpenSearchCluster
+from kubewright.workloads import naming
 
 
 class Record(kw.Model):
@@ -26,15 +26,15 @@ class Record(kw.Model):
 
 
 async def load(cluster: OpenSearchCluster, ctx: kw.Context) -> Record:
-    record = await workloads.read_record(ctx, names.name(cluster, "record"), Record)
+    record = await workloads.read_record(ctx, naming.name(cluster, "record"), Record)
     if record is None:
-        volumes = await ctx.list(PersistentVolumeClaim, labels=names.labels(cluster, "node"))
+        volumes = await ctx.list(PersistentVolumeClaim, labels=naming.labels(cluster, "node"))
         uuid = cluster.status.cluster_uuid
         record = Record(uuid=uuid, is_new=not (volumes or uuid))
     if record.is_new:
         managers = [pool for pool in cluster.spec.pools if "cluster_manager" in pool.roles]
         record.founders = [
-            names.name(cluster, f"{pool.name}-{n}")
+            naming.name(cluster, f"{pool.name}-{n}")
             for pool in managers
             for n in range(pool.replicas)
         ]
@@ -43,5 +43,5 @@ async def load(cluster: OpenSearchCluster, ctx: kw.Context) -> Record:
 
 
 async def save(cluster: OpenSearchCluster, ctx: kw.Context, record: Record) -> None:
-    await workloads.write_record(ctx, names.metadata(cluster, "record"), record)
+    await workloads.write_record(ctx, naming.metadata(cluster, "record"), record)
     cluster.status.cluster_uuid = record.uuid

@@ -52,7 +52,9 @@ async def restore(request: OpenSearchRestore, ctx: kw.Context) -> None:
     api, view = await reach(await ctx.need(OpenSearchCluster, spec.cluster), ctx)
     ctx.require(view.manager, "NoManager", view.problem, SOON)
     known = spec.repository in await api.repositories()
-    ctx.require(known, "NoRepository", f"the cluster has none called {spec.repository}", 5 * SOON)
+    ctx.require(
+        known, "UnknownRepository", f"the cluster has none called {spec.repository}", 5 * SOON
+    )
     existing = await api.contents()
     snapshot, indices = (
         (status.snapshot, status.indices) if status.snapshot else await _choose(spec, api)
@@ -85,7 +87,7 @@ async def _choose(spec: RestoreSpec, api: Api) -> tuple[str, list[str]]:
     good = [s for s in await api.snapshots(spec.repository, spec.snapshot) if s.state == "SUCCESS"]
     if not good:
         raise kw.Failed(
-            "NoSnapshot", f"none in {spec.repository} that matches {spec.snapshot} succeeded"
+            "UnknownSnapshot", f"none in {spec.repository} that matches {spec.snapshot} succeeded"
         )
     snapshot = max(good, key=lambda found: found.end_time_in_millis)
     indices = [
@@ -94,5 +96,5 @@ async def _choose(spec: RestoreSpec, api: Api) -> tuple[str, list[str]]:
         if any(fnmatchcase(name, p) and (name[0] == ".") == (p[0] == ".") for p in spec.indices)
     ]
     if not indices:
-        raise kw.Failed("NoIndex", f"nothing in {snapshot.snapshot} matches")
+        raise kw.Failed("UnknownIndex", f"nothing in {snapshot.snapshot} matches")
     return snapshot.snapshot, indices

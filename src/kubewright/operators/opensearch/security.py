@@ -9,6 +9,7 @@ from kubewright.operators.opensearch.api import SOON, Api, Json, Refusal, path
 from kubewright.operators.opensearch.kinds import OpenSearchCluster
 from kubewright.operators.opensearch.record import Record
 from kubewright.operators.opensearch.securityconfig import ADMIN, DASHBOARDS, LISTS
+from kubewright.workloads import naming
 
 COOKIE = "cookie"
 BATCH = 10
@@ -17,7 +18,7 @@ BATCH = 10
 
 async def passwords_of(cluster: OpenSearchCluster, ctx: kw.Context) -> dict[str, str]:
     users = {ADMIN: cluster.spec.security.password_rotation, DASHBOARDS: "", COOKIE: ""}
-    return await workloads.passwords(ctx, names.metadata(cluster, "passwords"), users)
+    return await workloads.passwords(ctx, naming.metadata(cluster, "passwords"), users)
 
 
 async def keep_admin(cluster: OpenSearchCluster, ctx: kw.Context, api: Api) -> None:
@@ -30,31 +31,22 @@ async def keep_admin(cluster: OpenSearchCluster, ctx: kw.Context, api: Api) -> N
             body = {"password": passwords[user], "opendistro_security_roles": [role]}
             if refusal := await _put(api, path("internalusers", user), body | {"reserved": True}):
                 raise kw.Failed("PasswordRefused", refusal)
-    host, nodes = names.host(cluster), await ctx.need(Secret, names.name(cluster, "nodes"))
-    values = {"type": "opensearch", "provider": "kubewright", "host": host, "port": str(names.HTTP)}
-    values |= {
-        "uri": f"https://{host}:{names.HTTP}",
-        "username": ADMIN,
-        "password": passwords[ADMIN],
-    }
-    await ctx.apply(
-        Secret(
-            metadata=names.metadata(cluster, "admin"),
-            type="servicebinding.io/opensearch",
-            data={"ca.crt": nodes.data["ca.crt"]},
-            string_data=values,
-        )
-    )
+    host, nodes = naming.host(cluster), await ctx.need(Secret, naming.name(cluster, "nodes"))
+    values = workloads.login_values("https", host, names.HTTP, ADMIN, passwords[ADMIN])
+    values |= {"uri": f"https://{host}:{names.HTTP}", "ca.crt": nodes.data["ca.crt"].decode()}
+    metadata = naming.metadata(cluster, "admin")
+    await ctx.apply(workloads.connection_secret(metadata, "opensearch", values))
 
 
 async def apply_config(
     cluster: OpenSearchCluster, ctx: kw.Context, api: Api, record: Record
 ) -> None:
     spec = cluster.spec.security
-    if not spec.config_map:
+    if not spec.config_map_name:
         return
-    files = (await ctx.need(ConfigMap, spec.config_map)).data
-    hashes = (await ctx.need(Secret, spec.hashes)).data if spec.hashes else {}
+    files = (await ctx.need(ConfigMap, spec.config_map_name)).data
+    secret = spec.hashes_secret_name
+    hashes = (await ctx.need(Secret, secret)).data if secret else {}
     wanted = securityconfig.entries(files, hashes)
     types = [type for file, type in LISTS.items() if file in files]
     live: Json = dict.fromkeys(securityconfig.SINGLES.values())

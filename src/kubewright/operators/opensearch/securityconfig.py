@@ -78,10 +78,14 @@ def _read(file: str, text: str, type: str) -> Json:
 
 def _user(name: str, body: Json, hashes: dict[str, bytes]) -> Json:
     if body.keys() & {"hash", "password"}:
-        raise _malformed("internal_users.yml", f"the hash of {name!r} belongs in security.hashes")
+        raise _malformed(
+            "internal_users.yml", f"the hash of {name!r} belongs in security.hashesSecretName"
+        )
     hash = hashes.get(name, b"").decode(errors="replace").strip()
     if not _BCRYPT.fullmatch(hash):
-        raise _malformed("internal_users.yml", f"security.hashes has no bcrypt hash for {name!r}")
+        raise _malformed(
+            "internal_users.yml", f"security.hashesSecretName has no bcrypt hash for {name!r}"
+        )
     return body | {"hash": hash}
 
 

@@ -2,8 +2,6 @@
 
 from datetime import UTC, datetime, timedelta
 
-import cronsim
-
 import kubewright as kw
 from kubewright import workloads
 from kubewright.operators.opensearch import record as records
@@ -62,14 +60,9 @@ async def _follow(
     ctx: kw.Context, api: Api, repository: SnapshotRepository, uuid: str, last: LastSnapshot | None
 ) -> LastSnapshot:
     """The snapshot of the schedule's latest time. It waits until that is done."""
-    try:
-        if len(repository.schedule.split()) != 5:
-            raise cronsim.CronSimError("it needs five fields")
-        now = kw.now() + timedelta(seconds=1)
-        slot = next(cronsim.CronSim(repository.schedule, now, reverse=True))
-        ctx.requeue(next(cronsim.CronSim(repository.schedule, kw.now())) - kw.now())
-    except (cronsim.CronSimError, StopIteration) as error:
-        raise kw.Failed("InvalidSchedule", f"{repository.schedule!r}: {error}") from None
+    now, schedule = kw.now(), (repository.name, repository.schedule)
+    slot = workloads.scheduled(*schedule, now + timedelta(seconds=1), backwards=True)
+    ctx.requeue(workloads.scheduled(*schedule, now) - now)
     prefix = f"scheduled-{workloads.digest(uuid)[:8]}-"
     name = f"{prefix}{slot:%Y%m%d-%H%M}"
     if last and last.name == name:

@@ -7,6 +7,7 @@ from kubewright import workloads
 from kubewright.k8s.core.v1 import Pod, Secret
 from kubewright.operators.opensearch import names
 from kubewright.operators.opensearch.kinds import OpenSearchCluster
+from kubewright.workloads import naming
 
 ADMIN = "kubewright-admin"
 """The operator's own subject. Over HTTP only our authority is trusted, so none can pose as it."""
@@ -16,26 +17,25 @@ ATTRIBUTES = {"CN", "O", "OU", "L", "ST", "C", "DC"}
 
 
 def hosts_of(cluster: OpenSearchCluster, part: str = "") -> list[str]:
-    labels = f"{names.host(cluster, part)}.cluster.local".split(".")
-    return sorted({".".join(labels[:count]) for count in (1, 2, 3, 5)} | {*cluster.spec.tls.hosts})
+    return sorted({*naming.aliases(cluster, part), *cluster.spec.tls.hosts})
 
 
 async def secure(cluster: OpenSearchCluster, ctx: kw.Context, pods: list[Pod]) -> None:
     """Keep the Secret NAME-nodes. Each change of it restarts the nodes, so it moves in steps."""
-    spec, labels = cluster.spec, names.labels(cluster)
-    authority = await workloads.authority(ctx, names.name(cluster, "authority"), labels=labels)
-    admin = await authority.issue(names.name(cluster, "operator-tls"), ADMIN)
+    spec, labels = cluster.spec, naming.labels(cluster)
+    authority = await workloads.authority(ctx, naming.name(cluster, "authority"), labels=labels)
+    admin = await authority.issue(naming.name(cluster, "operator-tls"), ADMIN)
     if spec.dashboards:
-        name, hosts = names.name(cluster, "dashboards-tls"), hosts_of(cluster, "dashboards")
+        name, hosts = naming.name(cluster, "dashboards-tls"), hosts_of(cluster, "dashboards")
         await authority.issue(name, "dashboards", hosts, client=False)
     if spec.tls.secret_name:
         wanted = workloads.Certificate.in_secret(await ctx.need(Secret, spec.tls.secret_name))
         _check(cluster, wanted)
     else:
-        wanted = await authority.issue(names.name(cluster, "node-tls"), "node", hosts_of(cluster))
+        wanted = await authority.issue(naming.name(cluster, "node-tls"), "node", hosts_of(cluster))
     identity = {"tls.crt": wanted.certificate, "tls.key": wanted.pkcs8}
     trust = {"ca.crt": _pems(wanted.authorities), SUBJECTS: {f"{wanted.subject}\n".encode()}}
-    old = await ctx.get(Secret, names.name(cluster, "nodes"))
+    old = await ctx.get(Secret, naming.name(cluster, "nodes"))
     if old and pods:
         had = {
             "ca.crt": _pems(old.data["ca.crt"]),
@@ -50,7 +50,7 @@ async def secure(cluster: OpenSearchCluster, ctx: kw.Context, pods: list[Pod]) -
             identity = {key: old.data[key] for key in identity}
     data = identity | {key: b"".join(sorted(items)) for key, items in trust.items()}
     data["operator-ca.crt"] = admin.authorities
-    await ctx.apply(Secret(metadata=names.metadata(cluster, "nodes"), data=data))
+    await ctx.apply(Secret(metadata=naming.metadata(cluster, "nodes"), data=data))
 
 
 def _pems(bundle: bytes) -> set[bytes]:
@@ -59,7 +59,7 @@ def _pems(bundle: bytes) -> set[bytes]:
 
 
 def _check(cluster: OpenSearchCluster, supplied: workloads.Certificate) -> None:
-    host, problem = names.host(cluster), ""
+    host, problem = naming.host(cluster), ""
     if not supplied.hosts & {host, f"*.{host.partition('.')[2]}"}:
         problem = f"is not for {host}"
     elif not supplied.serves_both_ends:

@@ -1,6 +1,6 @@
 """Highly available PostgreSQL, with Patroni for failover and pgBackRest for backups."""
 
-from kubewright.operators.postgres import backups, clusters, restores
+from kubewright.operators.postgres import backups, clusters, restores  # noqa: F401
 from kubewright.operators.postgres.kinds import PostgresCluster
 from kubewright.operators.postgres.recovery_kinds import PostgresBackup, PostgresRestore
 from kubewright.operators.postgres.registry import operator
@@ -9,8 +9,5 @@ __all__ = [
     "PostgresBackup",
     "PostgresCluster",
     "PostgresRestore",
-    "backups",
-    "clusters",
     "operator",
-    "restores",
 ]

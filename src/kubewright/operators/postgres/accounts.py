@@ -8,6 +8,7 @@ from kubewright.k8s.core.v1 import Pod, Secret
 from kubewright.operators.postgres import names
 from kubewright.operators.postgres.kinds import PostgresCluster, User
 from kubewright.operators.postgres.remote import agent
+from kubewright.workloads import naming
 
 
 def users_of(cluster: PostgresCluster) -> list[User]:
@@ -24,7 +25,7 @@ def users_of(cluster: PostgresCluster) -> list[User]:
         for other in (*user.databases, *user.roles):
             _check(other, other.startswith("_kw_"))
         user.secret_name = user.secret_name or kw.child_name(
-            Secret, names.name(cluster, "user"), name
+            Secret, naming.name(cluster, "user"), name
         )
         if taken.setdefault(user.secret_name, name) != name or _is_ours(cluster, user.secret_name):
             raise kw.Failed("InvalidName", f"the Secret name {user.secret_name} is taken")
@@ -39,7 +40,7 @@ async def passwords_of(cluster: PostgresCluster, ctx: kw.Context) -> dict[str, s
     for name, password in given.items():
         if not password.isprintable() or not password:
             raise kw.Failed("InvalidSecret", f"the password of {name!r} is not one line")
-    return given | await workloads.passwords(ctx, names.metadata(cluster, "passwords"), generated)
+    return given | await workloads.passwords(ctx, naming.metadata(cluster, "passwords"), generated)
 
 
 async def converge(cluster: PostgresCluster, ctx: kw.Context, primary: Pod) -> None:
@@ -57,7 +58,7 @@ async def converge(cluster: PostgresCluster, ctx: kw.Context, primary: Pod) -> N
         for d in spec.databases
     ]
     refused = await (await ctx.use(agent, ctx)).set_accounts(primary, roles, databases)
-    authority = (await ctx.need(Secret, names.name(cluster, "server-tls"))).data["ca.crt"]
+    authority = (await ctx.need(Secret, naming.name(cluster, "server-tls"))).data["ca.crt"]
     for user in users:
         await ctx.apply(_connection(cluster, user, passwords[user.name], authority))
     if refused:
@@ -72,30 +73,19 @@ def _check(name: str, is_reserved: bool) -> None:
 
 def _is_ours(cluster: PostgresCluster, secret: str) -> bool:
     parts = "authority", "member-tls", "server-tls", "passwords", "pooler", "repository", "source"
-    return secret in (names.name(cluster, part) for part in parts)
+    return secret in (naming.name(cluster, part) for part in parts)
 
 
 def _connection(cluster: PostgresCluster, user: User, password: str, authority: bytes) -> Secret:
-    """As the Service Binding specification has it."""
-    database, host = next(iter(user.databases), "postgres"), names.host(cluster)
-    login = f"{quote(user.name, safe='')}:{quote(password, safe='')}"
-    path = f"{names.POSTGRES}/{quote(database, safe='')}?sslmode=require"
-    values = {
-        "type": "postgresql",
-        "provider": "kubewright",
-        "host": host,
-        "port": str(names.POSTGRES),
-        "database": database,
-        "username": user.name,
-        "password": password,
-        "uri": f"postgresql://{login}@{host}:{path}",
-        "replica-uri": f"postgresql://{login}@{names.host(cluster, 'replica')}:{path}",
-    }
-    if cluster.spec.pooler:
-        values["pooler-uri"] = f"postgresql://{login}@{names.host(cluster, 'pooler')}:{path}"
-    return Secret(
-        metadata=kw.ObjectMeta(name=user.secret_name or "", labels=names.labels(cluster, "user")),
-        type="servicebinding.io/postgresql",
-        data={"ca.crt": authority},
-        string_data=values,
-    )
+    database = next(iter(user.databases), "postgres")
+
+    def login(part: str) -> dict[str, str]:
+        host = naming.host(cluster, part)
+        values = workloads.login_values("postgresql", host, names.POSTGRES, user.name, password)
+        return values | {"uri": f"{values['uri']}/{quote(database, safe='')}?sslmode=require"}
+
+    values = login("") | {"database": database, "ca.crt": authority.decode(errors="replace")}
+    for part in ("replica", *["pooler"] * bool(cluster.spec.pooler)):
+        values[f"{part}-uri"] = login(part)["uri"]
+    metadata = kw.ObjectMeta(name=user.secret_name or "", labels=naming.labels(cluster, "user"))
+    return workloads.connection_secret(metadata, "postgresql", values)

@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
-import cronsim
 import msgspec
 
 import kubewright as kw
 from kubewright.operators.postgres.recovery_kinds import BackupType, Plan, Schedule, Target
+from kubewright.workloads import scheduled
 
 SEGMENT = 16 << 20
 TYPES: dict[BackupType, str] = {"Full": "full", "Differential": "diff", "Incremental": "incr"}
@@ -74,14 +74,9 @@ def next_due(schedule: Schedule, backups: list[Backup]) -> list[tuple[datetime, 
     crons = schedule.full, schedule.differential, schedule.incremental
     for (field, type), cron in zip(TYPES.items(), crons, strict=True):
         counted += [backup.counts_from for backup in backups if backup.type == type]
-        try:
-            if cron and len(cron.split()) != 5:
-                raise cronsim.CronSimError("it needs five fields")
+        if cron:
             last = datetime.fromtimestamp(max(counted), UTC)
-            slot = next(cronsim.CronSim(cron, last), None) if cron else None
-        except cronsim.CronSimError as error:
-            raise kw.Failed("InvalidSchedule", f"{field.lower()}: {cron!r}: {error}") from None
-        due += [(slot, type)] if slot else []
+            due.append((scheduled(field.lower(), cron, last), type))
     return due
 
 

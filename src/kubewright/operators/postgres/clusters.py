@@ -36,6 +36,7 @@ from kubewright.operators.postgres.registry import operator
 from kubewright.operators.postgres.remote import agent
 from kubewright.operators.postgres.steering import Helm
 from kubewright.operators.postgres.stopping import own_members, patroni_of, stop
+from kubewright.workloads import naming
 
 
 @operator.reconciler(
@@ -117,11 +118,11 @@ async def shut_down(cluster: PostgresCluster, ctx: kw.Context) -> None:
     """The members stop while they still have their permissions, and a repository for their WAL."""
     await stop(cluster, ctx)
     if cluster.spec.deletion_policy == "Delete":
-        for claim in await ctx.list(PersistentVolumeClaim, labels=names.labels(cluster, "member")):
+        for claim in await ctx.list(PersistentVolumeClaim, labels=naming.labels(cluster, "member")):
             await ctx.delete(claim)
         await recovery.forget_patroni(cluster, ctx)
         if await lineages.read(ctx, cluster.metadata.name):
-            await ctx.delete(await ctx.need(ConfigMap, names.name(cluster, "lineage")))
+            await ctx.delete(await ctx.need(ConfigMap, naming.name(cluster, "lineage")))
 
 
 async def _vet_image(cluster: PostgresCluster, ctx: kw.Context, lineage: Lineage) -> None:
@@ -137,7 +138,7 @@ async def _head_count(cluster: PostgresCluster, ctx: kw.Context) -> int:
     """Only `Helm` takes members away. After a stop, any volume may be the one that led."""
     if live := await own_members(cluster, ctx):
         return max(cluster.spec.instances, live.spec.replicas or 0)
-    labels = names.labels(cluster, "member")
+    labels = naming.labels(cluster, "member")
     left: list[kw.Resource] = [*await ctx.list(Pod, labels=labels)]
     left = [pod for pod in left if not pod.metadata.deletion_timestamp]
     left = left or [*await ctx.list(PersistentVolumeClaim, labels=labels)]

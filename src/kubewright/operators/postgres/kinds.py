@@ -4,14 +4,13 @@ from typing import Annotated, Any, Literal
 import kubewright as kw
 from kubewright.k8s.core.v1 import LocalObjectReference, ResourceRequirements
 from kubewright.operators.postgres.recovery_kinds import GROUP, Backups, BackupType, Source
-from kubewright.workloads import Placement, Storage
+from kubewright.workloads import DeletionPolicy, Placement, Rotation, Storage, naming
 
 MOST_INSTANCES = 9
 
 SqlName = Annotated[str, kw.Schema(max_length=63, pattern=r"^[^\x00-\x1f\x7f]+$")]
 SqlNames = Annotated[list[SqlName], kw.Schema(max_length=100, unique=True)]
 Line = Annotated[str, kw.Schema(max_length=1000, pattern=r"^[^\x00-\x1f\x7f]*[^\x00-\x1f\x7f\\]$")]
-Token = Annotated[str, kw.Schema(max_length=63)]
 Option = Literal["SUPERUSER", "CREATEDB", "CREATEROLE", "REPLICATION", "BYPASSRLS"]
 
 
@@ -39,7 +38,7 @@ class User(kw.Model):
     """As in CREATE ROLE."""
     password: kw.SecretRef | None = None
     """By default one is generated."""
-    password_rotation: Token = ""
+    password_rotation: Rotation = ""
     """Each new value, such as today's date, replaces the generated password."""
     secret_name: kw.ObjectName | None = None
     """Of its connection Secret; by default CLUSTER-user-NAME."""
@@ -81,7 +80,7 @@ class Pooler(kw.Model):
 class Switchover(kw.Model):
     """Hands the primary's role to a replica."""
 
-    id: Annotated[Token, kw.Schema(min_length=1)]
+    id: Annotated[str, kw.Schema(min_length=1, max_length=63)]
     """Each new value, such as today's date, asks for one."""
     to: kw.Label | None = None
     """A member, such as db-1. By default the one that is furthest along."""
@@ -134,7 +133,7 @@ class ClusterSpec(
     """The operator changes nothing, and takes no backups. Failover still works."""
     shutdown: bool = False
     """Stop all pods, and keep all data."""
-    deletion_policy: Literal["Retain", "Delete"] = "Retain"
+    deletion_policy: DeletionPolicy = "Retain"
     """For the members' volumes. Backups and their passphrase are always kept."""
 
 
@@ -196,12 +195,7 @@ class PostgresCluster(
     version="v1",
     short_names=["pg"],
     scale=kw.Scale(spec="instances", status="ready_instances"),
-    rules=[
-        kw.Rule(
-            "self.metadata.name.matches('^[a-z][-a-z0-9]{0,39}$')",
-            "the name must start with a letter, and have no dots and at most 40 characters",
-        )
-    ],
+    rules=[naming.rule(40)],
 ):
     """A PostgreSQL primary with its replicas and backups."""
 

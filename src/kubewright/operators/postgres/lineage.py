@@ -6,9 +6,9 @@ from typing import Literal
 import kubewright as kw
 from kubewright import workloads
 from kubewright.k8s.core.v1 import PersistentVolumeClaim
-from kubewright.operators.postgres import names
 from kubewright.operators.postgres.kinds import PostgresCluster
 from kubewright.operators.postgres.recovery_kinds import Plan
+from kubewright.workloads import naming
 
 
 class Restore(kw.Model):
@@ -62,7 +62,7 @@ async def load(cluster: PostgresCluster, ctx: kw.Context) -> Lineage:
         stanza=status.stanza or f"db-{secrets.token_hex(4)}",
         system_identifier=status.system_identifier,
     )
-    members = names.labels(cluster, "member")
+    members = naming.labels(cluster, "member")
     if not (lineage.system_identifier or await ctx.list(PersistentVolumeClaim, labels=members)):
         lineage.origin = "backup" if cluster.spec.restore_from or lineage.restores else "initdb"
     await save(cluster, ctx, lineage)
@@ -70,6 +70,6 @@ async def load(cluster: PostgresCluster, ctx: kw.Context) -> Lineage:
 
 
 async def save(cluster: PostgresCluster, ctx: kw.Context, lineage: Lineage) -> None:
-    await workloads.write_record(ctx, names.metadata(cluster, "lineage"), lineage)
+    await workloads.write_record(ctx, naming.metadata(cluster, "lineage"), lineage)
     cluster.status.stanza = lineage.stanza
     cluster.status.system_identifier = lineage.system_identifier

@@ -1,9 +1,10 @@
-"""What a cluster's parts are called and labelled. Volumes and Secrets outlive it under these."""
+"""The labels, ports and paths that the parts of a cluster agree on."""
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import PersistentVolumeClaim, Pod
 from kubewright.operators.postgres.kinds import PostgresCluster
 from kubewright.operators.postgres.recovery_kinds import GROUP
+from kubewright.workloads import naming
 
 CLUSTER, COMPONENT, ROLE, SCOPE = (
     f"{GROUP}/{k}" for k in ("cluster", "component", "role", "scope")
@@ -19,27 +20,12 @@ PODS = kw.Watch(Pod, labels=CLUSTER, changes=lambda pod: pod.status)
 CLAIMS = kw.Watch(PersistentVolumeClaim, labels=CLUSTER)
 
 
-def name(cluster: PostgresCluster, part: str) -> str:
-    return f"{cluster.metadata.name}-{part}"
-
-
-def labels(cluster: PostgresCluster, component: str = "") -> dict[str, str]:
-    return {CLUSTER: cluster.metadata.name} | ({COMPONENT: component} if component else {})
-
-
-def metadata(cluster: PostgresCluster, part: str = "") -> kw.ObjectMeta:
-    own = name(cluster, part) if part else cluster.metadata.name
-    return kw.ObjectMeta(name=own, labels=labels(cluster))
-
-
-def host(cluster: PostgresCluster, part: str = "") -> str:
-    return f"{metadata(cluster, part).name}.{cluster.metadata.namespace}.svc"
-
-
 def member_host(cluster: PostgresCluster, member: str) -> str:
-    return f"{member}.{host(cluster, 'pods')}"
+    return f"{member}.{naming.host(cluster, 'pods')}"
 
 
 def patroni_state(cluster: PostgresCluster) -> list[str]:
     """The ConfigMaps that Patroni makes for itself. Nothing owns them, so they stay."""
-    return [name(cluster, f"patroni-{part}") for part in ("leader", "sync", "failover", "config")]
+    return [
+        naming.name(cluster, f"patroni-{part}") for part in ("leader", "sync", "failover", "config")
+    ]

@@ -12,7 +12,7 @@ import msgspec
 import kubewright as kw
 from kubewright.k8s.core.v1 import Pod
 from kubewright.operators.postgres import names
-from kubewright.workloads import Certificate, Member
+from kubewright.workloads import Certificate, Member, call_pod
 
 SOON = timedelta(seconds=2)
 
@@ -98,28 +98,16 @@ class Patroni:
         await self._call(replica, "POST", "reinitialize", {})
 
     async def _call(self, pod: Pod, method: str, path: str, body: object = None) -> bytes:
-        import aiohttp
-
-        name = pod.metadata.name
+        name, tls = pod.metadata.name, self._identity.client
         host = f"{name}.{pod.spec.subdomain}.{pod.metadata.namespace}.svc"
+        url, seconds = f"https://{host}:{names.PATRONI}/{path}", 5 if method == "GET" else 90
         try:
-            async with (
-                asyncio.timeout(5 if method == "GET" else 90),
-                self._ctx.connect(pod, names.PATRONI) as (address, port),
-                aiohttp.ClientSession() as session,
-                session.request(
-                    method,
-                    f"https://{f'[{address}]' if ':' in address else address}:{port}/{path}",
-                    json=body,
-                    ssl=self._identity.client,
-                    server_hostname=host,
-                ) as reply,
-            ):
-                text = await reply.read()
-        except (aiohttp.ClientError, OSError, kw.ApiError, kw.Unreachable) as error:
-            said = f"Patroni in {name} does not answer: {str(error) or type(error).__name__}"
-            raise kw.Wait("PatroniUnreachable", said, SOON) from None
-        if reply.status >= 300:
+            status, text = await call_pod(
+                self._ctx, pod, method, url, tls=tls, seconds=seconds, json=body
+            )
+        except kw.Unreachable as error:
+            raise kw.Wait("PatroniUnreachable", f"Patroni in {error}", SOON) from None
+        if status >= 300:
             said = f"{path} on {name}: {text.decode(errors='replace')[:300]}"
             raise kw.Wait("PatroniRefused", said, SOON)
         return text

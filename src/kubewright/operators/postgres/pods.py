@@ -11,6 +11,7 @@ from kubewright.operators.postgres import names
 from kubewright.operators.postgres.kinds import PostgresCluster
 from kubewright.operators.postgres.lineage import Lineage, Restore
 from kubewright.operators.postgres.names import FILES, VOLUME
+from kubewright.workloads import naming
 
 USER = 999
 RELOADING = "sh", f"{FILES}/reloading.sh"
@@ -33,13 +34,8 @@ def container(name: str, image: str, *command: str, **variables: str) -> core.Co
     )
 
 
-def sized(wanted: core.ResourceRequirements, cpu: str, memory: str) -> core.ResourceRequirements:
-    modest = {"cpu": kw.Quantity(cpu), "memory": kw.Quantity(memory)}
-    return wanted or core.ResourceRequirements(requests=modest)
-
-
 def config(cluster: PostgresCluster, *only: str) -> core.VolumeProjection:
-    source = core.ConfigMapProjection(name=names.name(cluster, "files"))
+    source = core.ConfigMapProjection(name=naming.name(cluster, "files"))
     source.items = [core.KeyToPath(key=key, path=key) for key in only] or kw.UNSET
     return core.VolumeProjection(config_map=source)
 
@@ -52,7 +48,7 @@ def secret(name: str, folder: str = "") -> core.VolumeProjection:
 
 
 def certificate(cluster: PostgresCluster, which: str) -> core.VolumeProjection:
-    return secret(names.name(cluster, f"{which}-tls"), which)
+    return secret(naming.name(cluster, f"{which}-tls"), which)
 
 
 def template(
@@ -78,7 +74,7 @@ def template(
             core.Volume(name="tmp", empty_dir=core.EmptyDirVolumeSource()),
         ],
     )
-    labels = names.labels(cluster, component)
+    labels = naming.labels(cluster, component)
     cluster.spec.placement.place(pod, labels if component in ("member", "pooler") else None)
     if component != "member":  # rules that keep members apart are not meant for the others
         pod.affinity = core.Affinity(node_affinity=pod.affinity.node_affinity or kw.UNSET)
@@ -93,7 +89,7 @@ def mount_claim(pod: core.PodSpec, claim: str, path: str, read_only: bool = Fals
 
 
 def deployment(cluster: PostgresCluster, pod: core.PodTemplateSpec, replicas: int) -> Deployment:
-    made = Deployment(metadata=names.metadata(cluster, pod.metadata.labels[names.COMPONENT]))
+    made = Deployment(metadata=naming.metadata(cluster, pod.metadata.labels[names.COMPONENT]))
     made.spec.replicas, made.spec.template = replicas, pod
     made.spec.selector.match_labels = pod.metadata.labels
     return made
@@ -118,13 +114,13 @@ def _patroni(cluster: PostgresCluster, image: str, epoch: int) -> core.Container
 
     made.readiness_probe = probe("/readiness?lag=64MB", 2, 3)
     made.liveness_probe = probe("/liveness", 10, 6)
-    made.resources = sized(cluster.spec.resources, "100m", "256Mi")
+    made.resources = workloads.sized(cluster.spec.resources, "100m", "256Mi")
     made.volume_mounts.append(core.VolumeMount(name="shm", mount_path="/dev/shm"))
     return made
 
 
 def members_for(cluster: PostgresCluster, lineage: Lineage, count: int) -> StatefulSet:
-    image, labels = lineage.image or cluster.spec.image, names.labels(cluster, "member")
+    image, labels = lineage.image or cluster.spec.image, naming.labels(cluster, "member")
     containers = [_patroni(cluster, image, lineage.epoch), container("pgbackrest", image, *SERVER)]
     for each in containers:
         each.volume_mounts.append(core.VolumeMount(name="data", mount_path=VOLUME))
@@ -134,25 +130,25 @@ def members_for(cluster: PostgresCluster, lineage: Lineage, count: int) -> State
         containers.append(container("metrics", image, program, DATA_SOURCE_NAME=address))
         containers[-1].ports = [core.ContainerPort(name="metrics", container_port=names.METRICS)]
     for sidecar in containers[1:]:
-        sidecar.resources = sized(core.ResourceRequirements(), "10m", "32Mi")
+        sidecar.resources = workloads.sized(None, "10m", "32Mi")
     files = config(cluster), certificate(cluster, "member"), certificate(cluster, "server")
     pod = template(cluster, "member", containers, *files)
-    pod.metadata.labels[names.SCOPE] = names.name(cluster, "patroni")
+    pod.metadata.labels[names.SCOPE] = naming.name(cluster, "patroni")
     pod.metadata.annotations["kubectl.kubernetes.io/default-container"] = "postgres"
-    pod.spec.service_account_name = names.name(cluster, "member")
+    pod.spec.service_account_name = naming.name(cluster, "member")
     pod.spec.termination_grace_period_seconds = 120
     memory = core.EmptyDirVolumeSource(medium="Memory")
     pod.spec.volumes.append(core.Volume(name="shm", empty_dir=memory))
-    made = StatefulSet(metadata=names.metadata(cluster))
+    made = StatefulSet(metadata=naming.metadata(cluster))
     made.spec.replicas, made.spec.template = count, pod
-    made.spec.service_name, made.spec.selector.match_labels = names.name(cluster, "pods"), labels
+    made.spec.service_name, made.spec.selector.match_labels = naming.name(cluster, "pods"), labels
     made.spec.volume_claim_templates = [cluster.spec.storage.claim("data")]
     return made
 
 
 def _job(cluster: PostgresCluster, main: core.Container, retries: int, key: object) -> Job:
     files = config(cluster), certificate(cluster, "member"), certificate(cluster, "server")
-    made = Job(metadata=names.metadata(cluster, f"{main.name}-{workloads.digest(key)[:8]}"))
+    made = Job(metadata=naming.metadata(cluster, f"{main.name}-{workloads.digest(key)[:8]}"))
     made.spec.template = template(cluster, main.name, [main], *files)
     made.spec.template.spec.restart_policy = "Never"
     made.spec.backoff_limit, made.spec.pod_replacement_policy = retries, "Failed"
@@ -162,16 +158,16 @@ def _job(cluster: PostgresCluster, main: core.Container, retries: int, key: obje
 def image_check(cluster: PostgresCluster, major: int) -> Job:
     image = cluster.spec.image
     main = container("check", image, "python3", f"{FILES}/member.py", "check", str(major))
-    main.resources = sized(core.ResourceRequirements(), "10m", "32Mi")
+    main.resources = workloads.sized(None, "10m", "32Mi")
     return _job(cluster, main, 0, image)
 
 
 def restore_job(cluster: PostgresCluster, lineage: Lineage, restore: Restore, claim: str) -> Job:
-    host = names.host(cluster, "repository" if restore.uid else "source")
+    host = naming.host(cluster, "repository" if restore.uid else "source")
     order = restore.plan.to_dict() | {"epoch": restore.epoch, "host": host}
     command = "python3", f"{FILES}/member.py", "restore", json.dumps(order)
     main = container("restore", lineage.image or cluster.spec.image, *command)
-    main.resources = sized(cluster.spec.resources, "100m", "256Mi")
+    main.resources = workloads.sized(cluster.spec.resources, "100m", "256Mi")
     made = _job(cluster, main, 1, (restore.name, main.image))
     mount_claim(made.spec.template.spec, claim, VOLUME)
     return made

@@ -8,6 +8,7 @@ from kubewright.operators.postgres.kinds import PostgresCluster
 from kubewright.operators.postgres.names import FILES
 from kubewright.operators.postgres.settings import ini
 from kubewright.operators.postgres.surroundings import service
+from kubewright.workloads import naming
 
 
 async def keep(cluster: PostgresCluster, ctx: kw.Context, image: str) -> None:
@@ -35,14 +36,14 @@ async def keep(cluster: PostgresCluster, ctx: kw.Context, image: str) -> None:
         "server_tls_sslmode": "verify-ca",
         "server_tls_ca_file": f"{FILES}/server/ca.crt",
     }
-    text = ini("databases", {"*": f"host={names.host(cluster)}"}) + ini("pgbouncer", options)
+    text = ini("databases", {"*": f"host={naming.host(cluster)}"}) + ini("pgbouncer", options)
     files = {"pgbouncer.ini": text, "users.txt": f'"{names.POOLER}" "{password}"\n'}
-    metadata = names.metadata(cluster, "pooler")
+    metadata = naming.metadata(cluster, "pooler")
     await ctx.apply(core.Secret(metadata=metadata, string_data=files))
     main = pods.container(
         "pgbouncer", image, *pods.RELOADING, "pgbouncer", f"{FILES}/pgbouncer.ini"
     )
-    main.resources = pods.sized(wanted.resources, "20m", "32Mi")
+    main.resources = workloads.sized(wanted.resources, "20m", "32Mi")
     listening = core.TCPSocketAction(port=names.POSTGRES)
     main.readiness_probe = core.Probe(tcp_socket=listening, period_seconds=2)
     sources = pods.config(cluster, "reloading.sh"), pods.secret(metadata.name)

@@ -14,6 +14,7 @@ from kubewright.operators.postgres.lineage import Lineage, Restore
 from kubewright.operators.postgres.recovery_kinds import PostgresRestore
 from kubewright.operators.postgres.remote import agent
 from kubewright.operators.postgres.stopping import stop
+from kubewright.workloads import naming
 
 REQUESTS = kw.Index(PostgresRestore, lambda restore: restore.spec.cluster)
 
@@ -56,7 +57,7 @@ async def restore_as_asked(cluster: PostgresCluster, ctx: kw.Context, lineage: L
             if plan and queued and plan.stanza == lineage.stanza and name not in seen:
                 await _begin(cluster, ctx, lineage, Restore(name=name, uid=uid, plan=plan, epoch=0))
                 break
-    first = f"data-{names.name(cluster, '0')}"
+    first = f"data-{naming.name(cluster, '0')}"
     if (
         (last := lineage.restoring)
         and last.error
@@ -82,7 +83,7 @@ async def _carry_out(cluster: PostgresCluster, ctx: kw.Context, lineage: Lineage
         raise kw.Failed("RestoreFailed", restore.error)
     await stop(cluster, ctx)
     claim = cluster.spec.storage.claim(
-        f"data-{names.name(cluster, '0')}", names.labels(cluster, "member")
+        f"data-{naming.name(cluster, '0')}", naming.labels(cluster, "member")
     )
     old = await ctx.get(PersistentVolumeClaim, claim.metadata.name, fresh=True)
     if old is None or old.metadata.labels.get(names.CLUSTER) != cluster.metadata.name:
@@ -97,7 +98,7 @@ async def _carry_out(cluster: PostgresCluster, ctx: kw.Context, lineage: Lineage
         raise
     await forget_patroni(cluster, ctx)
     if (
-        source := await ctx.get(Deployment, names.name(cluster, "source"))
+        source := await ctx.get(Deployment, naming.name(cluster, "source"))
         if not restore.uid
         else None
     ):

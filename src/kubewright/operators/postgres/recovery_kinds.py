@@ -60,7 +60,7 @@ class Retention(kw.Model):
 class Backups(
     kw.Model,
     rules=[
-        kw.Rule("!has(self.volume) || !has(self.s3)", "give a volume or s3, not both"),
+        kw.Rule.one_of("volume", "s3", optional=True),
         kw.Rule("self.encrypted || !has(self.passphrase)", "a passphrase needs encrypted: true"),
     ],
 ):
@@ -84,9 +84,7 @@ class Backups(
     """Of the repository's pod, which runs the backups."""
 
 
-class Target(
-    kw.Model, rules=[kw.Rule("!has(self.time) || !has(self.backup)", "give a time or a backup")]
-):
+class Target(kw.Model, rules=[kw.Rule.one_of("time", "backup", optional=True)]):
     """A point to go back to. By default it is the end of the archive."""
 
     time: datetime | None = None
@@ -98,7 +96,7 @@ class Target(
 class Source(
     kw.Model,
     rules=[
-        kw.Rule("has(self.cluster) != has(self.s3)", "give a cluster or s3"),
+        kw.Rule.one_of("cluster", "s3"),
         kw.Rule("!has(self.s3) || has(self.s3.path)", "s3 needs the path"),
     ],
 ):

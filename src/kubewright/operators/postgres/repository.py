@@ -14,9 +14,10 @@ from kubewright.operators.postgres.lineage import Lineage, save
 from kubewright.operators.postgres.recovery_kinds import S3, Source
 from kubewright.operators.postgres.settings import PGBACKREST, ini
 from kubewright.operators.postgres.surroundings import service
+from kubewright.workloads import naming
 
 CONFIG, PASSPHRASE, CA = "pgbackrest.conf", "passphrase", "s3-ca.crt"
-CLAIM = f"{names.CLUSTER}-claim"
+CLAIM, SETTINGS = f"{names.CLUSTER}-claim", f"{names.CLUSTER}-settings"
 """Annotation on a repository's Secret: its volume, if it is on one."""
 FOLDER = "/repository"
 
@@ -24,7 +25,7 @@ FOLDER = "/repository"
 async def keep(cluster: PostgresCluster, ctx: kw.Context, lineage: Lineage, salt: bytes) -> None:
     """The cluster's own. Its Secret is retained, and holds all that a restore needs to know."""
     backups, storage = cluster.spec.backups, cluster.spec.storage
-    secret = Secret(metadata=names.metadata(cluster, "repository"))
+    secret = Secret(metadata=naming.metadata(cluster, "repository"))
     old = await ctx.get(Secret, secret.metadata.name)
     passphrase = await _passphrase(cluster, ctx, lineage, old)
     options: dict[str, object] = {
@@ -44,7 +45,7 @@ async def keep(cluster: PostgresCluster, ctx: kw.Context, lineage: Lineage, salt
     claims, volume = [], backups.volume or workloads.Storage(size=storage.size * 2)
     if not backups.s3:
         volume.class_name = volume.class_name if backups.volume else storage.class_name
-        claim = volume.claim(secret.metadata.name, names.labels(cluster, "repository"))
+        claim = volume.claim(secret.metadata.name, naming.labels(cluster, "repository"))
         claims.append(await ctx.ensure(claim, retain=True))
     await _serve(cluster, ctx, lineage, "repository", secret, salt)
     with ctx.stage("BackupVolume"):
@@ -56,7 +57,7 @@ async def open_source(
     cluster: PostgresCluster, ctx: kw.Context, lineage: Lineage, source: Source, salt: bytes
 ) -> None:
     """Another cluster's, for as long as this one is restored from it."""
-    secret = Secret(metadata=names.metadata(cluster, "source"))
+    secret = Secret(metadata=naming.metadata(cluster, "source"))
     if source.cluster:
         theirs = await ctx.need(Secret, f"{source.cluster}-repository")
         if theirs.metadata.labels.get(names.CLUSTER) != source.cluster:
@@ -75,18 +76,18 @@ async def open_source(
 
 async def pod_of(cluster: PostgresCluster, ctx: kw.Context, which: str = "repository") -> Pod:
     """Its one pod, once that is ready and has the latest settings."""
-    found = await ctx.list(Pod, labels=names.labels(cluster, which))
-    live = await ctx.get(Deployment, names.name(cluster, which))
+    found = await ctx.list(Pod, labels=naming.labels(cluster, which))
+    live = await ctx.get(Deployment, naming.name(cluster, which))
     if kw.is_ready(live) and len(found) == 1 and kw.is_ready(found[0]):
         return found[0]
     said = workloads.trouble(found[-1]) if found else "does not exist"
-    raise kw.Wait("RepositoryNotReady", f"the pod of {names.name(cluster, which)} {said}")
+    raise kw.Wait("RepositoryNotReady", f"the pod of {naming.name(cluster, which)} {said}")
 
 
 async def _passphrase(
     cluster: PostgresCluster, ctx: kw.Context, lineage: Lineage, old: Secret | None
 ) -> str:
-    backups, name = cluster.spec.backups, names.name(cluster, "repository")
+    backups, name = cluster.spec.backups, naming.name(cluster, "repository")
     stored = old.data.get(PASSPHRASE, b"").decode(errors="replace").strip() if old else ""
     given = await _line(ctx, backups.passphrase) if backups.passphrase else ""
     if stored and (not backups.encrypted or given not in ("", stored)):
@@ -147,12 +148,12 @@ async def _serve(
     primary = cluster.status.primary and await ctx.get(Pod, cluster.status.primary)
     image = primary.spec.containers[0].image if primary else lineage.image or cluster.spec.image
     main = pods.container("pgbackrest", image, *pods.SERVER)
-    main.resources = pods.sized(cluster.spec.backups.resources, "50m", "64Mi")
+    main.resources = workloads.sized(cluster.spec.backups.resources, "50m", "64Mi")
     ping = core.ExecAction(command=["pgbackrest", "server-ping"])
     main.startup_probe = core.Probe(exec=ping, period_seconds=1, failure_threshold=60)
     files = pods.config(cluster, "reloading.sh"), pods.secret(secret.metadata.name)
     pod = pods.template(cluster, which, [main], *files, pods.certificate(cluster, "member"))
-    pod.metadata.annotations[f"{names.CLUSTER}-settings"] = workloads.digest(salt, secret.data)
+    pod.metadata.annotations[SETTINGS] = workloads.digest(salt, secret.data)
     pod.spec.termination_grace_period_seconds = 5
     if claim := secret.metadata.annotations.get(CLAIM):
         pods.mount_claim(pod.spec, claim, FOLDER, read_only=which == "source")

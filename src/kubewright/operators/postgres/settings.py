@@ -11,6 +11,7 @@ from kubewright.operators.postgres import names
 from kubewright.operators.postgres.kinds import PostgresCluster
 from kubewright.operators.postgres.lineage import Lineage
 from kubewright.operators.postgres.names import DATA, FILES, SOCKETS
+from kubewright.workloads import naming
 
 Json = dict[str, Any]
 
@@ -130,10 +131,10 @@ def _patroni(cluster: PostgresCluster) -> Json:
     login = {"sslcert": cert, "sslkey": key, "sslmode": "verify-ca"}
     login["sslrootcert"] = f"{FILES}/server/ca.crt"
     return {
-        "scope": names.name(cluster, "patroni"),
+        "scope": naming.name(cluster, "patroni"),
         "kubernetes": {
             "namespace": cluster.metadata.namespace,
-            "labels": names.labels(cluster, "member"),
+            "labels": naming.labels(cluster, "member"),
             "scope_label": names.SCOPE,
             "role_label": names.ROLE,
         },
@@ -173,7 +174,7 @@ def files_for(cluster: PostgresCluster, lineage: Lineage) -> ConfigMap:
     if lineage.may_initdb:  # without this section, a member with no data waits for a primary
         patroni["bootstrap"] = {"dcs": initial, "initdb": ["data-checksums", {"encoding": "UTF8"}]}
     client = {
-        "repo1-host": names.host(cluster, "repository"),
+        "repo1-host": naming.host(cluster, "repository"),
         "repo1-host-type": "tls",
         "repo1-host-ca-file": f"{FILES}/member/ca.crt",
         "repo1-host-cert-file": f"{FILES}/member/tls.crt",
@@ -188,4 +189,4 @@ def files_for(cluster: PostgresCluster, lineage: Lineage) -> ConfigMap:
         "pgbackrest.conf": ini("global", PGBACKREST | client),
         **{name: (scripts / name).read_text() for name in ("member.py", "reloading.sh")},
     }
-    return ConfigMap(metadata=names.metadata(cluster, "files"), data=data)
+    return ConfigMap(metadata=naming.metadata(cluster, "files"), data=data)

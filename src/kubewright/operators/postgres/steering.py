@@ -133,7 +133,7 @@ class Helm:
         if asked is None or (last and last.id == asked.id and not last.leaving):
             return
         if not self.replicas or asked.to not in (None, *(member.name for member in self.members)):
-            raise kw.Failed("NoSuchMember", f"cannot switch over to {asked.to or 'a replica'}")
+            raise kw.Failed("UnknownMember", f"cannot switch over to {asked.to or 'a replica'}")
         primary = self.survey.primary
         if last is None or last.id != asked.id:
             last = status.switchover = SwitchoverStatus(id=asked.id, leaving=primary)

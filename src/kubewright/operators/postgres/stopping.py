@@ -6,10 +6,10 @@ import kubewright as kw
 from kubewright import workloads
 from kubewright.k8s.apps.v1 import StatefulSet
 from kubewright.k8s.core.v1 import Pod, Secret
-from kubewright.operators.postgres import names
 from kubewright.operators.postgres.kinds import PostgresCluster
 from kubewright.operators.postgres.patroni import Patroni, patroni
 from kubewright.operators.postgres.registry import AVAILABLE
+from kubewright.workloads import naming
 
 
 async def own_members(cluster: PostgresCluster, ctx: kw.Context) -> StatefulSet | None:
@@ -18,13 +18,13 @@ async def own_members(cluster: PostgresCluster, ctx: kw.Context) -> StatefulSet 
 
 
 async def patroni_of(cluster: PostgresCluster, ctx: kw.Context) -> Patroni:
-    identity = await ctx.need(Secret, names.name(cluster, "member-tls"))
+    identity = await ctx.need(Secret, naming.name(cluster, "member-tls"))
     return await ctx.use(patroni, ctx, workloads.Certificate.in_secret(identity))
 
 
 async def stop(cluster: PostgresCluster, ctx: kw.Context) -> None:
     """Return once no member's pod is left."""
-    labels, status = names.labels(cluster, "member"), cluster.status
+    labels, status = naming.labels(cluster, "member"), cluster.status
     if live := await own_members(cluster, ctx):
         members = [workloads.Member(p.metadata.name, p) for p in await ctx.list(Pod, labels=labels)]
         # The primary notes its last position as it stops. Without this, a replica that is a

@@ -3,30 +3,23 @@
 from datetime import datetime
 
 import kubewright as kw
+from kubewright import workloads
 from kubewright.k8s.networking.v1 import Ingress
 from kubewright.operators.route.exposure import LEADS
 from kubewright.operators.route.kinds import Route, RouteClass
 
 by_host = kw.Index(Route, lambda route: {route.spec.host, route.status.host})
 ingresses = kw.Index(Ingress, lambda ingress: [rule.host for rule in ingress.spec.rules])
-by_class = kw.Index(Route, lambda route: route.status.class_name)
 
 
 async def class_of(route: Route, ctx: kw.Context) -> RouteClass:
     if name := route.status.class_name or route.spec.class_name:
         found = await ctx.need(RouteClass, name)
     else:
-        defaults = [
-            c for c in await ctx.list(RouteClass, on_error=lambda _: None) if c.spec.default
-        ]
-        ctx.require(defaults, "NoClass", "no RouteClass is the default; name one in className")
-        if len(defaults) > 1:
-            raise kw.Failed(
-                "NoClass", "several RouteClasses are the default; name one in className"
-            )
-        [found] = defaults
+        classes = await ctx.list(RouteClass, on_error=lambda _: None)
+        found = workloads.the_default(RouteClass, [it for it in classes if it.spec.default])
     going = found.metadata.deletion_timestamp and not route.status.class_name
-    ctx.require(not going, "ClassDeleted", f"RouteClass {found.metadata.name} is being deleted")
+    ctx.require(not going, "MissingRouteClass", f"{found.metadata.name} is being deleted")
     return found
 
 
@@ -60,7 +53,7 @@ def needs_sign_on(route: Route, its_class: RouteClass) -> bool:
 def _forbidden(route: Route, its_class: RouteClass) -> kw.Failed | None:
     spec, name = its_class.spec, f"RouteClass {its_class.metadata.name}"
     if not any(grant.covers(route.metadata.namespace, route.spec.host) for grant in spec.allow):
-        return kw.Failed("HostNotAllowed", f"{name} does not allow {route.spec.host} here")
+        return kw.Failed("NotAllowed", f"{name} does not allow {route.spec.host} here")
     if route.spec.public and spec.sign_on == "Required":
         return kw.Failed("SignOnRequired", f"{name} allows no public Route")
     if route.spec.sign_on is not None and spec.sign_on == "Never":

@@ -30,7 +30,10 @@ async def register(route: Route, spec: RouteClassSpec, ctx: kw.Context) -> None:
     assert spec.oidc
     if route.status.issuer not in ("", spec.oidc.issuer):
         await _leave_old_issuer(route, spec, ctx)
-    api, secret = await ctx.use(issuer, spec.oidc.issuer, spec.oidc.ca), await secret_of(route, ctx)
+    api, secret = (
+        await ctx.use(issuer, spec.oidc.issuer, spec.oidc.ca_pem),
+        await secret_of(route, ctx),
+    )
     redirect = f"https://{route.spec.host}{proxy.CALLBACK}"
 
     if client := await _recover(route, ctx, api, secret):
@@ -65,7 +68,7 @@ async def deregister(route: Route, spec: RouteClassSpec | None, ctx: kw.Context)
     oidc = spec.oidc if spec else None
     url = route.status.issuer or (oidc.issuer if oidc else "")  # a restored Route has no status
     for secret in await ctx.list(Secret, owned=True) if url else ():
-        api = await ctx.use(issuer, url, oidc.ca if oidc and oidc.issuer == url else None)
+        api = await ctx.use(issuer, url, oidc.ca_pem if oidc and oidc.issuer == url else None)
         if client := await _recover(route, ctx, api, secret):
             await _discard(route, ctx, api, secret, client)
     route.status.issuer = ""

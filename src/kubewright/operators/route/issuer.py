@@ -113,7 +113,9 @@ class Issuer:
                 while len(raw) < MAX_REPLY and (chunk := await response.content.readany()):
                     raw += chunk
         except aiohttp.ClientConnectorCertificateError:
-            raise Down("has a certificate that is not trusted; see the class's oidc.ca") from None
+            raise Down(
+                "has a certificate that is not trusted; see the class's oidc.caPem"
+            ) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Down(
                 "does not answer", not isinstance(error, aiohttp.ClientConnectorError)
@@ -143,7 +145,7 @@ async def issuer(url: str, ca: str | None) -> AsyncIterator[Issuer]:
     try:
         trust = ssl.create_default_context(cadata=ca)
     except (ssl.SSLError, ValueError, TypeError):
-        raise kw.Failed("InvalidCA", "the class's oidc.ca is not a PEM certificate") from None
+        raise kw.Failed("InvalidCA", "the class's oidc.caPem is not a PEM certificate") from None
     connector, timeout = aiohttp.TCPConnector(ssl=trust), aiohttp.ClientTimeout(total=30)
     async with aiohttp.ClientSession(
         connector=connector, timeout=timeout, trust_env=True, cookie_jar=aiohttp.DummyCookieJar()

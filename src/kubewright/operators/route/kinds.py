@@ -11,12 +11,6 @@ Address = Annotated[str, kw.Schema(max_length=253, pattern=r"^[a-z0-9:][-.:a-z0-
 Word = Annotated[str, kw.Schema(min_length=1, max_length=253, pattern=r'^[^,"\x00-\x1f]+$')]
 
 
-def _one_of(*names: str, at_least: int = 1) -> kw.Rule:
-    count = f"[{', '.join(f'has(self.{name})' for name in names)}].filter(x, x).size()"
-    words = "exactly" if at_least else "at most"
-    return kw.Rule(f"{count} in [{at_least}, 1]", f"set {words} one of {', '.join(names)}")
-
-
 class IngressExposure(kw.Model):
     """Each Route gets an Ingress."""
 
@@ -42,7 +36,7 @@ class TunnelExposure(kw.Model):
     """A ClusterTunnel."""
 
 
-class Exposure(kw.Model, rules=[_one_of("ingress", "gateway", "tunnel")]):
+class Exposure(kw.Model, rules=[kw.Rule.one_of("ingress", "gateway", "tunnel")]):
     """How requests get into the cluster."""
 
     ingress: IngressExposure | None = None
@@ -71,7 +65,7 @@ class CloudflareDns(kw.Model):
     """Whether requests pass through Cloudflare."""
 
 
-class Dns(kw.Model, rules=[_one_of("rfc2136", "cloudflare")]):
+class Dns(kw.Model, rules=[kw.Rule.one_of("rfc2136", "cloudflare")]):
     """Where each Route's record is made."""
 
     rfc2136: Rfc2136 | None = None
@@ -88,7 +82,7 @@ class Oidc(kw.Model):
     """Exactly as its discovery document gives it."""
     registration_token: kw.SecretRef | None = None
     """An initial access token."""
-    ca: str | None = None
+    ca_pem: str | None = None
     """The PEM certificate of its authority, if that is a private one."""
     scopes: list[Word] = kw.field(default_factory=lambda: ["openid", "email", "profile"])
     groups_claim: Word = "groups"

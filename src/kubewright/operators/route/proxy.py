@@ -1,8 +1,7 @@
 """oauth2-proxy, through which every request to a protected Service passes."""
 
-import hashlib
-
 import kubewright as kw
+from kubewright import workloads
 from kubewright.k8s.apps.v1 import Deployment, DeploymentSpec
 from kubewright.k8s.core.v1 import (
     Container,
@@ -14,7 +13,6 @@ from kubewright.k8s.core.v1 import (
     PodSpec,
     PodTemplateSpec,
     Probe,
-    ResourceRequirements,
     Secret,
     Service,
     ServicePort,
@@ -32,11 +30,10 @@ from kubewright.k8s.networking.v1 import (
 )
 from kubewright.operators.cloudflare.services import Backend
 from kubewright.operators.route.kinds import GROUP, Oidc, Route, SignOn
-from kubewright.workloads import from_secret, restricted
 
 PORT = 4180
 CALLBACK = "/oauth2/callback"
-_CA = f"{GROUP}/ca"
+_CA, _CLIENT, _PROXY = (f"{GROUP}/{key}" for key in ("ca", "client", "proxy"))
 
 
 def name_for(route: Route) -> str:
@@ -45,7 +42,7 @@ def name_for(route: Route) -> str:
 
 def _labels(route: Route) -> dict[str, str]:
     """None that a Service of the application's would select by chance."""
-    return {f"{GROUP}/proxy": kw.label_value(route.metadata.name)}
+    return {_PROXY: kw.label_value(route.metadata.name)}
 
 
 def service_for(route: Route) -> Service:
@@ -87,30 +84,32 @@ def deployment_for(route: Route, oidc: Oidc, backend: Backend, secret: Secret) -
         "--ping-path=/oauth2/ping",  # the defaults would hide the application's own paths
         "--ready-path=/oauth2/ready",
         "--silence-ping-logging",
-        *(["--provider-ca-file=/ca/ca.crt"] if oidc.ca else []),
+        *(["--provider-ca-file=/ca/ca.crt"] if oidc.ca_pem else []),
     ]
     keys = "client-id", "client-secret", "cookie-secret"
-    modest = {"cpu": kw.Quantity("10m"), "memory": kw.Quantity("32Mi")}
     container = Container(
         name="oauth2-proxy",
         image=oidc.image,
         args=[flag.replace("$", "$$") for flag in flags],  # or the kubelet would expand $(NAME)
-        env=[from_secret(f"OAUTH2_PROXY_{k.upper().replace('-', '_')}", name, k) for k in keys],
+        env=[
+            workloads.from_secret(f"OAUTH2_PROXY_{k.upper().replace('-', '_')}", name, k)
+            for k in keys
+        ],
         ports=[ContainerPort(name="http", container_port=PORT)],
         readiness_probe=Probe(
             http_get=HTTPGetAction(path="/oauth2/ready", port=PORT), period_seconds=3
         ),
-        resources=oidc.resources or ResourceRequirements(requests=modest),
-        security_context=restricted(),
+        resources=workloads.sized(oidc.resources, "10m", "32Mi"),
+        security_context=workloads.restricted(),
         termination_message_policy="FallbackToLogsOnError",
     )
-    digest = hashlib.sha256(b"/".join(secret.data.get(key, b"") for key in keys)).hexdigest()[:16]
-    template = kw.ObjectMeta(labels=_labels(route), annotations={f"{GROUP}/client": digest})
+    digest = workloads.digest([secret.data.get(key) for key in keys])
+    template = kw.ObjectMeta(labels=_labels(route), annotations={_CLIENT: digest})
     pod = PodSpec(
         containers=[container], automount_service_account_token=False, enable_service_links=False
     )
-    if oidc.ca:
-        template.annotations[_CA] = oidc.ca
+    if oidc.ca_pem:
+        template.annotations[_CA] = oidc.ca_pem
         source = ObjectFieldSelector(field_path=f"metadata.annotations['{_CA}']")
         files = DownwardAPIVolumeSource(
             items=[DownwardAPIVolumeFile(path="ca.crt", field_ref=source)]

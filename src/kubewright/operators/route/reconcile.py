@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import kubewright as kw
+from kubewright import workloads
 from kubewright.k8s.apps.v1 import Deployment
 from kubewright.k8s.core.v1 import Secret, Service
 from kubewright.k8s.networking.v1 import NetworkPolicy
@@ -113,7 +114,7 @@ async def _withdraw(route: Route, spec: RouteClassSpec, ctx: kw.Context, why: kw
     await records.withdraw(route, spec, ctx)
 
 
-@operator.reconciler(RouteClass, reads=[Secret, admission.by_class])
+@operator.reconciler(RouteClass, reads=[Secret, Route])
 async def check(its_class: RouteClass, ctx: kw.Context) -> None:
     dns, oidc = its_class.spec.dns, its_class.spec.oidc
     refs = [dns.rfc2136.secret] if dns and dns.rfc2136 else []
@@ -125,9 +126,5 @@ async def check(its_class: RouteClass, ctx: kw.Context) -> None:
 @check.finalizer
 async def outlast_routes(its_class: RouteClass, ctx: kw.Context) -> None:
     """Its Routes need it to remove their records."""
-    where = admission.by_class(its_class.metadata.name)
-    routes = await ctx.list(
-        Route, namespace=kw.ALL_NAMESPACES, where=where, on_error=lambda _: None
-    )
-    names = [f"{route.metadata.namespace}/{route.metadata.name}" for route in routes]
-    ctx.require(not routes, "InUse", f"Routes still use it, such as {', '.join(names[:3])}")
+    name = its_class.metadata.name
+    await workloads.require_unused(ctx, [Route], lambda route: route.status.class_name == name)

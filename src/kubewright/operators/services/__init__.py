@@ -1,6 +1,6 @@
 """Databases, buckets and MQTT from one API, on any cloud or on premises."""
 
-from kubewright.operators.services import buckets, classes, databases, mqtt, servers
+from kubewright.operators.services import buckets, classes, databases, mqtt, servers  # noqa: F401
 from kubewright.operators.services.class_kinds import ServiceClass
 from kubewright.operators.services.kinds import (
     Bucket,
@@ -16,10 +16,5 @@ __all__ = [
     "PostgreSQLDatabase",
     "PostgreSQLServer",
     "ServiceClass",
-    "buckets",
-    "classes",
-    "databases",
-    "mqtt",
     "operator",
-    "servers",
 ]

@@ -1,7 +1,5 @@
 """The Secrets: one that stores a credential, and one that publishes it to applications."""
 
-from urllib.parse import quote
-
 import kubewright as kw
 from kubewright import workloads
 from kubewright.k8s.core.v1 import Secret
@@ -29,26 +27,17 @@ async def publish(obj: Service, ctx: kw.Context, type: str, values: dict[str, st
     name = obj.spec.secret_name or kw.child_name(Secret, obj.metadata.name, _SUFFIXES[obj.kind])
     if name == store_name(obj):
         raise kw.Failed("Conflict", f"the Secret name {name} is taken")
-    secret = Secret(
-        metadata=kw.ObjectMeta(name=name),
-        type=f"servicebinding.io/{type}",
-        string_data={"type": type, "provider": obj.status.backend, **values},
-    )
-    await ctx.apply(secret)
+    values = {"provider": obj.status.backend, **values}
+    await ctx.apply(workloads.connection_secret(kw.ObjectMeta(name=name), type, values))
     await ctx.prune(Secret)
     obj.status.binding.name, obj.status.provisioned = name, True
 
 
-def login(scheme: str, host: str, port: int, username: str, password: str) -> dict[str, str]:
-    uri = f"{scheme}://{quote(username, safe='')}:{quote(password, safe='')}@{host}:{port}"
-    return {"host": host, "port": str(port), "username": username, "password": password, "uri": uri}
-
-
 def postgresql(at: Address, database: str, username: str, password: str) -> dict[str, str]:
     """A URI cannot carry an authority, so it asks only for encryption."""
-    values = login("postgresql", at.host, at.port, username, password)
+    values = workloads.login_values("postgresql", at.host, at.port, username, password)
     values["uri"] += f"/{database}?sslmode={'disable' if at.sslmode == 'disable' else 'require'}"
-    return values | {"database": database, "sslmode": at.sslmode, "ca.crt": pem(at.ca)}
+    return values | {"database": database, "sslmode": at.sslmode, "ca.crt": pem(at.ca_pem)}
 
 
 def pem(text: str) -> str:

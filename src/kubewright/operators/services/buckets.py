@@ -20,7 +20,7 @@ async def reconcile(bucket: Bucket, ctx: kw.Context) -> None:
     if mark != place.id.mark:
         await api.create(place.id)
     is_public = bucket.spec.public_read and place.spec.allow_public_buckets
-    if not (is_public and placing.allows(place.spec.allowed_namespaces, bucket)):
+    if not (is_public and placing.allows(place.spec, bucket)):
         await api.set_public(place.id.name, False)  # first, whatever else is refused
 
     key = await _key(bucket, ctx, place, api)
@@ -48,7 +48,7 @@ async def delete(bucket: Bucket, ctx: kw.Context) -> None:
             ctx.require(await api.delete_if_empty(place.id.name), "NotEmpty", said, EVERY / 10)
         if is_ours or mark is None:
             await api.dismiss(place.id)
-    await placing.forget(ctx)
+    await workloads.forget_credentials(ctx)
 
 
 async def _backend(ctx: kw.Context, place: Place) -> Buckets:

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 import kubewright as kw
+from kubewright import workloads
 from kubewright.k8s.core.v1 import LocalObjectReference, ResourceRequirements
 
 GROUP = "services.kubewright.dev"
@@ -100,7 +101,7 @@ class Cluster(kw.Model):
     """For each major version, such as "17". A new image is rolled out to existing servers."""
     image_pull_secrets: list[LocalObjectReference] = kw.field(default_factory=list)
     """In each server's namespace."""
-    storage_class: kw.ObjectName | None = None
+    storage_class_name: kw.ObjectName | None = None
     """For new servers; by default the cluster's default."""
 
 
@@ -187,16 +188,11 @@ class Defaults(kw.Model):
     """How far back a server can be restored."""
 
 
-def _one_of(what: str, *fields: str) -> kw.Rule:
-    given = ", ".join(f"has(self.{field})" for field in fields)
-    return kw.Rule(f"[{given}].filter(x, x).size() <= 1", f"{what} from one of {', '.join(fields)}")
-
-
 class ClassSpec(
     kw.Model,
     rules=[
-        _one_of("a class has its servers", "aws", "azure", "google", "cluster"),
-        _one_of("a class has its buckets", "aws", "azure", "google", "s3"),
+        kw.Rule.one_of("aws", "azure", "google", "cluster", optional=True),
+        kw.Rule.one_of("aws", "azure", "google", "s3", optional=True),
     ],
 ):
     """Where things are made, and who may ask."""
@@ -205,12 +201,12 @@ class ClassSpec(
     """Tells this cluster's things from another's in the same account. Keep it in a rebuild."""
     namespace: kw.Label
     """Holds the Secrets."""
-    allowed_namespaces: list[str]
-    """Their names, or "*" for all."""
-    default_for: Annotated[list[Literal[Provider, "Any"]], kw.Schema(unique=True)] = kw.field(
-        default_factory=list
-    )
-    """On which providers it serves resources that name no class. Any comes before the others."""
+    allow: list[workloads.Grant] = kw.field(default_factory=list)
+    """Which namespaces may use it. No other may."""
+    default: Annotated[bool, kw.Column("Default")] = False
+    """For resources that name no class. It comes before any defaultFor."""
+    default_for: Annotated[list[Provider], kw.Schema(unique=True)] = kw.field(default_factory=list)
+    """It is the default only where the Nodes are on one of these."""
     aws: Aws | None = None
     azure: Azure | None = None
     google: Google | None = None

@@ -1,6 +1,7 @@
 """The reconciler of a ServiceClass. It finds an admin's mistakes before a developer does."""
 
 import kubewright as kw
+from kubewright import workloads
 from kubewright.k8s.core.v1 import Secret
 from kubewright.operators.services import backends, detection, placing
 from kubewright.operators.services.class_kinds import ServiceClass
@@ -38,11 +39,10 @@ async def reconcile(service_class: ServiceClass, ctx: kw.Context) -> None:
 @reconcile.finalizer
 async def finish(service_class: ServiceClass, ctx: kw.Context) -> None:
     """It stays for as long as something has yet to be deleted through it."""
-    for kind in KINDS:
-        found = await ctx.list(
-            kind, namespace=kw.ALL_NAMESPACES, fresh=True, on_error=lambda _: None
+
+    def needs_it(obj: Service) -> bool:
+        return obj.status.class_name == service_class.metadata.name and placing.is_to_be_deleted(
+            obj
         )
-        for obj in filter(placing.is_to_be_deleted, found):
-            said = f"{obj.kind} {obj.metadata.namespace}/{obj.metadata.name}"
-            is_free = obj.status.class_name != service_class.metadata.name
-            ctx.require(is_free, "InUse", f"{said} has deletionPolicy Delete")
+
+    await workloads.require_unused(ctx, KINDS, needs_it, "has deletionPolicy Delete")

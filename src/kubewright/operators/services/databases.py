@@ -44,7 +44,7 @@ async def delete(database: PostgreSQLDatabase, ctx: kw.Context) -> None:
         place, _, api = await _reach(database, ctx)
         if await api.mark_of(place.id.name) in (None, place.id.mark):
             await api.delete(place.id)
-    await placing.forget(ctx)
+    await workloads.forget_credentials(ctx)
 
 
 async def _reach(database: PostgreSQLDatabase, ctx: kw.Context) -> tuple[Place, Address, Databases]:
@@ -64,7 +64,7 @@ async def _reach(database: PostgreSQLDatabase, ctx: kw.Context) -> tuple[Place, 
         given, secrets = place.spec.postgres, await place.secrets(ctx)
         assert given
         address = Address(host=given.host, port=given.port, sslmode=given.sslmode)
-        address.username, address.ca = secrets["username"], secrets.get("ca", "")
+        address.username, address.ca_pem = secrets["username"], secrets.get("ca", "")
         password = secrets["password"]
     return place, address, await ctx.use(backends.databases, address, password)
 

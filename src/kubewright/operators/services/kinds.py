@@ -1,8 +1,9 @@
 """What a developer writes."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import kubewright as kw
+from kubewright import workloads
 from kubewright.operators.services.class_kinds import (
     GROUP,
     BackupDays,
@@ -11,11 +12,6 @@ from kubewright.operators.services.class_kinds import (
     Version,
 )
 
-Policy = Literal["Retain", "Delete"]
-Rotation = Annotated[str, kw.Schema(max_length=63)]
-Existing = Annotated[
-    str | None, kw.Schema(immutable=True, max_length=63, pattern=r"^[a-z0-9][-._a-z0-9]+[a-z0-9]$")
-]
 Topics = Annotated[
     list[Annotated[str, kw.Schema(min_length=1, max_length=500)]],
     kw.Schema(max_length=100, unique=True),
@@ -29,13 +25,14 @@ class Request(kw.Model):
     """Of its connection Secret; by default NAME-server, -database, -bucket or -mqtt."""
 
 
-class Binding(kw.Model):
-    """The connection Secret, where the Service Binding specification looks for it."""
+class Adoption(kw.Model):
+    """One that exists. It is taken over once an admin has tagged it as the Ready condition says."""
 
-    name: Annotated[str, kw.Column("Secret")] = ""
+    name: Annotated[str, kw.Schema(max_length=63, pattern=r"^[a-z0-9][-._a-z0-9]+[a-z0-9]$")]
+    """As the backend knows it."""
 
 
-class Placement(kw.Status):
+class Claim(kw.Status):
     """Where it is. That is stored before anything is made, and never changes."""
 
     class_name: Annotated[str, kw.Column("Class")] = ""
@@ -49,7 +46,7 @@ class Placement(kw.Status):
     """It has been in service. If it goes missing now, no empty one takes its place."""
     credential_hash: str = ""
     """Tells whether the backend has the current password or key."""
-    binding: Binding = kw.field(default_factory=Binding)
+    binding: workloads.Binding = kw.field(default_factory=workloads.Binding)
 
 
 class ServerSpec(Request):
@@ -65,11 +62,10 @@ class ServerSpec(Request):
     """A standby that takes over."""
     backup_days: BackupDays | None = None
     """How far back it can be restored."""
-    password_rotation: Rotation = ""
+    password_rotation: workloads.Rotation = ""
     """Each new value, such as today's date, replaces the administrator's password."""
-    existing_name: Existing = None
-    """Take over this one, once an admin has tagged it as the Ready condition says."""
-    deletion_policy: Policy = "Retain"
+    adopt: Annotated[Adoption | None, kw.Schema(immutable=True)] = None
+    deletion_policy: workloads.DeletionPolicy = "Retain"
     """For the server and its data."""
     final_backup: bool = True
     """Taken before it is deleted."""
@@ -82,11 +78,11 @@ class Address(kw.Model):
     port: int = 5432
     username: str = ""
     sslmode: SslMode = "verify-full"
-    ca: str = ""
+    ca_pem: str = ""
     """Empty for a public authority."""
 
 
-class ServerStatus(Placement):
+class ServerStatus(Claim):
     """The server as it is."""
 
     address: Address = kw.field(default_factory=Address)
@@ -109,7 +105,7 @@ class PostgreSQLServer(kw.Resource, group=GROUP, version="v1", short_names=["pgs
 
 class DatabaseSpec(
     Request,
-    rules=[kw.Rule("!has(self.server) || !has(self.className)", "give a server or a className")],
+    rules=[kw.Rule.one_of("server", "className", optional=True)],
 ):
     """A database."""
 
@@ -117,9 +113,9 @@ class DatabaseSpec(
     """A PostgreSQLServer in this namespace. Without it, the class's own server is used."""
     extensions: Extensions = kw.field(default_factory=list)
     """Of those that the class allows. They are never dropped."""
-    password_rotation: Rotation = ""
+    password_rotation: workloads.Rotation = ""
     """Each new value, such as today's date, replaces the password."""
-    deletion_policy: Policy = "Retain"
+    deletion_policy: workloads.DeletionPolicy = "Retain"
     """For the database, its data and its role."""
 
 
@@ -127,7 +123,7 @@ class PostgreSQLDatabase(kw.Resource, group=GROUP, version="v1", short_names=["p
     """A database with a role of its own, and a Secret to connect with."""
 
     spec: DatabaseSpec = kw.field(default_factory=DatabaseSpec)
-    status: Placement = kw.field(default_factory=Placement)
+    status: Claim = kw.field(default_factory=Claim)
 
 
 class LifecycleRule(kw.Model):
@@ -154,11 +150,10 @@ class BucketSpec(Request):
     """It replaces any rules that were made by hand."""
     public_read: bool = False
     """Anyone may read an object whose name they know."""
-    key_rotation: Rotation = ""
+    key_rotation: workloads.Rotation = ""
     """Each new value, such as today's date, replaces the key."""
-    existing_name: Existing = None
-    """Take over this one, once an admin has tagged it as the Ready condition says."""
-    deletion_policy: Policy = "Retain"
+    adopt: Annotated[Adoption | None, kw.Schema(immutable=True)] = None
+    deletion_policy: workloads.DeletionPolicy = "Retain"
     """For the bucket and its key. One that holds objects is never deleted."""
 
 
@@ -166,7 +161,7 @@ class Bucket(kw.Resource, group=GROUP, version="v1"):
     """A private bucket, and a Secret with a key for it alone."""
 
     spec: BucketSpec = kw.field(default_factory=BucketSpec)
-    status: Placement = kw.field(default_factory=Placement)
+    status: Claim = kw.field(default_factory=Claim)
 
 
 class AccessSpec(Request):
@@ -176,9 +171,9 @@ class AccessSpec(Request):
     """Such as sensors/+/temperature."""
     subscribe: Topics = kw.field(default_factory=list)
     """Such as commands/#."""
-    password_rotation: Rotation = ""
+    password_rotation: workloads.Rotation = ""
     """Each new value, such as today's date, replaces the password."""
-    deletion_policy: Policy = "Delete"
+    deletion_policy: workloads.DeletionPolicy = "Delete"
     """For the client and its grants."""
 
 
@@ -186,7 +181,7 @@ class MQTTAccess(kw.Resource, group=GROUP, version="v1"):
     """An MQTT client with its grants, and a Secret to connect with."""
 
     spec: AccessSpec = kw.field(default_factory=AccessSpec)
-    status: Placement = kw.field(default_factory=Placement)
+    status: Claim = kw.field(default_factory=Claim)
 
 
 Service = PostgreSQLServer | PostgreSQLDatabase | Bucket | MQTTAccess

@@ -3,6 +3,7 @@
 import re
 
 import kubewright as kw
+from kubewright import workloads
 from kubewright.k8s.core.v1 import Secret
 from kubewright.operators.services import backends, bindings, placing
 from kubewright.operators.services.backends.protocols import Broker
@@ -21,7 +22,7 @@ async def reconcile(access: MQTTAccess, ctx: kw.Context) -> None:
     assert given
     await placing.claim(access, ctx, place, await api.mark_of(name) or place.id.mark)
     prefix = given.prefix.replace("{namespace}", access.metadata.namespace)
-    is_allowed = placing.allows(place.spec.allowed_namespaces, access)
+    is_allowed = placing.allows(place.spec, access)
     publish, subscribe = (
         [prefix + topic for topic in topics if is_allowed and _is_valid(topic)]
         for topics in (spec.publish, spec.subscribe)
@@ -29,7 +30,7 @@ async def reconcile(access: MQTTAccess, ctx: kw.Context) -> None:
     password = await bindings.password(access, ctx)
     await api.provide(place.id, password, publish, subscribe)
 
-    values = bindings.login(
+    values = workloads.login_values(
         "mqtts" if given.tls else "mqtt", given.host, given.port, name, password
     )
     authority = bindings.pem((await place.secrets(ctx)).get("ca", ""))
@@ -48,7 +49,7 @@ async def delete(access: MQTTAccess, ctx: kw.Context) -> None:
         api = await _backend(ctx, place)
         if await api.mark_of(place.id.name) in (None, place.id.mark):
             await api.delete(place.id.name)
-    await placing.forget(ctx)
+    await workloads.forget_credentials(ctx)
 
 
 async def _backend(ctx: kw.Context, place: Place) -> Broker:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import kubewright as kw
-from kubewright.k8s.core.v1 import Secret
+from kubewright import workloads
 from kubewright.operators.services import backends, detection
 from kubewright.operators.services.backends import Backend
 from kubewright.operators.services.backends.protocols import TAG, Id
@@ -56,8 +56,8 @@ async def secrets_of(spec: ClassSpec, backend: Backend, ctx: kw.Context) -> dict
     }
 
 
-def allows(namespaces: Collection[str], obj: Service) -> bool:
-    return obj.metadata.namespace in namespaces or "*" in namespaces
+def allows(spec: ClassSpec, obj: Service) -> bool:
+    return any(grant.admits(obj.metadata.namespace) for grant in spec.allow)
 
 
 async def locate(obj: Service, ctx: kw.Context) -> Place:
@@ -77,7 +77,7 @@ def admit(obj: Service, chosen: ServiceClass) -> None:
 
 
 def _check_allowed(obj: Service, chosen: ServiceClass) -> None:
-    if not allows(chosen.spec.allowed_namespaces, obj):
+    if not allows(chosen.spec, obj):
         said = f"ServiceClass {chosen.metadata.name} is not for {obj.metadata.namespace}"
         raise kw.Failed("NotAllowed", said)
 
@@ -111,7 +111,7 @@ async def claim(obj: Service, ctx: kw.Context, place: Place, mark: str | None) -
         said = f"{name} is gone. Restore it; or, for an empty one, delete this and apply it again"
         raise kw.Failed("Vanished", said)
     if mark is None and _existing(obj):
-        raise kw.Failed("NotFound", f"{name} does not exist in {place.backend.name}")
+        raise kw.Failed("UnknownName", f"{name} does not exist in {place.backend.name}")
     if mark is not None and not is_ours(obj, place, mark):
         said = f"{name} is not ours. An admin can hand it over with the tag {TAG}={place.id.mark}"
         raise kw.Failed("Conflict", said)
@@ -139,27 +139,16 @@ def is_to_be_deleted(obj: Service) -> bool:
     return obj.spec.deletion_policy == "Delete"
 
 
-async def forget(ctx: kw.Context) -> None:
-    """The stored password or key is retained, for as long as it opens something."""
-    for secret in await ctx.list(Secret, owned=True):
-        await ctx.delete(secret)
-
-
 def _existing(obj: Service) -> str | None:
-    return getattr(obj.spec, "existing_name", None)
+    return adopt.name if (adopt := getattr(obj.spec, "adopt", None)) else None
 
 
 async def _default(obj: Service, ctx: kw.Context) -> ServiceClass:
     offering = [it for it in await ctx.list(ServiceClass) if backends.serving(obj.kind, it.spec)]
-    provider = "Any"
-    if not any(provider in it.spec.default_for for it in offering):
-        provider = await detection.detect(ctx)
-    found = [it for it in offering if provider in it.spec.default_for]
-    found = [it for it in found if allows(it.spec.allowed_namespaces, obj)] or found[:1]
+    found, context = [it for it in offering if it.spec.default], f" for a {obj.kind}"
     if not found:
-        said = f"none is the default for a {obj.kind}, and the provider is {provider}"
-        raise kw.Wait("MissingServiceClass", said)
-    if len(found) > 1:
-        names = " and ".join(it.metadata.name for it in found)
-        raise kw.Failed("Ambiguous", f"{names} are each the default; name one")
-    return found[0]
+        provider = await detection.detect(ctx)
+        found = [it for it in offering if provider in it.spec.default_for]
+        context += f" where the provider is {provider}"
+    allowed = [it for it in found if allows(it.spec, obj)]
+    return workloads.the_default(ServiceClass, allowed or found[:1], context)

@@ -57,7 +57,7 @@ async def delete(server: PostgreSQLServer, ctx: kw.Context) -> None:
         if found := await api.find(place.id.name):
             await _publish(server, ctx, place, api, found)
         ctx.requeue(POLL)
-    ctx.require(not databases, "HasDatabases", f"delete these first: {names}")
+    ctx.require(not databases, "InUse", f"delete these first: {names}")
     if not placing.is_to_be_deleted(server):
         return
     if server.status.name:
@@ -70,7 +70,7 @@ async def delete(server: PostgreSQLServer, ctx: kw.Context) -> None:
                 name = f"{place.id.name[:48].rstrip('-')}-final-{server.metadata.uid[:8]}"
                 server.status.operation = await api.delete(place.id, name if backup else "")
             raise later("Deleting")
-    await placing.forget(ctx)
+    await workloads.forget_credentials(ctx)
 
 
 async def _backend(server: PostgreSQLServer, ctx: kw.Context, place: Place) -> Servers:
@@ -118,7 +118,9 @@ def _wanted(server: PostgreSQLServer, ctx: kw.Context, place: Place, found: Serv
     place.skipped(ctx, ["finalBackup"] * (placing.is_to_be_deleted(server) and spec.final_backup))
     name = spec.size or defaults.size
     sizes = {
-        n: s for n, s in place.spec.sizes.items() if placing.allows(s.namespaces or "*", server)
+        n: size
+        for n, size in place.spec.sizes.items()
+        if workloads.Grant(namespaces=size.namespaces or ["*"]).admits(server.metadata.namespace)
     }
     if not (size := sizes.get(name)) or not (size.machine or place.spec.cluster):
         said = f"{name} is not among this namespace's sizes: {', '.join(sorted(sizes))}"

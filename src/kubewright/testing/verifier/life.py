@@ -22,7 +22,7 @@ from kubewright.runtime.operator import Operator
 from kubewright.runtime.runtime import Runtime
 from kubewright.runtime.store import Store
 from kubewright.runtime.work import Work, current
-from kubewright.testing.running import QUICK
+from kubewright.testing.runner import QUICK
 from kubewright.testing.verifier.messages import Birth, KindName, Rest, Said
 from kubewright.testing.verifier.outside import Outside
 from kubewright.testing.verifier.stand_in import StandIn

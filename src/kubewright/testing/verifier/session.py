@@ -16,7 +16,7 @@ from kubewright.model.errors import Error
 from kubewright.runtime.operator import Operator
 from kubewright.runtime.webhooks.certificates import CRD
 from kubewright.testing.cluster import LocalCluster
-from kubewright.testing.running import install, serving_webhooks
+from kubewright.testing.runner import install, serving_webhooks
 from kubewright.testing.verifier import checks
 from kubewright.testing.verifier.changes import Change
 from kubewright.testing.verifier.examiner import Enough, Examiner

@@ -47,7 +47,7 @@ class Brokers(StandIn, provider=kafka, retains=True):
         self, name: str, partitions: int, replicas: int, settings: dict[str, str]
     ) -> None:
         if name in self.topics:
-            raise kw.Failed("Exists")
+            raise kw.Failed("Conflict")
         self.topics[name] = Topic(secrets.token_hex(8), abs(partitions), abs(replicas))
         self.overrides[name] = dict(settings)
 

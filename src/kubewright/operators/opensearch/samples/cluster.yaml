@@ -9,7 +9,7 @@ spec:
       replicas: 3
       storage: {size: 30Gi}
   security:
-    configMap: logs-security
+    configMapName: logs-security
 ---
 apiVersion: v1
 kind: ConfigMap

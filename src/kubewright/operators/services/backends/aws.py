@@ -47,7 +47,7 @@ class Boto(Blocking):
             status = 409 if code.startswith(("InvalidDBInstanceState", "DBInstanceAl")) else status
             return by_status(status, f"{code}: {error.response['Error'].get('Message')}")
         if isinstance(error, NoCredentialsError | CredentialRetrievalError):
-            return kw.Failed("AccessDenied", str(error))
+            return kw.Failed("Unauthorized", str(error))
         is_lost = isinstance(error, ConnectionError | HTTPClientError)
         return later("Unreachable", str(error)) if is_lost else None
 

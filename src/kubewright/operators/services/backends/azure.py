@@ -36,7 +36,7 @@ class Arm(Blocking):
             else:
                 self._credential = WorkloadIdentityCredential(**who)
         except ValueError as error:
-            raise kw.Failed("AccessDenied", str(error)) from None
+            raise kw.Failed("Unauthorized", str(error)) from None
 
     def client(self, cls: Callable[..., C]) -> C:
         given, scopes = self.given, [f"{self.given.endpoint}/.default"]
@@ -49,7 +49,7 @@ class Arm(Blocking):
     def verdict(self, error: Exception) -> Exception | None:
         said = str(error).partition("\n")[0]
         if isinstance(error, ClientAuthenticationError):
-            return kw.Failed("AccessDenied", said)
+            return kw.Failed("Unauthorized", said)
         if isinstance(error, HttpResponseError):
             return by_status(error.status_code or 500, said)
         return later("Unreachable", said) if isinstance(error, AzureError) else None

@@ -58,7 +58,7 @@ def threaded(
 
 def by_status(status: int, message: str) -> Exception:
     if status in (401, 403):
-        return kw.Failed("AccessDenied", message)
+        return kw.Failed("Unauthorized", message)
     if status == 429:
         return later("Throttled", message)
     if status in (404, 408, 409, 412):  # what was just made may take a while to be seen

@@ -38,7 +38,7 @@ class CloudSql(GoogleApis):
                 host=hosts.get("PRIVATE") or hosts.get("PRIMARY", ""),
                 username=ADMIN,
                 sslmode="verify-ca",  # each server has its own authority, and no name
-                ca=live.get("serverCaCert", {}).get("cert", ""),
+                ca_pem=live.get("serverCaCert", {}).get("cert", ""),
             ),
             state=state,
             ready=state in ("RUNNABLE", "ONLINE_MAINTENANCE"),

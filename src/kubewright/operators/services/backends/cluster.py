@@ -13,7 +13,7 @@ from kubewright.operators.postgres.recovery_kinds import BackupSpec
 from kubewright.operators.services.backends.protocols import ADMIN, TAG, Id, Server, Shape, later
 from kubewright.operators.services.class_kinds import GROUP, ClassSpec
 from kubewright.operators.services.kinds import Address
-from kubewright.workloads import Storage
+from kubewright.workloads import Storage, naming
 
 OWNS: list[Any] = [PostgresCluster, PostgresBackup]
 READS: list[Any] = [names.CLAIMS]
@@ -37,7 +37,7 @@ class InCluster:
         if SHAPE not in cluster.metadata.annotations:
             raise kw.Failed("Conflict", f"PostgresCluster {name} was made by someone else")
         shape = Shape(**json.loads(cluster.metadata.annotations[SHAPE]))
-        claims = await self.ctx.list(PersistentVolumeClaim, labels=names.labels(cluster, "member"))
+        claims = await self.ctx.list(PersistentVolumeClaim, labels=naming.labels(cluster, "member"))
         if sizes := [claim.spec.resources.requests["storage"].value for claim in claims]:
             shape = dataclasses.replace(shape, storage_gib=math.ceil(max(sizes) / 2**30))
         moulded = kw.from_dict(cluster.to_dict(), PostgresCluster)
@@ -45,9 +45,9 @@ class InCluster:
         if is_known:
             self._mould(moulded, shape)
 
-        address, is_set = Address(host=names.host(cluster), username=ADMIN), False
-        if published := await self.ctx.get(Secret, names.name(cluster, f"user-{ADMIN}")):
-            address.ca, store = published.data["ca.crt"].decode(), await self._stored()
+        address, is_set = Address(host=naming.host(cluster), username=ADMIN), False
+        if published := await self.ctx.get(Secret, naming.name(cluster, f"user-{ADMIN}")):
+            address.ca_pem, store = published.data["ca.crt"].decode(), await self._stored()
             is_set = published.data["password"] in store.values()
         ready = cluster.status.condition("Ready")
         return Server(
@@ -64,8 +64,8 @@ class InCluster:
 
     async def create(self, id: Id, shape: Shape, password: str) -> str:
         storage = Storage(size=kw.Quantity(0))
-        if self.given.storage_class:
-            storage.class_name = self.given.storage_class
+        if self.given.storage_class_name:
+            storage.class_name = self.given.storage_class_name
         cluster = PostgresCluster(
             metadata=kw.ObjectMeta(name=id.name, annotations={TAG: id.mark}),
             spec=ClusterSpec(image="", storage=storage, users=[await self._admin()]),

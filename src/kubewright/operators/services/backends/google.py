@@ -35,7 +35,7 @@ class GoogleApis(Blocking):
                 self._credentials, _ = google.auth.default(SCOPES)
         except (ValueError, AttributeError, GoogleAuthError) as error:
             said = "the key is not a service account's, in JSON" if key else str(error)
-            raise kw.Failed("AccessDenied", said) from None
+            raise kw.Failed("Unauthorized", said) from None
 
     def client(self, service: str, path: str = "") -> Any:
         options = {"api_endpoint": f"{self.given.endpoint.replace('{service}', service)}/{path}"}
@@ -70,4 +70,4 @@ class GoogleApis(Blocking):
             return by_status(429 if is_throttled else error.status_code, error.reason)
         if isinstance(error, OSError | httplib2.HttpLib2Error | TransportError):
             return later("Unreachable", str(error))
-        return kw.Failed("AccessDenied", str(error)) if isinstance(error, GoogleAuthError) else None
+        return kw.Failed("Unauthorized", str(error)) if isinstance(error, GoogleAuthError) else None

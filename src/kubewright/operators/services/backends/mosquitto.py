@@ -102,7 +102,7 @@ class DynamicSecurity(Blocking):
         try:
             _until(client, lambda: answers)
             if answers[0].is_failure:
-                raise kw.Failed("AccessDenied", f"the broker says: {answers[0]}")
+                raise kw.Failed("Unauthorized", f"the broker says: {answers[0]}")
             yield client
         finally:
             client.disconnect()
@@ -130,7 +130,7 @@ class DynamicSecurity(Blocking):
             _until(client, lambda: grants)
             if grants[0].is_failure:
                 raise kw.Failed(
-                    "AccessDenied", "the class's user is not the plugin's administrator"
+                    "Unauthorized", "the class's user is not the plugin's administrator"
                 )
             yield ask
 

@@ -30,14 +30,14 @@ class Postgres(Blocking):
         self.login["options"] = " ".join(f"-c {setting}" for setting in (*SESSION, *LIMITS))
         if address.sslmode.startswith("verify"):
             public = ssl.get_default_verify_paths().cafile
-            self.login["sslrootcert"] = self.file_of(address.ca) if address.ca else public
+            self.login["sslrootcert"] = self.file_of(address.ca_pem) if address.ca_pem else public
 
     def verdict(self, error: Exception) -> Exception | None:
         if not isinstance(error, psycopg.Error):
             return None
         said = error.diag.message_primary or str(error).partition("\n")[0]
         if "authentication failed" in said:  # libpq gives no code before a session begins
-            return kw.Failed("AccessDenied", said)
+            return kw.Failed("Unauthorized", said)
         if not error.sqlstate or error.sqlstate[:2] in ("08", "25", "40", "53", "55", "57"):
             return later("Unreachable" if not error.sqlstate else "Busy", said)
         return kw.Failed("Refused", said)

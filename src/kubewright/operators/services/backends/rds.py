@@ -36,7 +36,7 @@ class Rds(Boto):
                 port=endpoint.get("Port", 5432),
                 username=live["MasterUsername"],
                 sslmode="verify-full" if self.authority else "require",
-                ca=self.authority,
+                ca_pem=self.authority,
             ),
             state=state,
             # Other changes may have been left for the maintenance window.

@@ -13,8 +13,8 @@ metadata:
 spec:
   installation: production
   namespace: default
-  allowedNamespaces: ["*"]
-  defaultFor: [Any]
+  allow: [{namespaces: ["*"]}]
+  default: true
   aws: {region: eu-west-1}
   postgres:
     host: shared.example.com
