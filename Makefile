@@ -6,7 +6,7 @@ BRIEFLY := $(if $(BRIEF),and not long)
 # The tests start Python hundreds of times, and would compile the package each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint test-slow e2e images verify soak bench bench-kafka bench-postgres generate
+.PHONY: run test lint test-slow e2e images verify soak bench bench-kafka bench-postgres contract generate
 
 run: $(VENV)/.run  ## The hello operator on a local cluster
 	$(BIN)/kubewright dev hello
@@ -50,6 +50,9 @@ bench-kafka: $(VENV)/.dev  ## 1,000 topics on a real broker
 bench-postgres: $(VENV)/.dev  ## How long writes stop; it needs root
 	tests/e2e/install
 	$(BIN)/python benchmarks/postgres_outage.py
+
+contract: $(VENV)/.dev  ## contract/ and docs/reference/, unless something that was released would break
+	$(BIN)/python -m tools
 
 generate: $(VENV)/.dev  ## The built-in kinds, from a real server's OpenAPI
 	$(BIN)/python -m kubewright.scaffold.builtin src/kubewright/k8s

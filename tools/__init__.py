@@ -1,0 +1,1 @@
+"""`python -m tools` writes `contract/` and `docs/reference/` from the code."""
