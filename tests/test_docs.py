@@ -10,13 +10,15 @@ import pytest
 
 import kubewright as kw
 from kubewright.cli import COMMANDS
-from kubewright.k8s.core.v1 import ConfigMap, Secret
+from kubewright.cli.target import bundled
+from kubewright.k8s.apps.v1 import Deployment
+from kubewright.k8s.core.v1 import Secret
 from kubewright.model import yaml
 from support.processes import Copy, cli, environment
 from support.world import config_map
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")]
 
 
 def program(page, folder):
@@ -58,23 +60,23 @@ def test_the_examples_pass_mypy_strict(tmp_path):
 @pytest.mark.parametrize(
     ("page", "kind", "spec", "child"),
     [
-        ("README.md", "Greeting", {"to": "you"}, (ConfigMap, "a")),
+        ("README.md", "HelloApp", {"image": "a", "size": 0}, (Deployment, "a")),
         ("docs/reconcilers.md", "Account", {"server": "s"}, (Secret, "a-login")),
     ],
 )
-async def test_an_example_operator_works(bare_world, workspace, tmp_path, page, kind, spec, child):
-    world, path = bare_world, program(ROOT / page, tmp_path)
+async def test_an_example_operator_works(world, workspace, tmp_path, page, kind, spec, child):
+    path = program(ROOT / page, tmp_path)
     cli("install", path, "--kubeconfig", world.cluster.kubeconfig)
     Copy(workspace, path, world.cluster.kubeconfig, "-n", world.namespace)
     await world.client.create(config_map("s", address="here"))
     obj = await world.widget("a", await world.client.kind("demo.example.com/v1", kind), **spec)
     await world.reaches(obj)
-    assert (await world.client.get(*child)).data
+    assert await world.client.get(*child)
     await world.client.delete(obj)
     await world.gone(obj)
 
 
-MANUALS = sorted(page for page in ROOT.glob("docs/operators/*.md") if "runbook" not in page.stem)
+MANUALS = sorted(page for page in ROOT.glob("docs/operators/*.md") if page.stem in bundled())
 
 
 @pytest.mark.parametrize("page", MANUALS, ids=lambda page: page.stem)
@@ -89,8 +91,11 @@ def test_links_tests_and_names_exist():
     tests = "".join(path.read_text() for path in ROOT.glob("tests/**/*.py"))
     for page in PAGES:
         text = page.read_text()
-        for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-            assert (page.parent / link).exists(), (page.name, link)
+        for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", text):
+            assert (target := page.parent / (link or page.name)).exists(), (page.name, link)
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+            slugs = [re.sub(r"[^-\w]", "", title.lower().replace(" ", "-")) for title in titles]
+            assert anchor in slugs, (page.name, link, anchor)
         for name in re.findall(r"`(test_\w+)`", text):
             assert f"def {name}(" in tests, name
         for name in re.findall(r"\bkw\.(\w+)", text):

@@ -1,14 +1,12 @@
 import functools
-import os
-import sys
 from pathlib import Path
 
 import pytest
 
 import kubewright as kw
-from kubewright.testing.programs import fetch
 from rig import Rig
 from rig.deployed import Deployed
+from rig.shell import variables_for
 from support.world import World, unique, world_in
 
 
@@ -33,28 +31,7 @@ async def world(rig):
 
 @pytest.fixture(scope="session")
 def shell(rig):
-    """The variables of a user who has this cluster, its registry, and the usual tools."""
-    tools = Path(sys.executable).parent, rig.bin, fetch("helm", "kubernetes-helm")
-    helm = {
-        f"HELM_{part}_HOME": str(rig.workspace.path / "helm")
-        for part in ("CACHE", "CONFIG", "DATA")
-    }
-    return helm | {
-        "PATH": os.pathsep.join([*map(str, tools), os.environ["PATH"]]),
-        "KUBECONFIG": str(rig.kubeconfig),
-        "KUBECACHEDIR": str(rig.workspace.path / "kubectl"),
-        "KUBEWRIGHT_BASE_IMAGE": rig.registry.image("python"),
-        "REGISTRY": rig.registry.address,
-        # buildah, kept out of the machine's own container storage
-        "BUILDAH_ISOLATION": "chroot",
-        "CONTAINERS_STORAGE_CONF": str(_storage(rig.workspace.path)),
-    }
-
-
-def _storage(folder):
-    settings = f'driver = "vfs"\ngraphroot = "{folder}/buildah"\nrunroot = "{folder}/buildah-run"'
-    (path := folder / "storage.conf").write_text(f"[storage]\n{settings}\n")
-    return path
+    return variables_for(rig)
 
 
 @pytest.fixture(scope="session")

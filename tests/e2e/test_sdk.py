@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,17 +13,9 @@ from kubewright.k8s.core.v1 import Pod
 from kubewright.operators.hello import HelloApp
 from kubewright.testing import eventually
 from kubewright.testing.workspace import free_ports
-from support.processes import cli, environment, operator_file, refusal
+from support.processes import bash, cli, operator_file, refusal
 
 TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
-
-
-def bash(script, folder, shell):
-    command = ["bash", "-euo", "pipefail", "-c", script]
-    variables = environment(**shell, PYTHONPATH="")
-    result = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
-    return result.stdout
 
 
 def failure(result):

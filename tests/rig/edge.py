@@ -48,17 +48,21 @@ def keycloak_home():
 
 
 class Edge:
-    def __init__(self, rig):
+    def __init__(self, rig, sign_on=True):
         self.rig, self.node = rig, rig.nodes[0]
-        self.address, self.folder = self.node.address, rig.workspace.path / "edge"
-        self.folder.mkdir()
+        self.address, self.folder = (
+            self.node.address,
+            Path(tempfile.mkdtemp(dir=rig.workspace.path)),
+        )
         self.authority = pki.new_authority("edge", timedelta(days=7))
         self.issuer = f"https://{self.address}:8443/realms/staff"
         self.tsig = base64.b64encode(os.urandom(32)).decode()
         self.dns_port = rig.reach(self.address, 53)
         self._ports = {port: rig.reach(self.address, port) for port in (443, 8443)}
-        self.keycloak = self._start_keycloak()
-        self.processes = [self.keycloak, self._start_knot(), self._start_traefik()]
+        self.processes = [self._start_knot(), self._start_traefik()]
+        if sign_on:
+            self.keycloak = self._start_keycloak()
+            self.processes.append(self.keycloak)
 
     def close(self):
         for process in self.processes:
@@ -72,8 +76,8 @@ class Edge:
         answer = dns.query.tcp(query, "127.0.0.1", 10, self.dns_port).answer
         return sorted(record.to_text() for records in answer for record in records)
 
-    def browser(self):
-        return Browser(self)
+    def browser(self, checks=True):
+        return Browser(self, checks)
 
     def dial(self, host, port):
         """A name must resolve, on the real DNS server, to the node."""
@@ -174,8 +178,10 @@ zone:
 class Browser:
     """It keeps cookies, follows redirects, and trusts only the edge's authority."""
 
-    def __init__(self, edge):
+    def __init__(self, edge, checks):
         trust = ssl.create_default_context(cadata=edge.authority.certificate.decode())
+        if not checks:  # for Traefik's default certificate
+            trust.check_hostname, trust.verify_mode = False, ssl.CERT_NONE
 
         class Connection(http.client.HTTPSConnection):
             def connect(self):
