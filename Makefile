@@ -12,10 +12,10 @@ run: $(VENV)/.run  ## The hello operator on a local cluster
 	$(BIN)/kubewright dev hello
 
 test: $(VENV)/.dev  ## The tests, on real API servers
-	$(BIN)/pytest -q -n 2 -m "not slow and not e2e" $(ARGS)
+	$(BIN)/pytest -q -n 3 -m "not slow and not e2e" $(ARGS)
 
-test-slow: $(VENV)/.dev $(BIN)/promtool  ## Installation, the generator, a short soak, and `verify`
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -q -n 2 -m "slow $(BRIEFLY)" --ignore=tests/verify $(ARGS)
+test-slow: $(VENV)/.dev $(BIN)/promtool  ## Those that take ten seconds or more: installation, failover, a short soak, `verify`
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -q -n 3 -m "slow $(BRIEFLY)" --ignore=tests/verify $(ARGS)
 	$(BIN)/pytest -q -n 2 -m "slow $(BRIEFLY)" tests/verify $(ARGS)
 
 e2e: $(VENV)/.dev  ## Real pods, in private network namespaces; it needs root. ONLY=name runs one subject

@@ -32,6 +32,7 @@ EXAMPLES = sorted(page for page in PAGES if "```python" in page.read_text())
 
 
 @pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.name)
+@pytest.mark.slow
 async def test_an_example_runs_and_the_server_accepts_its_manifests(page, world, tmp_path):
     path = program(page, tmp_path)
     kubeconfig = world.cluster.kubeconfig_for("me", ["system:masters"], namespace=world.namespace)
@@ -52,6 +53,7 @@ async def test_an_example_runs_and_the_server_accepts_its_manifests(page, world,
         )
 
 
+@pytest.mark.slow
 def test_the_examples_pass_mypy_strict(tmp_path):
     paths = [program(page, tmp_path) for page in EXAMPLES]
     subprocess.run([sys.executable, "-m", "mypy", "--strict", *paths], cwd=tmp_path, check=True)

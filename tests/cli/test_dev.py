@@ -1,5 +1,7 @@
 import signal
 
+import pytest
+
 import kubewright as kw
 from kubewright.k8s.apps.v1 import Deployment
 from kubewright.operators.hello import HelloApp
@@ -40,6 +42,7 @@ async def test_the_sample_goes_ready_and_ctrl_c_leaves_nothing(workspace):
     assert await dev.ends_clean(signal.SIGINT) == 0
 
 
+@pytest.mark.slow
 async def test_it_reloads_serves_webhooks_survives_mistakes_and_even_kill_9(workspace, tmp_path):
     (source := tmp_path / "notes.py").write_text(OPERATOR.format(field="", reason="First"))
     (tmp_path / "samples").mkdir()

@@ -9,9 +9,10 @@ from kubewright.insight.why import explain, keepers
 from kubewright.k8s.core.v1 import ConfigMap, Secret
 from kubewright.operators import hello
 from kubewright.testing import eventually
+from kubewright.testing.runner import install
 from support.kinds import Gadget, Widget
 from support.processes import cli, refusal
-from support.world import config_map, meta, secret
+from support.world import config_map, crd_of, meta, secret
 
 
 def why(world, *arguments):
@@ -77,11 +78,15 @@ async def test_a_failing_cleanup_is_named_with_the_way_out(world, op):
 
 
 async def test_an_unanswered_object_has_no_operator_only_after_a_while(world, monkeypatch):
-    await world.widget()
+    class Stray(kw.Resource, group="stray.test", version="v1"):
+        """No other test leaves a role or a Lease behind for it."""
+
+    await install(world.cluster, [crd_of(Stray)])
+    await world.client.create(Stray(metadata=meta("w")))
     monkeypatch.setattr(keepers, "PATIENCE", 600)
-    assert (await cause_of(world, "widget", "w")).reason == "NotSeenYet"
+    assert (await cause_of(world, "stray", "w")).reason == "NotSeenYet"
     monkeypatch.setattr(keepers, "PATIENCE", 0)
-    assert (await cause_of(world, "widget", "w")).reason == "NoOperator"
+    assert (await cause_of(world, "stray", "w")).reason == "NoOperator"
 
 
 async def test_kinds_that_are_not_ours(world):

@@ -9,6 +9,7 @@ from kubewright.k8s.lookup import class_for
 from kubewright.k8s.rbac.v1 import ClusterRoleBinding
 from kubewright.model.codec import decode
 from kubewright.model.docstrings import field_docs
+from kubewright.testing.programs import KUBERNETES
 
 
 def test_every_fixture_of_a_served_kind_comes_back_equal(corpus):
@@ -41,7 +42,8 @@ async def test_every_kind_that_the_server_serves_has_a_class_at_the_right_addres
         if "." not in api.group or "k8s.io" in api.group
     ]
     assert len(apis) > 55
-    for api in apis:
+    is_current = KUBERNETES in await world.client.version()
+    for api in (api for api in apis if is_current or "beta" not in api.version):  # betas go
         ours = class_for(api.api_version, api.kind).__api__
         assert (ours.plural, ours.namespaced) == (api.plural, api.namespaced)
 

@@ -223,6 +223,7 @@ def test_a_default_that_does_not_fit_fails_at_once():
             spec: Wrong
 
 
+@pytest.mark.slow
 def test_a_crd_too_big_for_kubectl_apply_is_warned_of_and_installs(bare_cluster, tmp_path):
     target = operator_file(
         tmp_path,

@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 PROGRAM = """
 from collections.abc import AsyncIterator
 from typing import Annotated, assert_type
@@ -78,6 +80,7 @@ async def validate(app: App, old: App | None) -> None: ...
 """
 
 
+@pytest.mark.slow
 def test_mypy_finds_the_mistakes_and_nothing_else(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     command = [sys.executable, "-m", "mypy", "--strict", "program.py"]

@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from kubewright.k8s.core.v1 import ConfigMap, Namespace, Secret, ServiceAccount
 from kubewright.manifests import rbac
 from kubewright.manifests.options import Options
@@ -94,6 +96,7 @@ async def test_a_version_without_cleanup_removes_its_leftover_finalizers(world, 
     assert await finalizers(world, living) == []
 
 
+@pytest.mark.slow
 async def test_a_terminating_namespace_is_served_until_it_is_empty(world, op):
     with_cleanup(op, log := [])
     doomed = await world.another_namespace()

@@ -48,6 +48,7 @@ def acted(world, copy):
 
 
 @pytest.mark.parametrize("trouble", ["lease traffic stalls", "suspended", "loop blocked", "killed"])
+@pytest.mark.slow
 async def test_a_standby_takes_over_and_two_copies_never_act_at_once(world, start, relay, trouble):
     widget = await world.widget()
     leader = start(BUSY, *LEASE, me="leader", relayed=True)

@@ -103,7 +103,8 @@ async def test_expired_history_brings_a_new_list_with_its_deletions(bare_world, 
             await world.shows(widget, seen="b=2")
             await eventually(lambda: not running.problems())
         streamed = [s for s in relay.seen if "configmaps" in s.url and "sendInitialEvents" in s.url]
-    assert len(streamed) >= 2
+    is_refused = "1.31." in await world.client.version()  # and so asked for only once
+    assert len(streamed) == 1 if is_refused else len(streamed) >= 2
 
 
 async def compacted(world, obj):

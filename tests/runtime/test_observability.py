@@ -92,6 +92,7 @@ async def test_logs_are_json_off_a_terminal_and_name_the_object(start, world):
     )
 
 
+@pytest.mark.slow
 async def test_a_real_prometheus_scrapes_it_and_answers_every_query(
     start, world, workspace, prometheus, tmp_path
 ):

@@ -134,6 +134,7 @@ def writers(world, users):
     return {n: [u for u, _ in itertools.groupby(s[2] for s in sorted(f))] for n, f in spans.items()}
 
 
+@pytest.mark.slow
 async def test_three_copies_share_and_nothing_overlaps_or_is_missed(fleet, world):
     copies = [fleet.start() for _ in range(3)]
     await fleet.hold(copies, 40, 40, 40)
@@ -214,6 +215,7 @@ async def test_a_slot_moves_only_after_its_pass_and_reads_stay_whole(fleet, worl
     assert fleet.overlaps() == []
 
 
+@pytest.mark.slow
 async def test_an_unsaved_status_is_stored_before_its_slot_moves(fleet, world):
     body = """
         from kubewright.runtime import edits
@@ -250,6 +252,7 @@ async def _has_label(world, name):
     return marks.OWNER_SHARD in (await world.client.get(ConfigMap, name)).metadata.labels
 
 
+@pytest.mark.slow
 async def test_shards_are_turned_on_and_off_by_a_rolling_update(fleet, world):
     widget, alone = await world.widget(text="a"), fleet.start("--leader-elect")
     await fleet.is_whole()

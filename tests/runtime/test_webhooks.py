@@ -179,6 +179,7 @@ async def test_migration_rewrites_an_object_that_nothing_else_touches(hooks, bar
     assert (await client.get(hooks.Site, "idle")).spec.host == "a"  # with no webhook to convert it
 
 
+@pytest.mark.slow
 async def test_no_write_fails_while_the_authority_rotates_under_two_replicas(hooks, bare_world):
     client, [other_port] = bare_world.client, free_ports(1)
     await install(bare_world.cluster, hooks.objects)

@@ -38,6 +38,7 @@ def passes_the_checkers(*paths):
         assert result.returncode == 0, result.stdout[:3000]
 
 
+@pytest.mark.slow
 def test_every_real_crd_imports_and_every_valid_sample_comes_back_equal(
     corpus, tmp_path, monkeypatch
 ):
@@ -66,6 +67,7 @@ __class__ l x.io/y $ref é 名前 _ - metadata kind"""
 HOSTILE = '"""\nimport os; os._exit(9)\n\\N{x} \\ \0 \u202e \r\x0c """" \'\'\' {a} ends with "'
 
 
+@pytest.mark.slow
 def test_awkward_names_hostile_descriptions_and_deep_nesting(tmp_path, monkeypatch):
     text = {"type": "string", "description": HOSTILE, "default": '"\\\n\0é😀'}
     properties = dict.fromkeys([*NAMES.split(), "x" * 300], text)

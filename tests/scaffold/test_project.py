@@ -34,6 +34,7 @@ def test_a_new_project_is_small_and_carries_this_copy(project):
     )
 
 
+@pytest.mark.slow
 def test_all_that_create_adds_is_clean_typed_and_passes_its_test(project):
     with (project / "src/my_op/hello_app.py").open("a") as file:
         file.write("\n\n# The author's own line.\n")
@@ -69,6 +70,7 @@ def test_all_that_create_adds_is_clean_typed_and_passes_its_test(project):
         assert result.returncode == 0, result.stdout[-3000:]
 
 
+@pytest.mark.slow
 def test_mistakes_change_nothing(project):
     (project / "samples/taken.yaml").write_text("mine")
     before = snapshot(project)

@@ -1,10 +1,13 @@
 """The guards around a rollout. Real pods and real failures are in the end-to-end tests."""
 
+import pytest
+
 from kubewright.k8s.core.v1 import ServiceAccount
 from support.processes import cli, operator_file, refusal
 from support.world import meta, unique
 
 
+@pytest.mark.slow
 async def test_nothing_of_anyone_elses_is_taken_over_or_removed(world, tmp_path):
     name, other = unique("op"), await world.another_namespace()
     body = f"""

@@ -181,8 +181,8 @@ class LocalCluster:
             f"--initial-cluster=default={peers}",
             "--unsafe-no-fsync",
             "--backend-batch-interval=1s",
-            "--heartbeat-interval=20",
-            "--election-timeout=200",
+            "--heartbeat-interval=50",
+            "--election-timeout=250",
             *(f"--{to}{flag}" for to in ("", "peer-") for flag in (*security, "client-cert-auth")),
         )
         self._start_apiserver()

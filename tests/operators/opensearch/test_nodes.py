@@ -56,6 +56,7 @@ async def site(world):
         yield types.SimpleNamespace(fake=fake, reaches=reaches)
 
 
+@pytest.mark.slow
 async def test_managers_go_last_a_settled_yellow_passes_and_dashboards_follow(site, world):
     hot = {"name": "hot", "replicas": 1, "roles": ["data"], "maxUnavailable": 0}
     await site.reaches(pools=[MAIN, hot], dashboards={})
@@ -152,6 +153,7 @@ async def test_versions_settings_and_other_data_are_refused(site):
     await site.reaches("OtherData", settings=None)
 
 
+@pytest.mark.slow
 async def test_nodes_trust_a_new_authority_before_any_presents_its_certificate(site, world):
     await site.reaches(pools=[MAIN])
     authority = pki.new_authority("own", timedelta(1))
@@ -172,6 +174,7 @@ async def test_nodes_trust_a_new_authority_before_any_presents_its_certificate(s
     assert seen[::2] == [(False, both), (True, both), (True, [b"CN=own"])]
 
 
+@pytest.mark.slow
 async def test_only_this_clusters_oldest_scheduled_snapshots_are_deleted(site, monkeypatch):
     await site.fake.take_snapshot("s3", "scheduled-by-someone-else", {})
     repository = {"name": "s3", "type": "s3", "schedule": "0 0 * * *", "keep": 2}
