@@ -18,6 +18,8 @@ from support.world import world_in
 
 EXAMPLE = Path(__file__).parents[2] / "examples/platform"
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def cluster():

@@ -79,12 +79,6 @@ async def test_one_route_gives_a_name_tls_and_sign_on_and_takes_them_away(edge, 
         "create", "deployment", "web", f"--image={rig.registry.image('library/nginx:1.29')}"
     )
     world.kubectl("expose", "deployment", "web", "--port=8080", "--target-port=80")
-    its_class = {"apiVersion": "networking.k8s.io/v1", "kind": "IngressClass"}
-    its_class |= {
-        "metadata": {"name": "traefik"},
-        "spec": {"controller": "traefik.io/ingress-controller"},
-    }
-    await world.client.apply(kw.from_dict(its_class))
     image = rig.registry.image("oauth2-proxy")
     await world.client.create(secret("credentials", tsig=edge.tsig, token=edge.open_realm()))
     oidc = {"issuer": edge.issuer, "caPem": edge.authority.certificate.decode(), "image": image}

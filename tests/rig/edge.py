@@ -161,6 +161,10 @@ zone:
         return self.node.start("knotd", "-c", config)
 
     def _start_traefik(self):
+        its_class = {"apiVersion": "networking.k8s.io/v1", "kind": "IngressClass"}
+        its_class["metadata"] = {"name": "traefik"}
+        its_class["spec"] = {"controller": "traefik.io/ingress-controller"}
+        self.rig.kubectl("apply", "-f-", input=json.dumps(its_class))
         return self.node.start(
             fetch("traefik", "traefik") / "traefik",
             "--global.checkNewVersion=false",
