@@ -35,7 +35,7 @@ async def measure(world, broker):
     for name in ("Converge", "Restart"):
         with counting_requests() as counts:
             began = time.monotonic()
-            async with running(operator, world.cluster, install_crds=False) as live:
+            async with running(operator, world.cluster, stand_ins=[], install_crds=False) as live:
                 before = len(world.writes(live.user))
                 await live.settle(600)
                 while not all(map(kw.is_ready, await world.client.list(KafkaTopic))):

@@ -28,7 +28,7 @@ def broker():
 async def world(cluster, broker):
     """With the operator running in all namespaces, and a default connection."""
     async for world in world_in(cluster):
-        async with running(operator, cluster) as world.running:
+        async with running(operator, cluster, stand_ins=[]) as world.running:
             world.connection = await broker.connect(world, maxPartitions=10)
             world.prefix = f"{world.namespace}."
             try:

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 import kubewright as kw
-from kubewright.testing import eventually
+from kubewright.testing import StandIn, eventually
 from support.kinds import Widget
 from support.world import quick
 
@@ -58,10 +58,10 @@ async def test_a_crashed_pass_gets_a_new_client(world, op, database, log):
 
 
 async def test_a_test_can_replace_a_provider(world, op, database, log):
-    @kw.provider
-    async def fake(url):
-        yield "fake"
+    class Fake(StandIn, provider=database):
+        async def open(self, url):
+            yield "fake"
 
-    async with world.run(op, providers={database: fake}):
+    async with world.run(op, stand_ins=[Fake]):
         await world.shows(await world.widget(ref="a"), seen="fake")
     assert log == []

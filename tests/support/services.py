@@ -20,8 +20,9 @@ class Shop:
         self.world, self.running, self.classes = world, running, []
 
     @contextlib.asynccontextmanager
-    async def operated(self, **options):
-        async with running(services.operator, self.world.cluster, **options) as self.running:
+    async def operated(self, *stand_ins, **options):
+        run = running(services.operator, self.world.cluster, stand_ins=stand_ins, **options)
+        async with run as self.running:
             yield self
 
     async def give(self, **values):

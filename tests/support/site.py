@@ -11,7 +11,7 @@ from kubewright.operators.cloudflare import ClusterTunnel, TunnelBinding, operat
 from kubewright.operators.cloudflare.api import cloudflare, connect
 from kubewright.operators.cloudflare.fake import FakeCloudflare
 from kubewright.operators.cloudflare.fake.server import ACCOUNT, TOKEN
-from kubewright.testing import running
+from kubewright.testing import StandIn, running
 from kubewright.testing.runner import install
 from support.cloudflared import matching_rule
 from support.world import secret
@@ -27,13 +27,13 @@ def rule(host, path="/", service="web", **more):
     return {"host": host, "path": path, "service": {"name": service}, **more}
 
 
-def stand_in(url, pause=0):
-    @kw.provider
-    async def local(token):
-        async with connect(token, url, pause) as api:
-            yield api
+class Local(StandIn, provider=cloudflare):
+    def __init__(self, url, pause=0):
+        self.url, self.pause = url, pause
 
-    return {cloudflare: local}
+    async def open(self, token):
+        async with connect(token, self.url, self.pause) as api:
+            yield api
 
 
 class Site:
@@ -42,7 +42,7 @@ class Site:
 
     def run(self, pause=0):
         """Cluster-wide, so each test must remove its resources."""
-        return running(operator, self.world.cluster, providers=stand_in(self.url, pause))
+        return running(operator, self.world.cluster, stand_ins=[Local(self.url, pause)])
 
     async def tunnel(self, kind=ClusterTunnel, **spec):
         usual = {"installation": "test", "accountId": ACCOUNT}

@@ -57,7 +57,7 @@ class World:
         self.user = f"system:serviceaccount:{self.namespace}:op"
 
     def run(self, operator, *more_namespaces, **options):
-        options.setdefault("install_crds", False)
+        options = {"install_crds": False, "stand_ins": []} | options
         return running(operator, self.cluster, self.namespace, *more_namespaces, **options)
 
     def kubectl(self, *arguments, **options):

@@ -6,7 +6,8 @@ import kubewright as kw
 from kubewright.k8s.apps.v1 import Deployment
 from kubewright.k8s.core.v1 import ConfigMap, Secret
 from kubewright.operators import hello
-from kubewright.testing import one_pass
+from kubewright.testing import StandIn, one_pass
+from support import subjects
 from support.kinds import Widget, WidgetSpec
 from support.world import config_map, meta, secret
 
@@ -42,9 +43,9 @@ async def test_reads_providers_events_pruning_and_cleanup(op):
         raise AssertionError
         yield
 
-    @kw.provider
-    async def fake():
-        yield calls
+    class Fake(StandIn, provider=real):
+        async def open(self):
+            yield calls
 
     @op.reconciler(Widget, owns=[ConfigMap], reads=[Secret])
     def reconcile(widget, ctx):
@@ -65,8 +66,24 @@ async def test_reads_providers_events_pruning_and_cleanup(op):
     assert result.writes == ["apply ConfigMap new", "delete ConfigMap old"]
     assert (result.events, result.requeue) == ([("Made", "it")], timedelta(minutes=1))
     assert result.object.status.seen == "key"
-    result = await one_pass(op, widget, deleting=True, providers={real: fake})
+    result = await one_pass(op, widget, deleting=True, stand_ins=[Fake])
     assert (calls, result.object.metadata.finalizers) == (["w"], [])
+
+
+async def test_the_stand_ins_beside_the_samples_are_used_unless_others_are_given(op, tmp_path):
+    @op.reconciler(Widget)
+    async def reconcile(widget, ctx):
+        widget.status.seen = type(await ctx.use(subjects.cloud)).__name__
+
+    class Other(subjects.Cloud): ...
+
+    op.source = tmp_path / "main.py"
+    (tmp_path / "samples").mkdir()
+    (tmp_path / "samples/stand_ins.py").write_text("from support.subjects import Cloud")
+    widget = Widget(metadata=meta("w"))
+    assert (await one_pass(op, widget)).object.status.seen == "Cloud"
+    assert (await one_pass(op, widget, stand_ins=[Other()])).object.status.seen == "Other"
+    assert (await one_pass(op, widget, stand_ins=[])).object.status.seen not in ("Cloud", "Other")
 
 
 async def test_an_object_of_another_kind_is_refused():

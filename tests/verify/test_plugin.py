@@ -2,6 +2,7 @@ import pytest
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import ConfigMap
+from kubewright.testing import StandIn
 from support.kinds import Widget
 from support.world import config_map, meta
 
@@ -16,15 +17,15 @@ async def test_an_operator_runs_in_the_tests_own_namespace(op, kube_run, kube_na
     async def real():
         yield "real"
 
-    @kw.provider
-    async def fake():
-        yield "fake"
+    class Fake(StandIn, provider=real):
+        async def open(self):
+            yield "fake"
 
     @op.reconciler(Widget, owns=[ConfigMap])
     async def reconcile(widget, ctx):
         await ctx.apply(config_map("c", client=await ctx.use(real)))
 
-    run = await kube_run(op, providers={real: fake})
+    run = await kube_run(op, stand_ins=[Fake])
     await run.client.create(Widget(metadata=meta("w")))
     await run.settle()
     child = await run.client.get(ConfigMap, "c")

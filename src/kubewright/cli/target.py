@@ -69,7 +69,7 @@ def load(target: str | None) -> Operator:
 
 def samples(operator: Operator) -> list[Path]:
     from kubewright.model.yaml import files_in
-    from kubewright.testing.verification import samples_folder
+    from kubewright.testing.stand_in import samples_folder
 
     return files_in(folder) if (folder := samples_folder(operator)) else []
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from kubewright.cli.common import add_json, add_list, add_switch, add_target, print_json, say
 from kubewright.cli.target import load, samples
 from kubewright.model.errors import Error
-from kubewright.testing.verification import CHANGES, samples_folder, stand_ins_in
+from kubewright.testing.stand_in import samples_folder, stand_ins_in
+from kubewright.testing.verification import CHANGES
 from kubewright.testing.verifier.checks import NAMES
 from kubewright.testing.verifier.report import Report
 from kubewright.testing.verifier.samples import read

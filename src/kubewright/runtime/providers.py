@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import logging
-from collections.abc import AsyncIterator, Callable, Hashable, Mapping
+from collections.abc import AsyncIterator, Callable, Hashable
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from kubewright.model.base import Model
@@ -65,10 +65,8 @@ class _Instance:
 
 
 class Providers:
-    def __init__(self, replacements: Mapping[Provider[..., Any], Provider[..., Any]]) -> None:
-        self.open: Opener = lambda source, args, kwargs: replacements.get(source, source).open(
-            *args, **kwargs
-        )
+    def __init__(self) -> None:
+        self.open: Opener = lambda source, args, kwargs: source.open(*args, **kwargs)
         """Makes the context manager for one client. A tool can put its own in between."""
         self._shared: dict[Hashable, _Instance] = {}
         self._used: dict[Hashable, set[_Instance]] = {}

@@ -5,7 +5,7 @@ import contextlib
 import contextvars
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol, Self
 
 from kubewright.client.client import Client
@@ -18,7 +18,7 @@ from kubewright.runtime.events import Events
 from kubewright.runtime.leader import Election, LeadershipLost
 from kubewright.runtime.operator import Operator
 from kubewright.runtime.outcome import Outcome
-from kubewright.runtime.providers import Provider, Providers
+from kubewright.runtime.providers import Providers
 from kubewright.runtime.shards import Shards
 from kubewright.runtime.share import Share
 from kubewright.runtime.work import Work
@@ -45,7 +45,6 @@ class Runtime:
         namespaces: Sequence[str] = (),
         selector: Labels | None = None,
         election: Election | None = None,
-        providers: Mapping[Provider[..., Any], Provider[..., Any]] | None = None,
         tracer: Tracer | None = None,
         passive: bool = False,
     ) -> None:
@@ -55,7 +54,7 @@ class Runtime:
         self.election, self.tracer, self._passive = election, tracer, passive
         self.deadlines = client._transport.deadlines
         self.events = Events(client._transport, operator.name)
-        self.providers = Providers(providers or {})
+        self.providers = Providers()
         self.caches: dict[tuple[str, str, str], KindCache] = {}
         self.controllers: list[Controller] = []
         self.deposed: LeadershipLost | None = None

@@ -4,8 +4,8 @@ from kubewright.testing.cluster import LocalCluster
 from kubewright.testing.offline import PassResult, one_pass
 from kubewright.testing.relay import Relay
 from kubewright.testing.runner import Running, eventually, running
+from kubewright.testing.stand_in import StandIn
 from kubewright.testing.verification import verify
-from kubewright.testing.verifier.stand_in import StandIn
 
 __all__ = [
     "LocalCluster",

@@ -7,11 +7,11 @@ import itertools
 import json
 import tempfile
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from kubewright.client.client import Client
 from kubewright.client.http import Reply
@@ -25,8 +25,8 @@ from kubewright.model.resource import Api, Resource
 from kubewright.model.selector import Selector
 from kubewright.runtime import marks
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.providers import Provider
 from kubewright.runtime.runtime import Runtime
+from kubewright.testing.stand_in import StandIn, opener
 
 R = TypeVar("R", bound=Resource)
 K = TypeVar("K", bound=Resource)
@@ -60,12 +60,13 @@ async def one_pass(
     *,
     given: Sequence[Resource] = (),
     children: Sequence[Resource] = (),
-    providers: Mapping[Provider[..., Any], Provider[..., Any]] | None = None,
+    stand_ins: Sequence[StandIn | type[StandIn]] | None = None,
     deleting: bool = False,
 ) -> PassResult[R]:
     """Run the reconciler of `obj` once, or with `deleting` its finalizer.
 
     `given` are other objects that exist. `children` exist too, and are marked as its own.
+    `stand_ins` are by default those in `samples/stand_ins.py`.
     """
     api = obj.__api__
     if not any(r.api.name == api.name for r in operator.reconcilers):
@@ -89,7 +90,9 @@ async def one_pass(
         metadata.pop("ownerReferences", None)
     async with _client(operator.name) as client:
         intercept(client, server.handle)
-        async with Runtime(operator, client, providers=providers, passive=True) as runtime:
+        runtime = Runtime(operator, client, passive=True)
+        runtime.providers.open = opener(operator, stand_ins)
+        async with runtime:
             controller = next(c for c in runtime.controllers if c.reconciler.api.name == api.name)
             await controller.listed()
             if (entry := controller.view.get((address.namespace, address.name))) is None:

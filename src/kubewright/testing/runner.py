@@ -6,7 +6,7 @@ import inspect
 import itertools
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -25,13 +25,13 @@ from kubewright.model.readiness import is_ready
 from kubewright.model.resource import Resource
 from kubewright.model.selector import Labels
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.providers import Provider
 from kubewright.runtime.runtime import Runtime
 from kubewright.runtime.store import Store
 from kubewright.runtime.webhooks.certificates import callers
 from kubewright.runtime.webhooks.server import WebhookServer
 from kubewright.testing.cluster import LocalCluster
 from kubewright.testing.relay import Relay
+from kubewright.testing.stand_in import StandIn, opener
 from kubewright.testing.workspace import free_ports
 
 R = TypeVar("R", bound=Resource)
@@ -166,7 +166,7 @@ async def running(
     cluster: LocalCluster,
     *namespaces: str,
     relay: Relay | None = None,
-    providers: Mapping[Provider[..., Any], Provider[..., Any]] | None = None,
+    stand_ins: Sequence[StandIn | type[StandIn]] | None = None,
     selector: Labels | None = None,
     deadlines: Deadlines = QUICK,
     install_crds: bool = True,
@@ -174,7 +174,7 @@ async def running(
 ) -> AsyncIterator[Running]:
     """Install an operator, and run it in these namespaces, or in all, until the block ends.
 
-    `providers` maps each provider to the one that stands in for it.
+    `stand_ins` are by default those in `samples/stand_ins.py`. A provider with none is real.
     """
     home = namespaces[0] if namespaces else "default"
     port = free_ports(1)[0]
@@ -188,11 +188,11 @@ async def running(
         Client(cluster.kubeconfig_for("admin", ["system:masters"], namespace=home)) as admin,
         Client(kubeconfig, field_manager=operator.name, deadlines=deadlines) as client,
         serving_webhooks(operator, options, admin, client, port),
-        Runtime(
-            operator, client, namespaces=namespaces, selector=selector, providers=providers
-        ) as runtime,
     ):
-        yield Running(runtime, admin, user)
+        runtime = Runtime(operator, client, namespaces=namespaces, selector=selector)
+        runtime.providers.open = opener(operator, stand_ins)
+        async with runtime:
+            yield Running(runtime, admin, user)
 
 
 @contextlib.asynccontextmanager

@@ -19,7 +19,7 @@ async def test_a_binding_is_published_and_withdrawn_in_a_real_account(site, worl
     token, account, zone = map(os.getenv, VARIABLES)
     host, url = f"kubewright-{world.namespace}.{zone}", os.getenv("CLOUDFLARE_BASE_URL", URL)
     await world.client.apply(secret("api", token=token), force=True)
-    async with running(operator, world.cluster), connect(token, url) as api:
+    async with running(operator, world.cluster, stand_ins=[]), connect(token, url) as api:
         id = (await zones_of(api, account))[zone]
         tunnel = await site.tunnel(
             accountId=account, allow=[{"domains": [host], "namespaces": ["*"]}]

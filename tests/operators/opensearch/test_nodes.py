@@ -51,8 +51,7 @@ async def site(world):
             live = await world.widget("os", OpenSearchCluster, **{"version": "2.19.1"} | spec)
         return (await world.reaches(live, reason))["message"]
 
-    providers = {fake.provider: kw.provider(fake.open)}
-    async with world.run(operator, install_crds=True, providers=providers):
+    async with world.run(operator, install_crds=True, stand_ins=[fake]):
         yield types.SimpleNamespace(fake=fake, reaches=reaches)
 
 

@@ -24,13 +24,12 @@ from support.world import config_map, secret
 @pytest.fixture
 async def site(world):
     members, scripts = stand_ins.Members(), stand_ins.Scripts()
-    providers = {part.provider: kw.provider(part.open) for part in (members, scripts)}
 
     async def create(**spec):
         await world.widget("db", PostgresCluster, image="a", storage={"size": "1Gi"}, **spec)
         return Database(world, "db")
 
-    async with world.run(operator, install_crds=True, providers=providers):
+    async with world.run(operator, install_crds=True, stand_ins=[members, scripts]):
         yield types.SimpleNamespace(create=create, members=members, scripts=scripts)
 
 

@@ -12,12 +12,11 @@ from kubewright.model import yaml
 from kubewright.operators.route import Route, RouteClass, operator
 from kubewright.operators.route.foreign import Certificate, Gateway, HTTPRoute
 from kubewright.operators.route.issuer import Down, Registration, issuer
-from kubewright.operators.route.nameserver import nameserver
 from kubewright.operators.route.samples.stand_ins import Clients, Zone
 from kubewright.testing import LocalCluster, eventually, running
 from kubewright.testing.runner import install
 from support.routes import route, route_class
-from support.site import release, service, stand_in
+from support.site import Local, release, service
 from support.world import secret, world_in
 
 OIDC = {"issuer": "https://login.example"}
@@ -29,9 +28,8 @@ class Outside:
     def __init__(self, world):
         self.world, self.zone, self.issuer = world, Zone(), Clients()
 
-    def run(self, providers=None):
-        fakes = {nameserver: kw.provider(self.zone.open), issuer: kw.provider(self.issuer.open)}
-        return running(operator, self.world.cluster, providers=fakes | (providers or {}))
+    def run(self, *more):
+        return running(operator, self.world.cluster, stand_ins=[self.zone, self.issuer, *more])
 
 
 @pytest.fixture
@@ -165,7 +163,7 @@ async def test_a_route_that_is_restored_with_its_secret_keeps_its_client(outside
 async def test_records_at_cloudflare_and_exposure_through_a_tunnel(outside, site, world):
     site.fake.zones.add("example.com", type="A", name="taken.example.com", content="192.0.2.9")
     dns = {"cloudflare": {"apiToken": {"name": "api", "key": "token"}}}
-    async with site.run(), outside.run(stand_in(site.url)) as run:
+    async with site.run(), outside.run(Local(site.url)) as run:
         await route_class(world, oidc=OIDC, dns=dns)
         await world.reaches(wiki := await route(world, "w", "a.example.com"), "NoAddress")
         balancer = {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}

@@ -21,14 +21,10 @@ AWS = {"aws": {"region": "eu-west-1"}, "sizes": {"small": {"machine": "db.t4g.sm
 GOOGLE = {"google": {"region": "europe-west1", "project": "p"}}
 
 
-def providers(*parts):
-    return {part.provider: kw.provider(part.open) for part in parts}
-
-
 async def shops(world, monkeypatch):
     monkeypatch.setattr(backends.protocols, "POLL", timedelta(seconds=0.05))
     parts = stand_ins.Cloud(), stand_ins.Store(), stand_ins.Sql()
-    async with shop_in(world) as shop, shop.operated(providers=providers(*parts)):
+    async with shop_in(world) as shop, shop.operated(*parts):
         shop.cloud, shop.store, shop.sql = parts
         yield shop
 
@@ -151,9 +147,7 @@ async def test_a_database_is_dropped_even_when_the_secrets_go_first(shop, world)
 async def test_a_server_in_the_cluster_follows_its_shape_and_keeps_other_edits(shop, world):
     sizes = {"small": {}, "large": {"resources": {"limits": {"memory": "2Gi"}}}}
     await shop.add_class(cluster={"images": {"17": "a"}}, sizes=sizes, default=True)
-    async with world.run(
-        postgres.operator, install_crds=True, providers=providers(Members(), Scripts())
-    ):
+    async with world.run(postgres.operator, install_crds=True, stand_ins=[Members, Scripts]):
         server = await shop.add(PostgreSQLServer, "main", "Unsupported", version=16)
         await shop.edit(server, version=None)
         [made] = await world.client.list(postgres.PostgresCluster)

@@ -11,8 +11,8 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from kubewright.runtime.operator import Operator
+from kubewright.testing.stand_in import StandIn
 from kubewright.testing.verifier.life import live
-from kubewright.testing.verifier.stand_in import StandIn
 
 
 class Place(NamedTuple):

@@ -23,9 +23,9 @@ from kubewright.runtime.runtime import Runtime
 from kubewright.runtime.store import Store
 from kubewright.runtime.work import Work, current
 from kubewright.testing.runner import QUICK
+from kubewright.testing.stand_in import StandIn
 from kubewright.testing.verifier.messages import Birth, KindName, Rest, Said
 from kubewright.testing.verifier.outside import Outside
-from kubewright.testing.verifier.stand_in import StandIn
 from kubewright.testing.verifier.witness import Witness
 
 Stored = Mapping[KindName, list[tuple[str, int, dict[str, str]]]]

@@ -15,10 +15,10 @@ from typing import Any, NoReturn, Self
 from kubewright.model.codec import decode
 from kubewright.model.errors import Error
 from kubewright.runtime.operator import Operator
+from kubewright.testing.stand_in import StandIn
 from kubewright.testing.verifier import fresh
 from kubewright.testing.verifier.life import live
 from kubewright.testing.verifier.messages import Birth
-from kubewright.testing.verifier.stand_in import StandIn
 
 
 class Nursery:

@@ -15,7 +15,7 @@ import msgspec
 from kubewright.model.base import Model
 from kubewright.model.errors import Error
 from kubewright.runtime.providers import Provider
-from kubewright.testing.verifier.stand_in import StandIn
+from kubewright.testing.stand_in import StandIn
 
 Around = Callable[[str], contextlib.AbstractContextManager[None]]
 

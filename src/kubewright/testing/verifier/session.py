@@ -17,6 +17,7 @@ from kubewright.runtime.operator import Operator
 from kubewright.runtime.webhooks.certificates import CRD
 from kubewright.testing.cluster import LocalCluster
 from kubewright.testing.runner import install, serving_webhooks
+from kubewright.testing.stand_in import StandIn
 from kubewright.testing.verifier import checks
 from kubewright.testing.verifier.changes import Change
 from kubewright.testing.verifier.examiner import Enough, Examiner
@@ -26,7 +27,6 @@ from kubewright.testing.verifier.messages import Json
 from kubewright.testing.verifier.report import Report
 from kubewright.testing.verifier.samples import Ident, kind_of
 from kubewright.testing.verifier.stage import Stage
-from kubewright.testing.verifier.stand_in import StandIn
 from kubewright.testing.verifier.trial import Setting
 from kubewright.testing.workspace import free_ports
 
