@@ -41,6 +41,24 @@ def test_every_form_of_target_is_found(tmp_path, path, sibling, target):
     )
 
 
+@pytest.mark.parametrize("target", [[], ["pkg.main"], ["src/pkg/main.py"]])
+def test_the_project_comes_before_an_installed_copy_of_it(tmp_path, target):
+    for folder, group in ("site-packages", "old.io"), ("src", "new.io"):
+        (package := tmp_path / folder / "pkg").mkdir(parents=True)
+        (package / "__init__.py").touch()
+        (package / "kinds.py").write_text(SOURCE.format(sibling="").replace("a.io", group))
+        (package / "main.py").write_text("from pkg.kinds import operator")
+    (tmp_path / "pyproject.toml").write_text('[tool.kubewright]\noperator = "pkg.main"')
+    installed = str(tmp_path / "site-packages")
+    result = cli("manifests", *target, "--crds", cwd=tmp_path, PYTHONPATH=installed)
+    assert [crd["metadata"]["name"] for crd in yaml.load(result.stdout)] == ["things.new.io"]
+
+
+def test_asking_for_the_crds_of_an_operator_with_none_is_refused(tmp_path):
+    (file := tmp_path / "main.py").write_text('import kubewright as kw\nop = kw.Operator("bare")')
+    assert "bare defines no kind" in refusal(cli("manifests", file, "--crds"))
+
+
 def test_manifests_are_stable_and_follow_the_flags():
     flags = "hello", "--image=r.test/a:1", "--namespace=ops", "--watch-namespace=b,a"
     first, second = (cli("manifests", *flags, PYTHONHASHSEED=seed).stdout for seed in "12")

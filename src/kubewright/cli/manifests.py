@@ -47,6 +47,8 @@ def main(args: Namespace) -> int:
     objects = (crds if args.crds else installation)(operator, options)
     if args.check or args.against:
         return _check(crds(operator, options), args)
+    if not objects:
+        raise Error(f"{operator.name} defines no kind; is the module of its reconciler imported?")
     for obj in objects:
         if (size := len(encode(obj))) > LAST_APPLIED_LIMIT:
             say(

@@ -74,9 +74,19 @@ def samples(operator: Operator) -> list[Path]:
     return files_in(folder) if (folder := samples_folder(operator)) else []
 
 
+def _add_to_path(folder: Path, package: str) -> None:
+    """A package here comes before an installed copy, which may be another checkout's.
+
+    It never comes before the standard library, which a file called operator.py would hide.
+    """
+    installed = [at for at, entry in enumerate(sys.path) if entry.endswith("-packages")]
+    is_here = (folder / package / "__init__.py").is_file()
+    sys.path.insert(installed[0] if is_here and installed else len(sys.path), str(folder))
+
+
 def _from_name(name: str, root: Path) -> ModuleType:
-    # Last on the path, so that a file of the user's called operator.py hides nothing.
-    sys.path += [str(root), str(root / "src")]
+    for folder in root, root / "src":
+        _add_to_path(folder, name.partition(".")[0])
     if not name or name.startswith(".") or not importlib.util.find_spec(name.partition(".")[0]):
         raise Error(
             f"no module or bundled operator named {name!r}; give a path ending in .py, "
@@ -94,7 +104,7 @@ def _from_file(path: Path) -> ModuleType:
     while (top.parent / "__init__.py").is_file():
         top = top.parent
         parts.insert(0, top.name)
-    sys.path.append(str(top.parent))
+    _add_to_path(top.parent, top.name)
     entry = top / "__init__.py" if top.is_dir() else top
     taken = importlib.util.find_spec(parts[0]) if parts[0].isidentifier() else None
     if not (taken and taken.origin and Path(taken.origin).resolve() == entry):
