@@ -38,6 +38,11 @@ class Range(kw.Model, rules=[kw.Rule("self.low <= self.high", "low is above high
     high: Annotated[float, kw.Schema(gt=0, le=10)] | None = None
 
 
+class Team(kw.Model, rules=[kw.Rule("size(self.members) + size(self.roles) <= 1", "too many")]):
+    members: list[str] = kw.field(default_factory=list)
+    roles: dict[str, str] = kw.field(default_factory=dict)
+
+
 class Spec(kw.Model):
     """The desired state,
     on two lines."""
@@ -60,6 +65,7 @@ class Spec(kw.Model):
     anything: dict[str, Any] = kw.field(default_factory=dict)
     tree: Tree = kw.field(default_factory=Tree)
     range: Range | None = None
+    team: Team | None = None
     template: PodTemplateSpec = kw.field(default_factory=PodTemplateSpec)
 
 
@@ -128,12 +134,29 @@ async def test_valid_values_are_stored_and_read_back_whole(bare_world, spec):
         ({"limits": {"a": "b"}}, "integer"),
         ({"range": {"high": 0}}, "greater than 0"),
         ({"range": {"low": 2, "high": 1}}, "low is above high"),
+        ({"team": {"members": ["a", "b"]}}, "too many"),
         ({"typo": 1}, "unknown field"),
     ],
 )
 async def test_invalid_values_are_refused_by_the_server(bare_world, spec, message):
     with pytest.raises(kw.Invalid, match=message):
         await accepts(bare_world, **spec)
+
+
+async def test_a_rule_reads_an_unset_list_or_map_as_empty(bare_world):
+    assert (await accepts(bare_world, team={})).spec.team.members == []
+
+
+def test_a_rule_in_python_names_fails_at_once():
+    class Limits(kw.Model):
+        max_size: int = 1
+
+    class Fine(kw.Resource, group="a.io", version="v1"):
+        spec: Annotated[Limits, kw.Rule("string(self.maxSize) != 'self.max_size'")]
+
+    with pytest.raises(kw.DefinitionError, match=r"Bad: .* maxSize, not max_size"):
+
+        class Bad(Fine, group="a.io", version="v1", rules=[kw.Rule("self.spec.max_size > 0")]): ...
 
 
 async def test_an_optional_enum_accepts_null(bare_world):

@@ -15,6 +15,7 @@ from kubewright.model.base import Field, Model, hints
 from kubewright.model.errors import DefinitionError
 from kubewright.model.meta import ObjectMeta
 from kubewright.model.resource import Resource
+from kubewright.model.rules import stays_present, with_rules
 from kubewright.model.scalars import (
     DURATION_PATTERN,
     QUANTITY_PATTERN,
@@ -29,7 +30,6 @@ from kubewright.model.status import Status
 Json = dict[str, Any]
 
 _OPEN = "x-kubernetes-preserve-unknown-fields"
-_RULES = "x-kubernetes-validations"
 _INT_OR_STRING = {
     "anyOf": [{"type": "integer"}, {"type": "string"}],
     "x-kubernetes-int-or-string": True,
@@ -55,10 +55,6 @@ _ADVICE: dict[Any, str] = {
     tuple: "use a list or a kw.Model",
 }
 _LENGTHS = {"string": "Length", "array": "Items", "object": "Properties"}
-_CEL_WORDS = (
-    "true false null in as break const continue else for function if import let loop package "
-    "namespace return var void while"
-)
 
 
 def schema_of(cls: type[Resource], *, descriptions: bool = True) -> Json:
@@ -119,12 +115,12 @@ class _Builder:
             elif not _inherited_from_external(cls, name):
                 value |= _default(spec, hint, where)
             if any(isinstance(e, Schema) and e.immutable for e in unwrap(hint)[1]):
-                rules += [] if spec.required else [_stays_present(spec.name)]
+                rules += [] if spec.required else [stays_present(spec.name)]
         self.enclosing.pop()
         schema["properties"] = properties
         if required:
             schema["required"] = required
-        return _with_rules(schema, rules)
+        return with_rules(schema, rules, path)
 
     def value(self, hint: Any, path: str, doc: str | None = None) -> Json:
         options, extras = unwrap(hint)
@@ -140,7 +136,7 @@ class _Builder:
                 self.limit(schema, extra, present[0], path)
             elif isinstance(extra, msgspec.Meta):
                 raise DefinitionError(f"{path}: use kw.Schema, not msgspec.Meta")
-        return _with_rules(schema, [extra for extra in extras if isinstance(extra, Rule)])
+        return with_rules(schema, [extra for extra in extras if isinstance(extra, Rule)], path)
 
     def union(self, options: list[Any], path: str) -> Json:
         if set(options) == {int, str}:
@@ -214,7 +210,7 @@ class _Builder:
                     f"{path}: the server cannot tell which old item of a plain list this is; "
                     "give the list kw.Schema(keys=[...]), or make the whole list immutable"
                 )
-            _with_rules(schema, [Rule("self == oldSelf", "is immutable")])
+            with_rules(schema, [Rule("self == oldSelf", "is immutable")], path)
 
     def _correlated(self, path: str) -> bool:
         """Whether every list on the way from the kind to `path` has keys."""
@@ -270,21 +266,6 @@ def _key(item: Any, schema: Json, name: str, path: str) -> str:
         if "default" not in value and key not in schema.setdefault("required", []):
             schema["required"].append(key)
     return key
-
-
-def _stays_present(name: str) -> Rule:
-    """A rule on a field runs only while the field is there both before and after."""
-    escaped = f"__{name}__" if name in _CEL_WORDS.split() else name.replace("__", "__underscores__")
-    for character, word in ((".", "dot"), ("-", "dash"), ("/", "slash")):
-        escaped = escaped.replace(character, f"__{word}__")
-    return Rule(f"has(self.{escaped}) == has(oldSelf.{escaped})", f"{name} is immutable")
-
-
-def _with_rules(schema: Json, rules: list[Rule]) -> Json:
-    for rule in rules:
-        entry = {"rule": rule.rule} | ({"message": rule.message} if rule.message else {})
-        schema[_RULES] = [*schema.get(_RULES, []), entry]
-    return schema
 
 
 def columns(cls: type[Model], path: str = "", seen: tuple[type, ...] = ()) -> Iterator[Json]:
