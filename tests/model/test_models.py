@@ -67,6 +67,14 @@ def test_writing_through_unset_parts_sets_the_whole_path():
     assert kw.from_dict(pod.to_dict()) == pod == copy.deepcopy(pod)
 
 
+def test_a_misspelt_field_is_refused_on_an_unset_part_too():
+    pod = Pod()
+    for part in pod, pod.spec, pod.spec.security_context:
+        with pytest.raises(AttributeError, match="run_as_usr"):
+            part.run_as_usr = 0
+    assert pod == Pod()
+
+
 def test_an_unset_part_is_falsy_and_stays_unset_when_passed_on():
     present = kw.from_dict({"emptyDir": {}}, Volume)
     assert present.empty_dir

@@ -162,10 +162,14 @@ def _vacant(owner: "Model", name: str, default: Any) -> Any:
 
 @functools.cache
 def _blank_class(cls: "type[Model]") -> Any:
-    body = {
-        "__setattr__": settling(cls.__setattr__),
-        "__bool__": lambda self: self.__home__ is None,
-    }
+    assign = settling(cls.__setattr__)
+
+    def set_field(self: Model, name: str, value: Any) -> None:
+        if name not in cls.__fields__:  # unlike other models, a blank has a __dict__ to take it
+            raise AttributeError(f"{cls.__name__!r} object has no attribute {name!r}")
+        assign(self, name, value)
+
+    body = {"__setattr__": set_field, "__bool__": lambda self: self.__home__ is None}
     return variant(cls, body, Blank, dict=True)
 
 
