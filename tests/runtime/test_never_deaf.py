@@ -102,9 +102,12 @@ async def test_expired_history_brings_a_new_list_with_its_deletions(bare_world, 
                     relay.expire(in_stream=expiry == "in stream", url="configmaps")
             await world.shows(widget, seen="b=2")
             await eventually(lambda: not running.problems())
-        streamed = [s for s in relay.seen if "configmaps" in s.url and "sendInitialEvents" in s.url]
-    is_refused = "1.31." in await world.client.version()  # and so asked for only once
-    assert len(streamed) == 1 if is_refused else len(streamed) >= 2
+        asked = [s.url for s in relay.seen if "configmaps" in s.url]
+    streamed, paged = (sum(mark in url for url in asked) for mark in ("sendInitial", "limit=500"))
+    # Pages take over for good once a streamed list fails: 1.31 refuses it, and here it can expire.
+    assert (streamed >= 2 and not paged) or (streamed >= 1 and paged >= 1)
+    if "1.31." in await world.client.version():
+        assert streamed == 1
 
 
 async def compacted(world, obj):
