@@ -473,11 +473,11 @@ kubewright.testing.eventually: [async function, returns Any, 'takes check: Calla
     float', timeout=60, place 2 is timeout]
 kubewright.testing.one_pass: [async function, 'returns PassResult[R]', 'takes operator: Operator', needs operator, place 1 is operator, 'takes
     obj: R', needs obj, place 2 is obj, 'takes given: Sequence[Resource]', given=(), 'takes children: Sequence[Resource]', children=(), 'takes
-    providers: Mapping[Provider[..., Any], Provider[..., Any]] | None', providers=None, 'takes deleting: bool', deleting=False]
+    stand_ins: Sequence[StandIn | type[StandIn]] | None', stand_ins=None, 'takes deleting: bool', deleting=False]
 kubewright.testing.running: [async function, 'returns AsyncIterator[Running]', 'takes operator: Operator', needs operator, place 1 is operator,
   'takes cluster: LocalCluster', needs cluster, place 2 is cluster, 'takes *namespaces: str', namespaces=(), 'takes relay: Relay | None', relay=None,
-  'takes providers: Mapping[Provider[..., Any], Provider[..., Any]] | None', providers=None, 'takes selector: Labels | None', selector=None, 'takes
-    deadlines: Deadlines', deadlines=QUICK, 'takes install_crds: bool', install_crds=True, 'takes install_roles: bool', install_roles=True]
+  'takes stand_ins: Sequence[StandIn | type[StandIn]] | None', stand_ins=None, 'takes selector: Labels | None', selector=None, 'takes deadlines:
+    Deadlines', deadlines=QUICK, 'takes install_crds: bool', install_crds=True, 'takes install_roles: bool', install_roles=True]
 kubewright.testing.verify: [function, returns Report, 'takes operator: Operator', needs operator, place 1 is operator, 'takes *objects: samples.Source',
   objects=(), 'takes stand_ins: Sequence[type[StandIn]] | None', stand_ins=None, 'takes only: Sequence[str]', only=(), 'takes ignore: Sequence[str]',
   ignore=(), 'takes changes: int', changes=CHANGES, 'takes thorough: bool', thorough=False, 'takes first: bool', first=False, 'takes cluster:

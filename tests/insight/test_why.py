@@ -36,7 +36,7 @@ async def test_a_ready_object_is_shown_with_its_tree(world):
         "Pod",
     ]
     assert lines[-1] == f"HelloApp {world.namespace}/web is ready."
-    assert json.loads(why(world, "deploy/web", "--json").stdout)["ready"] is True
+    assert json.loads(why(world, "deploy", "web", "--json").stdout)["ready"] is True
 
 
 async def test_the_cause_is_followed_through_what_is_awaited(world, op):

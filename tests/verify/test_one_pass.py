@@ -83,7 +83,7 @@ async def test_the_stand_ins_beside_the_samples_are_used_unless_others_are_given
     widget = Widget(metadata=meta("w"))
     assert (await one_pass(op, widget)).object.status.seen == "Cloud"
     assert (await one_pass(op, widget, stand_ins=[Other()])).object.status.seen == "Other"
-    assert (await one_pass(op, widget, stand_ins=[])).object.status.seen not in ("Cloud", "Other")
+    assert (await one_pass(op, widget, stand_ins=[])).reason != "Reconciled"
 
 
 async def test_an_object_of_another_kind_is_refused():

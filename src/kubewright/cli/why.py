@@ -10,15 +10,16 @@ from kubewright.model.errors import Error
 
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("object", metavar="KIND/NAME", help="as in kubectl: deploy/web")
+    parser.add_argument("name", nargs="?", metavar="NAME", help="after a bare kind: deploy web")
     parser.add_argument("-n", "--namespace", metavar="NAME", help="default: the kubeconfig's")
     add_login(parser)
     add_json(parser)
 
 
 def main(args: Namespace) -> None:
-    kind, _, name = args.object.partition("/")
-    if not (kind and name):
-        raise Error(f"{args.object!r} is not KIND/NAME; write it like deployment/web")
+    kind, _, name = (given := "/".join(filter(None, [args.object, args.name]))).partition("/")
+    if not (kind and name) or "/" in name:
+        raise Error(f"{given!r} is not KIND/NAME; write it like deployment/web")
     found = with_client(args, lambda c: explain(c, kind, name, args.namespace or c.namespace))
     if args.json:
         print_json(found)
