@@ -33,14 +33,13 @@ class Tree(kw.Model):
     children: list["Tree"] = kw.field(default_factory=list)
 
 
-class Range(kw.Model, rules=[kw.Rule("self.low <= self.high", "low is above high")]):
+class Range(kw.Model, rules=[kw.Rule("!has(self.high) || self.low <= self.high", "low is above")]):
     low: int = 0
     high: Annotated[float, kw.Schema(gt=0, le=10)] | None = None
 
 
-class Team(kw.Model, rules=[kw.Rule("size(self.members) + size(self.roles) <= 1", "too many")]):
+class Team(kw.Model, rules=[kw.Rule("!has(self.members) || size(self.members) <= 1", "too many")]):
     members: list[str] = kw.field(default_factory=list)
-    roles: dict[str, str] = kw.field(default_factory=dict)
 
 
 class Spec(kw.Model):
@@ -133,7 +132,7 @@ async def test_valid_values_are_stored_and_read_back_whole(bare_world, spec):
         ({"tags": ["a", "a"]}, "Duplicate"),
         ({"limits": {"a": "b"}}, "integer"),
         ({"range": {"high": 0}}, "greater than 0"),
-        ({"range": {"low": 2, "high": 1}}, "low is above high"),
+        ({"range": {"low": 2, "high": 1}}, "low is above"),
         ({"team": {"members": ["a", "b"]}}, "too many"),
         ({"typo": 1}, "unknown field"),
     ],
@@ -143,20 +142,34 @@ async def test_invalid_values_are_refused_by_the_server(bare_world, spec, messag
         await accepts(bare_world, **spec)
 
 
-async def test_a_rule_reads_an_unset_list_or_map_as_empty(bare_world):
-    assert (await accepts(bare_world, team={})).spec.team.members == []
+async def test_a_rule_that_tests_for_an_unset_list_lets_it_pass(bare_world):
+    assert (await accepts(bare_world, team={})).spec.team.to_dict() == {}
 
 
-def test_a_rule_in_python_names_fails_at_once():
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("self.spec.max_size > 0", "maxSize, not max_size"),
+        ("size(self.spec.zones) < 3", r"leaves out zones; .* has\(self.spec.zones\)"),
+        ("has(self.spec.range.high)", "leaves out range"),
+        ("self.spec.template.spec.hostname != ''", "leaves out template"),
+    ],
+)
+def test_a_rule_that_cannot_work_fails_at_once(rule, message):
     class Limits(kw.Model):
         max_size: int = 1
+        zones: Annotated[list[str], kw.Schema(immutable=True)] = kw.field(default_factory=list)
+        range: Range | None = None
+        template: PodTemplateSpec = kw.field(default_factory=PodTemplateSpec)
 
-    class Fine(kw.Resource, group="a.io", version="v1"):
-        spec: Annotated[Limits, kw.Rule("string(self.maxSize) != 'self.max_size'")]
+    sound = kw.Rule("string(self.spec.maxSize) + self.metadata.name != 'self.spec.max_size'")
 
-    with pytest.raises(kw.DefinitionError, match=r"Bad: .* maxSize, not max_size"):
+    class Fine(kw.Resource, group="a.io", version="v1", rules=[sound]):
+        spec: Limits
 
-        class Bad(Fine, group="a.io", version="v1", rules=[kw.Rule("self.spec.max_size > 0")]): ...
+    with pytest.raises(kw.DefinitionError, match=f"Bad: .*{message}"):
+
+        class Bad(Fine, group="a.io", version="v1", rules=[kw.Rule(rule)]): ...
 
 
 async def test_an_optional_enum_accepts_null(bare_world):

@@ -1,4 +1,4 @@
-"""CEL rules in a schema, where they must see the fields as the Python types show them."""
+"""CEL rules in a schema, and the two mistakes that Python's view of the fields invites."""
 
 import re
 from typing import Any
@@ -28,27 +28,28 @@ def stays_present(name: str) -> Rule:
 
 def with_rules(schema: Json, rules: list[Rule], path: str) -> Json:
     for rule in rules:
+        _check(rule, schema, path)
         entry = {"rule": rule.rule} | ({"message": rule.message} if rule.message else {})
         schema[_RULES] = [*schema.get(_RULES, []), entry]
-    uses = [use for rule in rules for use in _FIELDS.findall(_STRING.sub("", rule.rule))]
+    return schema
+
+
+def _check(rule: Rule, schema: Json, path: str) -> None:
+    """Follows `self.a.b` only. The server compiles the rest."""
+    uses = _FIELDS.findall(_STRING.sub("", rule.rule))
     tested = {chain for has, chain in uses if has}
     for _, chain in uses:
         part, walked = schema, ""
         for name in chain.split(".")[1:]:
             fields, walked = part.get("properties", {}), f"{walked}.{name}"
-            if name not in fields:
-                if "__" not in name and (wire := camel_case(name)) in fields:
-                    raise DefinitionError(f"{path}: a rule uses wire names: {wire}, not {name}")
+            if name not in fields and "__" not in name and (wire := camel_case(name)) in fields:
+                raise DefinitionError(f"{path}: a rule uses wire names: {wire}, not {name}")
+            if name not in fields or walked in (".metadata", ".apiVersion", ".kind"):
                 break
-            if walked not in tested and name not in part.get("required", ()):
-                _default_to_empty(fields[name])
+            is_there = name in part.get("required", ()) or "default" in fields[name]
+            if not (is_there or walked in tested):
+                raise DefinitionError(
+                    f"{path}: the rule {rule.rule!r} fails on an object that leaves out {name}; "
+                    f"test for it with has(self{walked})"
+                )
             part = fields[name]
-    return schema
-
-
-def _default_to_empty(field: Json) -> None:
-    """An unset list or map reads as empty in Python, but a rule that reads it would fail."""
-    if not field.get("nullable") and (
-        field.get("type") == "array" or "additionalProperties" in field
-    ):
-        field.setdefault("default", [] if field["type"] == "array" else {})
