@@ -1,5 +1,6 @@
 import copy
 import json
+import pickle
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -64,7 +65,9 @@ def test_writing_through_unset_parts_sets_the_whole_path():
         "metadata": {"labels": {"a": "1", "b": "2"}, "finalizers": ["f"]},
         "spec": {"containers": [{"name": "c"}], "securityContext": {"runAsUser": 0}},
     }
-    assert kw.from_dict(pod.to_dict()) == pod == copy.deepcopy(pod)
+    assert (
+        kw.from_dict(pod.to_dict()) == pod == copy.deepcopy(pod) == pickle.loads(pickle.dumps(pod))
+    )
 
 
 def test_a_misspelt_field_is_refused_on_an_unset_part_too():
@@ -106,7 +109,7 @@ def test_nulls_and_unknown_fields_and_values_come_back_as_they_were():
     for pod in (kw.from_dict(data), decode(json.dumps(data).encode(), Pod)):
         assert isinstance(pod.spec.containers[0], Container)
         assert (pod.metadata.labels, pod.spec.containers[0].env) == ({}, [])
-        assert pod.to_dict() == data
+        assert pod.to_dict() == data == pickle.loads(pickle.dumps(pod)).to_dict()
 
 
 def test_from_dict_shares_nothing_with_its_input():

@@ -169,8 +169,16 @@ def _blank_class(cls: "type[Model]") -> Any:
             raise AttributeError(f"{cls.__name__!r} object has no attribute {name!r}")
         assign(self, name, value)
 
-    body = {"__setattr__": set_field, "__bool__": lambda self: self.__home__ is None}
+    body = {
+        "__setattr__": set_field,
+        "__bool__": lambda self: self.__home__ is None,
+        "__reduce__": lambda self: (_rebuilt, (cls, dict(set_fields(self)))),
+    }
     return variant(cls, body, Blank, dict=True)
+
+
+def _rebuilt(cls: "type[Model]", values: dict[str, Any]) -> "Model":
+    return cls(**values)
 
 
 def variant(cls: "type[Model]", body: dict[str, Any], *mixins: type, **options: Any) -> Any:

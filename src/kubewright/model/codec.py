@@ -93,7 +93,13 @@ def _widened(cls: type[Model], keys: tuple[str, ...]) -> Any:
     if odd := next((key for key in keys if re.search(r'["\\\x00-\x1f]|^$', key)), None):
         raise DecodeError(f"Field name {odd!r} is not known to {cls.__name__}, and cannot be kept")
     body = {f"_unknown_{n}": field(default=UNSET, name=key) for n, key in enumerate(keys)}
-    return variant(cls, {"__annotations__": dict.fromkeys(body, Any), **body})
+    reduce = {"__reduce__": lambda self: (_rebuilt, (cls, keys, dict(set_fields(self))))}
+    return variant(cls, {"__annotations__": dict.fromkeys(body, Any), **body, **reduce})
+
+
+def _rebuilt(cls: type[Model], keys: tuple[str, ...], values: dict[str, Any]) -> Any:
+    """For pickle, which cannot find a widened class by its name."""
+    return _widened(cls, keys)(**values)
 
 
 def shallowly(parse: Callable[[bytes], T], raw: bytes) -> T:
