@@ -84,6 +84,9 @@ async def test_the_stand_ins_beside_the_samples_are_used_unless_others_are_given
     assert (await one_pass(op, widget)).object.status.seen == "Cloud"
     assert (await one_pass(op, widget, stand_ins=[Other()])).object.status.seen == "Other"
     assert (await one_pass(op, widget, stand_ins=[])).reason != "Reconciled"
+    (tmp_path / "samples/stand_ins.py").unlink()
+    with pytest.warns(UserWarning, match="`cloud` has no StandIn in .*samples, so the real"):
+        await one_pass(op, widget)
 
 
 async def test_an_object_of_another_kind_is_refused():

@@ -131,7 +131,12 @@ class Layering:
 
     def _python(self) -> str:
         config = json.loads(
-            run(f"read the base image {self.base}", *self.crane, "config", self.base)
+            run(
+                f"read the base image {self.base} (--base names another)",
+                *self.crane,
+                "config",
+                self.base,
+            )
         )
         for setting in config["config"].get("Env") or ():
             if setting.startswith("PYTHON_VERSION="):

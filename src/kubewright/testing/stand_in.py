@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import inspect
 import sys
+import warnings
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -48,12 +49,23 @@ class StandIn:
 
 def opener(operator: Operator, stand_ins: Sequence[StandIn | type[StandIn]] | None) -> Opener:
     """Opens these in place of their providers; given None, those of `samples/stand_ins.py`."""
+    is_chosen = stand_ins is not None
     if stand_ins is None:
         folder = samples_folder(operator)
         stand_ins = stand_ins_in(folder / "stand_ins.py")[0] if folder else []
     made = [each() if isinstance(each, type) else each for each in stand_ins]
     opens = {each.provider: contextlib.asynccontextmanager(each.open) for each in made}
-    return lambda source, args, kwargs: opens.get(source, source.open)(*args, **kwargs)
+
+    def open_one(source: Provider[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        if not (source in opens or is_chosen):
+            warnings.warn(
+                f"The provider `{source.name}` has no StandIn in {folder or 'samples'}, so the "
+                "real system is used. If that is meant, pass stand_ins=[...].",
+                stacklevel=1,
+            )
+        return opens.get(source, source.open)(*args, **kwargs)
+
+    return open_one
 
 
 def samples_folder(operator: Operator) -> Path | None:
