@@ -90,6 +90,20 @@ async def test_parameters_are_reloaded_or_restarted_as_each_needs(db, client):
 
 
 @pytest.mark.long
+async def test_settings_that_patroni_noted_but_never_wrote_are_loaded(db):
+    [replica] = (await db.pods()).keys() - {(await db.primary()).metadata.name}
+    miss = "sed -i '/^ssl = /d' postgresql.conf && pg_ctl -D . reload && touch patroni.dynamic.json"
+    db.run(replica, "sh", "-c", f"cd /pgdata/data && {miss}")
+    await eventually(lambda: setting(db, replica, "ssl") == "off")
+    unconfirmed = '--patch={"status": {"configuration": "earlier"}}'
+    db.world.kubectl(
+        "patch", "postgrescluster/db", "--subresource=status", "--type=merge", unconfirmed
+    )
+    await eventually(lambda: setting(db, replica, "ssl") == "on", PATIENCE)
+    await db.is_whole(2)
+
+
+@pytest.mark.long
 async def test_what_would_do_harm_is_refused_and_changes_nothing(db, rig, client, tmp_path):
     before = await uids(db)
     for name, value, said in (

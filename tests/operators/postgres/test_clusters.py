@@ -115,6 +115,27 @@ async def test_a_primary_keeps_its_role_while_it_has_wal_to_archive(site, monkey
     assert (await db.status()).primary != before
 
 
+async def test_after_a_restore_each_member_is_told_to_load_its_settings(site, world, monkeypatch):
+    told = set()
+
+    async def reload(pod):
+        told.add(pod.metadata.name)
+
+    async def has_loaded(pod, config):
+        return pod.metadata.name in told
+
+    db = await site.create()
+    await db.reaches()
+    monkeypatch.setattr(site.members, "reload", reload)
+    monkeypatch.setattr(site.scripts, "has_loaded", has_loaded)
+    record = await world.client.get(ConfigMap, "db-lineage")
+    done = {"name": "r", "uid": "u", "plan": {}, "epoch": 1, "done": True}
+    text = json.dumps(json.loads(record.data["record.json"]) | {"restores": [done]})
+    await world.client.patch(record, {"data": {"record.json": text}})
+    await eventually(lambda: told == {"db-0", "db-1"})
+    await db.reaches()
+
+
 async def test_the_only_volume_being_deleted_is_reported_and_its_pod_is_spared(site, world):
     db = await site.create(instances=1)
     await db.reaches()

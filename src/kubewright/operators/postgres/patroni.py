@@ -84,6 +84,10 @@ class Patroni:
     async def configure(self, pod: Pod, config: dict[str, Any]) -> None:
         await self._call(pod, "PUT", "config", config)
 
+    async def reload(self, pod: Pod) -> None:
+        """In its next round, it writes PostgreSQL's files anew, whether or not they differ."""
+        await self._call(pod, "POST", "reload", {})
+
     async def switch_over(self, primary: Pod, candidate: str) -> None:
         """Patroni refuses unless that pod still leads, and the candidate is fit to."""
         request = {"leader": primary.metadata.name, "candidate": candidate}

@@ -67,6 +67,7 @@ class Helm:
         primary = [member for member in self.members if member.name == self.survey.primary]
         await workloads.roll(self.ctx, [*self.replicas, *primary], self._before_replacing)
         self._require_calm(self.members)
+        await self._reload()
         await self._restart()
         await self._switch_as_asked()
 
@@ -103,14 +104,24 @@ class Helm:
         if member.name == self.survey.primary and self.replicas:
             await self._switch_over()
 
+    async def _reload(self) -> None:
+        """After a restore too, since the replicas then start before there is any configuration."""
+        status, config = self.cluster.status, self.survey.config
+        if status.configuration == (loaded := workloads.digest(config, len(self.lineage.restores))):
+            return
+        late = [
+            m.name
+            for m in self.members
+            if not await self.agent.has_loaded(self.pod(m.name), config)
+        ]
+        for name in late:
+            await self.patroni.reload(self.pod(name))
+        self.ctx.require(not late, "Reloading", f"new settings are due in {', '.join(late)}", SOON)
+        status.configuration = loaded
+        raise kw.Wait("Reloading", "the members have loaded new settings", SOON / 20)
+
     async def _restart(self) -> None:
-        status, survey = self.cluster.status, self.survey
-        if status.configuration != (loaded := workloads.digest(survey.config)):
-            for member in self.members:
-                has = await self.agent.has_loaded(self.pod(member.name), survey.config)
-                self.ctx.require(has, "Reloading", f"{member.name} is loading new settings", SOON)
-            status.configuration = loaded
-            raise kw.Wait("Reloading", "the members have loaded new settings", SOON / 20)
+        survey = self.survey
         pending = survey.states[survey.primary].pending_restart_reason
         lowered = {
             name

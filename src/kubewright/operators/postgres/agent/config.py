@@ -36,6 +36,11 @@ def _misread(hba: list[str]) -> str:
 
 
 def has_loaded(config: object) -> bool:
-    """Patroni writes this file after it has reloaded, and has seen what needs a restart."""
-    cache = Path("/pgdata/data/patroni.dynamic.json")
-    return cache.exists() and json.loads(cache.read_text()) == config
+    """Patroni has taken it up, and has since written all of PostgreSQL's files.
+
+    It writes the cache once it has seen what needs a restart. But it writes nothing else for a
+    configuration that arrives while PostgreSQL is starting, until it is told to reload.
+    """
+    cache, rules = Path("/pgdata/data/patroni.dynamic.json"), Path("/pgdata/data/pg_hba.conf")
+    is_known = cache.exists() and json.loads(cache.read_text()) == config
+    return is_known and rules.stat().st_mtime_ns > cache.stat().st_mtime_ns

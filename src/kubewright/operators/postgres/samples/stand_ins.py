@@ -56,6 +56,9 @@ class Members(StandIn, provider=patroni, retains=True):
     async def configure(self, pod: Pod, config: Json) -> None:
         self.configs[_cluster(pod)] = config
 
+    async def reload(self, pod: Pod) -> None:
+        """These members miss no configuration."""
+
     async def switch_over(self, primary: Pod, candidate: str) -> None:
         self._leaders[_cluster(primary)] = candidate
         self._start(primary)
