@@ -420,6 +420,8 @@ kubewright.testing.LocalCluster.kubeconfig_for: [function, returns Path, 'takes 
   groups=(), place 2 is groups, 'takes server: str | None', server=None, 'takes namespace: str', namespace='default']
 kubewright.testing.LocalCluster.audit_log: [function, 'returns Iterator[dict[str, Any]]', 'takes user: str', user='', place 1 is user]
 kubewright.testing.LocalCluster.restart_apiserver: [function, returns None, 'takes downtime: float', downtime=0, place 1 is downtime]
+kubewright.testing.LocalCluster.snapshot_etcd: [function, returns Path]
+kubewright.testing.LocalCluster.restore_etcd: [function, returns None, 'takes snapshot: Path', needs snapshot, place 1 is snapshot]
 kubewright.testing.PassResult: [class, 'is a Generic[R]', needs object, needs reason, needs message, needs requeue, needs writes, needs events]
 kubewright.testing.PassResult.object: [attribute, of type R]
 kubewright.testing.PassResult.reason: [attribute, of type str]

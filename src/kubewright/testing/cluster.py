@@ -4,6 +4,7 @@ import base64
 import http.client
 import json
 import os
+import shutil
 import subprocess
 import threading
 import time
@@ -138,6 +139,32 @@ class LocalCluster:
         if self._controllers:
             self._start_controllers()
 
+    def snapshot_etcd(self) -> Path:
+        """Save a snapshot of etcd, as a backup of the control plane does, and return its file."""
+        snapshot = self.workspace.path / f"snapshot-{uuid.uuid4().hex[:8]}.db"
+        login = [f"--cacert={self._ca}", f"--cert={self._crt}", f"--key={self._key}"]
+        self._run_etcd_tool(
+            "etcdctl", f"--endpoints={self._etcd}", *login, "snapshot", "save", str(snapshot)
+        )
+        return snapshot
+
+    def restore_etcd(self, snapshot: Path) -> None:
+        """Take the cluster back to a snapshot, and start the control plane again on its ports.
+
+        All that was stored after the snapshot is lost, and resourceVersions go backwards.
+        """
+        for program in ("kube-controller-manager", "kube-apiserver", "etcd"):
+            if program in self._running:
+                self.workspace.stop(self._running.pop(program))
+        shutil.rmtree(self._etcd_data)
+        # etcd 3.6 moved this command out of etcdctl.
+        tool = "etcdutl" if (self.bin / "etcdutl").exists() else "etcdctl"
+        self._run_etcd_tool(tool, "snapshot", "restore", str(snapshot), *self._etcd_member_flags())
+        self._start_etcd()
+        self._start_apiserver()
+        if self._controllers:
+            self._start_controllers()
+
     def _start(self) -> None:
         self.authority = pki.new_authority("kubewright local cluster", _YEAR)
         serving = pki.issue(self.authority, "localhost", _YEAR, hosts=["127.0.0.1", "localhost"])
@@ -168,24 +195,43 @@ class LocalCluster:
     def _start_servers(self) -> None:
         self.port, etcd, peer = free_ports(3)
         self.server = f"https://127.0.0.1:{self.port}"
-        self._etcd, peers = f"https://127.0.0.1:{etcd}", f"https://127.0.0.1:{peer}"
+        self._etcd = f"https://127.0.0.1:{etcd}"
+        self._etcd_peer = f"https://127.0.0.1:{peer}"
+        self._etcd_data = self.workspace.path / f"etcd-{etcd}"
+        self._start_etcd()
+        self._start_apiserver()
+
+    def _start_etcd(self) -> None:
         # Other users of this machine can reach loopback too, so etcd asks for a certificate.
         security = f"cert-file={self._crt}", f"key-file={self._key}", f"trusted-ca-file={self._ca}"
         self._run(
             "etcd",
-            f"--data-dir={self.workspace.path / f'etcd-{etcd}'}",
+            *self._etcd_member_flags(),
             f"--listen-client-urls={self._etcd}",
             f"--advertise-client-urls={self._etcd}",
-            f"--listen-peer-urls={peers}",
-            f"--initial-advertise-peer-urls={peers}",
-            f"--initial-cluster=default={peers}",
+            f"--listen-peer-urls={self._etcd_peer}",
             "--unsafe-no-fsync",
             "--backend-batch-interval=1s",
             "--heartbeat-interval=50",
             "--election-timeout=250",
             *(f"--{to}{flag}" for to in ("", "peer-") for flag in (*security, "client-cert-auth")),
         )
-        self._start_apiserver()
+
+    def _etcd_member_flags(self) -> list[str]:
+        return [
+            f"--data-dir={self._etcd_data}",
+            f"--initial-advertise-peer-urls={self._etcd_peer}",
+            f"--initial-cluster=default={self._etcd_peer}",
+        ]
+
+    def _run_etcd_tool(self, tool: str, *arguments: str) -> None:
+        environment = {"PATH": os.defpath, "ETCDCTL_API": "3"}
+        command = [str(self.bin / tool), *arguments]
+        result = subprocess.run(
+            command, env=environment, capture_output=True, text=True, check=False
+        )
+        if result.returncode:
+            raise Error(f"{tool} failed: {result.stderr.strip()}")
 
     def _start_apiserver(self) -> None:
         audit = []
