@@ -8,6 +8,9 @@ from collections.abc import Callable
 from kubewright.runtime.entry import Key
 from kubewright.runtime.stats import Histogram
 
+FRESH_IN_A_ROW = 4
+"""After so many fresh changes, the backlog gets a turn, so that busy objects cannot starve it."""
+
 
 class Queue:
     def __init__(self, on_ready: Callable[[], None], retry: float, retry_max: float) -> None:
@@ -18,6 +21,7 @@ class Queue:
         self._on_ready, self._retry, self._retry_max = on_ready, retry, retry_max
         self._fresh: OrderedDict[Key, float] = OrderedDict()
         self._backlog: OrderedDict[Key, float] = OrderedDict()
+        self._fresh_taken = 0
         self._again: dict[Key, bool] = {}
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._failures: dict[Key, int] = {}
@@ -38,7 +42,12 @@ class Queue:
             self._on_ready()
 
     def take(self) -> Key:
-        key, since = (self._fresh or self._backlog).popitem(last=False)
+        if self._backlog and (not self._fresh or self._fresh_taken >= FRESH_IN_A_ROW):
+            key, since = self._backlog.popitem(last=False)
+            self._fresh_taken = 0
+        else:
+            key, since = self._fresh.popitem(last=False)
+            self._fresh_taken += 1 if self._backlog else 0
         self.active[key] = now = time.monotonic()
         self.waited.observe(now - since)
         if timer := self._timers.pop(key, None):
@@ -59,6 +68,10 @@ class Queue:
         elif after is not None:
             loop = asyncio.get_running_loop()
             self._timers[key] = loop.call_later(after, self.add, key, not failed)
+
+    def is_due(self, key: Key) -> bool:
+        """Tell whether a key that is being worked on has been added again meanwhile."""
+        return key in self._again
 
     def forget(self, key: Key) -> None:
         """A new object of an old name does not inherit its backoff."""
