@@ -1,6 +1,7 @@
 # Written by `make contract`. See CONTRIBUTING.md before you change a line by hand.
-runtime: [beat.kubewright.dev/, kubewright.dev/abandon, kubewright.dev/applied, kubewright.dev/installation, kubewright.dev/operator, kubewright.dev/owner,
-  kubewright.dev/owner-shard, kubewright.dev/owner-uid, kubewright.dev/retain, kubewright.dev/rotate, kubewright.dev/shards, kubewright.dev/woken]
+runtime: [beat.kubewright.dev/, kubewright.dev/abandon, kubewright.dev/applied, kubewright.dev/cascade, kubewright.dev/installation, kubewright.dev/object,
+  kubewright.dev/operator, kubewright.dev/owner, kubewright.dev/owner-shard, kubewright.dev/owner-uid, kubewright.dev/retain, kubewright.dev/rotate,
+  kubewright.dev/shards, kubewright.dev/woken]
 workloads: [kubewright.dev/template]
 cloudflare: [cloudflare.kubewright.dev/dns, cloudflare.kubewright.dev/origin, cloudflare.kubewright.dev/protocol, cloudflare.kubewright.dev/token,
   cloudflare.kubewright.dev/tunnel]

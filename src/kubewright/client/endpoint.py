@@ -27,6 +27,12 @@ def metadata_only(suffix: str = "") -> str:
     return f"{JSON};as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1,{JSON}"
 
 
+def name_selector(name: str) -> str:
+    """Return the field selector for one name. RBAC objects' names may need the escaping."""
+    escaped = name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
+    return f"metadata.name={escaped}"
+
+
 class Endpoint:
     def __init__(self, transport: Transport, api: Api) -> None:
         self.transport, self.api = transport, api

@@ -21,6 +21,7 @@ class Head(msgspec.Struct, rename="camel", gc=False):
     """An object's metadata. The server guarantees its types even where the body is nonsense."""
 
     name: str = ""
+    generate_name: str = ""
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
@@ -29,6 +30,7 @@ class Head(msgspec.Struct, rename="camel", gc=False):
     annotations: dict[str, str] | None = None
     finalizers: list[str] | None = None
     owner_references: list[Owner] | None = None
+    creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
     deletion_grace_period_seconds: int | None = None
     managed_fields: msgspec.Raw = msgspec.Raw()

@@ -84,7 +84,7 @@ def _visible(obj: Json, status: bool) -> Json:
         conditions = {c["type"]: f"{c['status']}, {c.get('reason')}" for c in _conditions(obj)}
         return {"status": shown | {"conditions": conditions}}
     metadata = {k: v for k, v in obj["metadata"].items() if k not in _BOOKKEEPING}
-    unshown = marks.APPLIED, "kubectl.kubernetes.io/last-applied-configuration"
+    unshown = marks.APPLIED, marks.OBJECT, "kubectl.kubernetes.io/last-applied-configuration"
     notes = {k: v for k, v in metadata.get("annotations", {}).items() if k not in unshown}
     return obj | {"metadata": metadata | {"annotations": notes}, "status": None}
 

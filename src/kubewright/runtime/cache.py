@@ -10,10 +10,11 @@ from kubewright.client.endpoint import ALL_NAMESPACES, Endpoint
 from kubewright.client.errors import NotFound
 from kubewright.client.wire import Object, head_of, parse
 from kubewright.model.errors import DefinitionError
+from kubewright.model.resource import describe
 from kubewright.model.selector import EVERYTHING, Selector
 from kubewright.runtime.entry import Entry, Key, entry_of, is_gone
 from kubewright.runtime.interests import SYNCED, Interests, Topic
-from kubewright.runtime.store import News, Store
+from kubewright.runtime.store import Knowledge, News, Store
 
 Parent = tuple[Any, Key]
 """A controller, and the key of one of its objects."""
@@ -49,12 +50,16 @@ class KindCache:
         namespaces: Sequence[str],
         manager: str,
         spawn: Callable[[str, Callable[[], Awaitable[None]]], asyncio.Task[None]],
+        on_rollback: Callable[[str], None],
     ) -> None:
         self.endpoint, self.api = endpoint, endpoint.api
         self.namespaces = namespaces if namespaces and self.api.namespaced else [ALL_NAMESPACES]
         self.views: list[View] = []
+        self.sync_listeners: list[Callable[[], None]] = []
+        """Each is called when one of the stores has been listed afresh."""
         self.interests: Interests[Parent] = Interests(self._release_body)
         self._manager, self._spawn = manager, spawn
+        self._on_rollback = on_rollback
         self._watches: dict[Store, asyncio.Task[None]] = {}
 
     def view(self, selector: Selector = EVERYTHING, bodies: bool = True) -> View:
@@ -73,6 +78,7 @@ class KindCache:
                 manager=self._manager,
                 notify=lambda news: self._announce(view, news),
                 on_sync=self._announce_sync,
+                on_rollback=self._on_rollback,
             )
             self._watches[store] = self._spawn(f"watch of {store}", store.run)
         return view
@@ -86,6 +92,13 @@ class KindCache:
                 store.selector = view.selector & part
                 store.current.clear()
                 self._watches[store] = self._spawn(f"watch of {store}", store.run)
+
+    def list_again(self) -> None:
+        """Distrust all that is held, and fill every store from a new list."""
+        for store, watch in self._watches.items():
+            watch.cancel()
+            store.invalidate()
+            self._watches[store] = self._spawn(f"watch of {store}", store.run)
 
     def check_scope(self, namespace: str) -> None:
         if ALL_NAMESPACES not in self.namespaces and namespace not in self.namespaces:
@@ -102,25 +115,28 @@ class KindCache:
 
     async def fetch(self, key: Key) -> Entry | None:
         """Ask the server, and let the cache learn from the answer."""
-        before = {entry.uid for store in self.stores(key[0]) if (entry := store.get(key))}
+        before = self._knowledge_of(key)
         raw = await self.endpoint.get(*key)
         if raw is not None:
-            return self.take_in(raw)
+            entry = self.take_in(raw)
+            self._check_history(before, entry)
+            return entry
         for store in self.stores(key[0]):
-            for uid in before:
+            for uid in {known.uid for known in before.values() if known.uid}:
                 store.observe_gone(key, uid)
         return None
 
     def take_in(self, raw: bytes, writer: object = None) -> Entry:
         head = head_of(raw)
-        entry = entry_of(head, raw, self._manager)
+        entry = entry_of(head, raw, self._manager, self.api.kind)
         for store in self.stores(entry.key[0]):
             if writer and is_gone(head):
                 store.observe_gone(entry.key, entry.uid, writer)
             elif store.bodies:
                 store.observe(entry, writer)
             else:
-                store.observe(msgspec.structs.replace(entry, raw=None, fields=b""), writer)
+                metadata = msgspec.structs.replace(entry, raw=None, fields=b"", foreign_fields=())
+                store.observe(metadata, writer)
                 held = store.get(entry.key)
                 if held and held.version == entry.version and ("name", entry.key) in self.interests:
                     held.raw = entry.raw
@@ -131,12 +147,14 @@ class KindCache:
     ) -> Entry:
         """Create or change an object, and take the reply in."""
         held = [(store, store.begin_write(key)) for store in self.stores(key[0])]
+        before = self._knowledge_of(key)
         version = -1
         try:
             name = None if method == "POST" else key[1]
             raw = await self.endpoint.call(method, key[0], name, subresource, **request)
             entry = self.take_in(raw, writer)
             version = entry.version
+            self._check_history(before, entry)
             return entry
         finally:
             for store, news in held:
@@ -155,9 +173,18 @@ class KindCache:
             store.observe_gone(entry.key, entry.uid, writer, unseen=store.is_before(entry))
 
     async def synced(self, store: Store) -> bool:
-        if not store.synced and not store.answered.is_set():
+        while not store.synced and not store.answered.is_set():
             await store.answered.wait()
         return store.synced
+
+    def _knowledge_of(self, key: Key) -> dict[Store, Knowledge]:
+        return {store: store.knowledge_of(key) for store in self.stores(key[0])}
+
+    def _check_history(self, before: dict[Store, Knowledge], reply: Entry) -> None:
+        for store, known in before.items():
+            if store.synced and store.is_contradicted(known, reply):
+                name = describe(self.api.kind, *reply.key)
+                self._on_rollback(f"the server's {name} is older than what had been watched")
 
     def _announce(self, view: View, news: News) -> None:
         for listener in view.listeners:
@@ -169,6 +196,8 @@ class KindCache:
                     controller.concern(key, news.writer, changed[0].uid)
 
     def _announce_sync(self) -> None:
+        for listener in self.sync_listeners:
+            listener()
         for controller, key in self.interests.of(SYNCED):
             controller.concern(key, None, "")
 

@@ -1,24 +1,26 @@
-"""A pass's writes to its children: marking them, never seizing, and writing only when needed."""
+"""A reconcile's writes to its children: never seizing an object, and writing only when needed."""
 
 import base64
 import contextlib
 import logging
 import random
-import time
 from collections.abc import Sequence
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
 import msgspec
 
-from kubewright.client.endpoint import APPLY, MERGE_PATCH
-from kubewright.client.errors import AlreadyExists, Conflict, Invalid
+from kubewright.client.endpoint import APPLY
+from kubewright.client.errors import AlreadyExists, Conflict, Invalid, NotFound
 from kubewright.client.objects import Propagation, applicable
 from kubewright.model.base import camel_case
 from kubewright.model.errors import DefinitionError
 from kubewright.model.resource import Resource, describe
-from kubewright.runtime import drift, finalizers, marks, reads
+from kubewright.runtime import adoption, deletion, drift, edits, marks, ownership, reads
+from kubewright.runtime.drift import Drift
 from kubewright.runtime.entry import Entry
-from kubewright.runtime.removal import is_held, is_ours, remove
+from kubewright.runtime.managed_fields import Json, sorted_json
+from kubewright.runtime.ownership import Relation
+from kubewright.runtime.repairs import Repairs, has_same_content
 from kubewright.runtime.verdicts import Failed, Stale, Wait
 from kubewright.runtime.work import Work
 
@@ -26,17 +28,31 @@ R = TypeVar("R", bound=Resource)
 
 log = logging.getLogger("kubewright.children")
 
-FIGHT = 5, 300
-"""So many repairs within so many seconds mean that someone else wants the same fields."""
+_RUNTIME_ANNOTATIONS = (marks.APPLIED, marks.RETAIN, marks.OBJECT)
+_ADOPTED_BY_NAME = (Relation.CHILD, Relation.INHERITED, Relation.ADOPTABLE)
+_ADOPTED_ON_REQUEST = (Relation.UNOWNED, Relation.COPY)
+
+
+class InitialField(NamedTuple):
+    """A field that is set when the child is created, and left alone from then on."""
+
+    path: list[str]
+    value: Any
+
+
+class _Changed(Exception):
+    """The child changed between our read and our write, so it must be looked at again."""
 
 
 class Child(Generic[R]):
-    """One object that a pass wants, with our marks on it."""
+    """One object that a reconcile asks for, with our marks on it."""
 
     def __init__(self, work: Work, obj: R, call: str, retain: bool, hold: bool = False) -> None:
         if not isinstance(obj, Resource):
             raise DefinitionError(f"ctx.{call} takes a typed object; see kw.from_dict")
-        self.work, self.retain, self.hold = work, retain, hold
+        self.work = work
+        self.retain = retain
+        self.hold = hold
         self.kind: type[R] = obj.__declared__
         if not work.reconciler.is_owned(self.kind):
             raise work.reconciler.undeclared(call, self.kind, f"owns=[{self.kind.__name__}]")
@@ -45,29 +61,15 @@ class Child(Generic[R]):
         self.body.pop("status", None)
         metadata = self.body["metadata"]
         self.generated = call == "create" and "name" not in metadata and "generateName" in metadata
-        if self.generated:  # here, so that it can be looked up if the reply is lost
+        if self.generated:  # The name is made here, so that it can be looked up if a reply is lost.
             suffix = "".join(random.SystemRandom().choices("bcdfghjklmnpqrstvwxz2456789", k=5))
             metadata["name"] = metadata["generateName"][:58] + suffix
         if not metadata.get("name"):
             raise DefinitionError(f"ctx.{call} needs a {self.kind.__name__} with metadata.name")
         self.key = work.key_for(self.cache, metadata.pop("namespace", None), metadata["name"])
-        self.remote = work.key[0] not in ("", self.key[0])
-        self.labels = {marks.OPERATOR: work.runtime.name, marks.OWNER_UID: work.uid}
-        self.labels[marks.OWNER_SHARD] = str(marks.slot(work.key))
-        self.notes = {marks.OWNER: work.mark} | ({marks.RETAIN: "true"} if retain else {})
-        theirs = (metadata.get("annotations") or {}).items()
-        stale = (marks.APPLIED, marks.RETAIN)  # an object may be built from a fetched one
-        metadata["annotations"] = {k: v for k, v in theirs if k not in stale} | self.notes
-        metadata["labels"] = (metadata.get("labels") or {}) | self.labels
-        if hold:
-            held = marks.hold_finalizer(work.runtime.name)
-            metadata["finalizers"] = sorted({*metadata.get("finalizers", ()), held})
-        self.owners = [o for o in metadata.pop("ownerReferences", ()) or () if o["uid"] != work.uid]
-        if not (retain or self.remote or any(o.get("controller") for o in self.owners)):
-            self.owners.append(_reference(work))
-        if self.owners:
-            metadata["ownerReferences"] = self.owners
-        self.controller = next((o["uid"] for o in self.owners if o.get("controller")), "")
+        self._was_desired = work.is_desired(self.cache, self.key)
+        work.desire(self.cache, self.key)
+        self._add_marks(metadata)
         if self.cache.endpoint.holds_secrets:
             self._encode_strings()
             work.redact.learn(self.body)
@@ -76,181 +78,75 @@ class Child(Generic[R]):
         return describe(self.cache.api.kind, *self.key)
 
     async def apply(self, adopt: bool, initial: Sequence[str], recreate: Propagation | None) -> R:
-        entry = await self._known()
-        seeds = [(path, _pop(self.body, path)) for path in map(_wire_path, initial)]
-        self.work.seeded += [(self.cache.api.kind, self.key, path) for path, _ in seeds]
-        applied = drift.digest(self.body, self.cache.endpoint.holds_secrets)
-        self.body["metadata"]["annotations"][marks.APPLIED] = applied
+        entry = await self._cached()
+        self._initial = [InitialField(p, _pop(self.body, p)) for p in map(_wire_path, initial)]
+        self.work.seeded += [(self.cache.api.kind, self.key, it.path) for it in self._initial]
+        self._add_digest()
         if entry is None:
             try:
+                self._check_fight("create")
                 # No object has this version, so the server creates the object or refuses.
-                return self._keep(await self._apply({"resourceVersion": "1"}, seeds))
+                entry = await self._send_apply({"resourceVersion": "1"}, self._initial)
+                self._record_write("create")
+                self._mark_intact(entry)
+                return self.work.typed(entry, self.kind)
             except Conflict:
-                entry = await self._existing()
-        entry = await self._claim(entry, adopt)
-        if entry.applied == applied and self._is_intact(entry):
-            return self._keep(entry)
-        guard = {"uid": entry.uid}
-        if seeds:  # dropping a field that we alone own would reset it, so ours are sent as they are
-            entry = await self._existing(entry.uid)
-            seeds = [(path, drift.owned_value(path, entry.fields, entry.body)) for path, _ in seeds]
-            guard["resourceVersion"] = str(entry.version)
-        try:
-            written = await self._apply(guard, seeds)
-        except Conflict:
-            await self.cache.fetch(self.key)
-            raise
-        except Invalid as error:
-            if "metadata.uid" in error.fields:
-                await self.cache.fetch(self.key)
-                raise Stale from None
-            if recreate and _immutable(error):
-                await self._recreate(entry, recreate, seeds)
-            if entry.applied != applied or seeds:
-                raise
-            await self._overwrite(entry)
-            written = await self._apply(guard, seeds)
-        if entry.applied == applied and written.version != entry.version:
-            self._note_repair(entry)
-        return self._keep(written)
-
-    async def _recreate(self, entry: Entry, how: Propagation, seeds: list[Any]) -> NoReturn:
-        body = self.body
-        for path, value in seeds:
-            body = body if value is None else _with(body, path, value)
-        # The name is found to be taken only after all else has passed. What works is not given up
-        # for something that the server would refuse.
-        with contextlib.suppress(AlreadyExists):
-            await self.cache.endpoint.call("POST", self.key[0], query={"dryRun": "All"}, body=body)
-        log.info("Deleting %s to make it anew", self)
-        await remove(self.work, self.cache, entry, how)
-        self.work.again = True
-        raise Wait("Recreating", f"{self} cannot be changed in place") from None
-
-    async def _overwrite(self, entry: Entry) -> None:
-        """Repair drift that an apply cannot, such as an edit to a Service's port number.
-
-        That makes the item another's, and ours cannot be merged in beside it. A merge patch
-        replaces whole lists. Its claim on them is then dropped, to leave only the apply's.
-        """
-        manager = f"{self.work.runtime.name}-repair"
-        body = self.body | {"metadata": {"resourceVersion": str(entry.version)}}
-        await self._write(
-            "PATCH", body=body, query={"fieldManager": manager}, content_type=MERGE_PATCH
-        )
-        metadata = msgspec.json.decode(await self.cache.endpoint.call("GET", *self.key))["metadata"]
-        others = [item for item in metadata["managedFields"] if item["manager"] != manager]
-        cleaned = {"resourceVersion": metadata["resourceVersion"], "managedFields": others}
-        await self._write("PATCH", body={"metadata": cleaned}, content_type=MERGE_PATCH)
+                entry = await self._fetch()
+        self._is_read_outdated = False
+        for _ in range(edits.ATTEMPTS):
+            self._is_read_outdated |= self.work.has_read_other_version(self.cache, entry)
+            try:
+                entry = await self._adopt(entry, adopt)
+                return self.work.typed(await self._converge(entry, recreate), self.kind)
+            except (Conflict, NotFound, _Changed):
+                entry = await self._fetch(entry.uid)
+        raise Stale
 
     async def ensure(self, adopt: bool) -> R:
-        if (entry := await self._known()) is None:
+        entry = await self._cached()
+        if entry is None:
             try:
-                return self._keep(await self._create())
+                return self.work.typed(await self._create(), self.kind)
             except AlreadyExists:
-                entry = await self._existing()
-        return self._keep(await self._claim(entry, adopt))
+                entry = await self._fetch()
+        return self.work.typed(await self._adopt_latest(entry, adopt), self.kind)
 
     async def create(self) -> R:
-        await self._known()
+        await self._cached()
         try:
-            return self._keep(await self._create())
+            return self.work.typed(await self._create(), self.kind)
         except AlreadyExists:
             if self.generated:
                 raise Stale from None
-            await self._claim(await self._existing(), adopt=False)
+            await self._adopt_latest(await self._fetch(), adopt=False)
             raise
 
-    async def _known(self) -> Entry | None:
-        """The object, as far as any watch knows. A miss proves nothing; the server will say."""
+    def _add_marks(self, metadata: Json) -> None:
         work = self.work
-        store = await reads.ready(
-            work, self.cache, work.controller.children[self.cache], self.key[0]
+        references = metadata.pop("ownerReferences", None) or ()
+        other_owners = [reference for reference in references if reference["uid"] != work.uid]
+        self.marks = adoption.marks_for(
+            work, self.cache, self.key, self.retain, self.hold, other_owners
         )
-        if (self.hold or (self.remote and not self.retain)) and not work.finalizing:
-            await finalizers.change(work, add=[marks.children_finalizer(work.runtime.name)])
-        if entry := store.get(self.key):
-            return entry
-        seen = any(other.get(self.key) for other in self.cache.stores(self.key[0]))
-        return await reads.lookup(work, self.cache, self.key) if seen else None
-
-    async def _existing(self, uid: str = "") -> Entry:
-        entry = await self.cache.fetch(self.key)
-        if entry is None or uid not in ("", entry.uid):
-            raise Stale
-        return entry
-
-    async def _claim(self, entry: Entry, adopt: bool) -> Entry:
-        """Make sure that `entry` is ours and marked so, or say whose it is."""
-        work = self.work
-        marked = entry.owner == work.mark
-        ours = is_ours(work, entry) or (marked and entry.controller == self.controller)
-        if not ours and (entry.owner or entry.controller or not adopt):
-            if await reads.lookup(work, self.cache, self.key) is None:  # to hear when it goes
-                raise Stale
-            if marked:
-                raise Wait("Conflict", f"{self} belongs to an earlier object of this name")
-            if entry.owner or entry.controller:
-                raise Failed("Conflict", f"{self} exists, and belongs to {_holder(entry)}")
-            raise Failed(
-                "Conflict", f"{self} exists, and is not ours; delete or rename one of them"
+        # The author may have built the object from one that was fetched.
+        given = (metadata.get("annotations") or {}).items()
+        annotations = {key: value for key, value in given if key not in _RUNTIME_ANNOTATIONS}
+        metadata["annotations"] = annotations | self.marks.annotations
+        metadata["labels"] = (metadata.get("labels") or {}) | self.marks.labels
+        if self.hold:
+            metadata["finalizers"] = sorted(
+                {*metadata.get("finalizers", ()), *self.marks.finalizers}
             )
-        if entry.deleting and not (self.hold and is_held(work, entry)):
-            await reads.lookup(work, self.cache, self.key)
-            raise Wait("Terminating", f"{self} is being deleted, and will then be made anew")
-        watched_by = marks.OPERATOR, marks.OWNER_SHARD
-        labelled = all(entry.labels.get(key) == self.labels[key] for key in watched_by)
-        if (
-            marked
-            and labelled
-            and (entry.retained, entry.controller) == (self.retain, self.controller)
-        ):
-            return entry
-        present = msgspec.json.decode(entry.body)["metadata"].get("ownerReferences") or ()
-        replaced = {work.uid, *(owner["uid"] for owner in self.owners)}
-        metadata = {
-            "resourceVersion": str(entry.version),
-            "labels": self.labels,
-            "annotations": {marks.RETAIN: None} | self.notes,
-            "ownerReferences": [o for o in present if o["uid"] not in replaced] + self.owners,
-        }
-        return await self._write("PATCH", body={"metadata": metadata}, content_type=MERGE_PATCH)
+        if self.marks.owner_references:
+            metadata["ownerReferences"] = self.marks.owner_references
 
-    def _is_intact(self, entry: Entry) -> bool:
-        if self.cache.endpoint.holds_secrets:
-            live = msgspec.json.decode(entry.body).get("data") or {}
-            if not live.items() >= (self.body.get("data") or {}).items():
-                return False
-        if not entry.intact and drift.is_intact(
-            self.body, entry.fields, entry.body, entry.generation
-        ):
-            entry.intact, entry.fields = True, b""
-        return entry.intact
-
-    async def _apply(self, guard: dict[str, str], seeds: list[tuple[list[str], Any]]) -> Entry:
-        body = self.body | {"metadata": self.body["metadata"] | guard}
-        for path, value in seeds:
-            body = body if value is None else _with(body, path, value)
-        query = {"force": "true"}
-        entry = await self._write("PATCH", body=body, query=query, content_type=APPLY)
-        for store in self.cache.stores(
-            self.key[0]
-        ):  # the watch may have been quicker than the reply
-            if store.bodies and (held := store.get(self.key)) and held.version == entry.version:
-                held.intact, held.fields = True, b""
-        return entry
-
-    async def _create(self) -> Entry:
-        return await self._write("POST", body=self.body, query={"fieldValidation": "Strict"})
-
-    async def _write(self, method: str, **request: Any) -> Entry:
-        self.work.check_open()
-        self.work.controller.check_present(self.work)
-        return await self.work.write(self.cache, method, self.key, **request)
-
-    def _keep(self, entry: Entry) -> R:
-        self.work.kept.add(entry.uid)
-        return self.work.typed(entry, self.kind)
+    def _add_digest(self) -> None:
+        """Hash the desired state without `marks.OBJECT`, so that older children still match."""
+        annotations = self.body["metadata"]["annotations"]
+        address = annotations.pop(marks.OBJECT)
+        self._digest = drift.digest(self.body, self.cache.endpoint.holds_secrets)
+        annotations[marks.APPLIED] = self._digest
+        annotations[marks.OBJECT] = address
 
     def _encode_strings(self) -> None:
         """The server does not keep `stringData`, so nobody could own it or see it drift."""
@@ -258,24 +154,276 @@ class Child(Generic[R]):
             encoded = {k: base64.b64encode(v.encode()).decode() for k, v in strings.items()}
             self.body["data"] = (self.body.get("data") or {}) | encoded
 
-    def _note_repair(self, entry: Entry) -> None:
-        now, memory, (count, window) = time.monotonic(), self.work.memory, FIGHT
-        memory.repairs = [moment for moment in memory.repairs if moment > now - window] + [now]
-        log.info("Repaired %s", self)
-        if len(memory.repairs) >= count:
-            memory.repairs.clear()
-            message = (
-                f"{self} keeps being changed by {entry.rival or 'someone else'} and changed back. "
-                "Stop that, or have the operator leave the field unset or pass it in initial="
+    async def _cached(self) -> Entry | None:
+        """Return the object as far as any informer knows it. A miss proves nothing."""
+        work = self.work
+        view = work.controller.children[self.cache]
+        store = await reads.ready(work, self.cache, view, self.key[0])
+        is_remote = work.key[0] not in ("", self.key[0])
+        if (self.hold or (is_remote and not self.retain)) and not work.finalizing:
+            await adoption.require_children_finalizer(work)
+        if entry := store.get(self.key):
+            return entry
+        is_seen = any(other.get(self.key) for other in self.cache.stores(self.key[0]))
+        return await reads.lookup(work, self.cache, self.key) if is_seen else None
+
+    async def _fetch(self, uid: str = "") -> Entry:
+        entry = await self.cache.fetch(self.key)
+        if entry is None or uid not in ("", entry.uid):
+            raise Stale
+        return entry
+
+    async def _adopt_latest(self, entry: Entry, adopt: bool) -> Entry:
+        for _ in range(edits.ATTEMPTS):
+            try:
+                return await self._adopt(entry, adopt)
+            except (Conflict, NotFound):
+                entry = await self._fetch(entry.uid)
+        raise Stale
+
+    async def _adopt(self, entry: Entry, adopt: bool) -> Entry:
+        """Return the object with our marks on it, or raise an error that says whose it is."""
+        work = self.work
+        relation = ownership.relation(work, entry)
+        has_given_controller = entry.controller == self.marks.controller != ""
+        is_ours = relation in _ADOPTED_BY_NAME or (adopt and relation in _ADOPTED_ON_REQUEST)
+        is_ours |= has_given_controller and entry.owner == work.mark and not entry.copy_of
+        if not is_ours:
+            await self._refuse(entry, relation)
+        if entry.deleting and not (self.hold and ownership.is_held(work, entry)):
+            await reads.lookup(work, self.cache, self.key)
+            raise Wait("Terminating", f"{self} is being deleted, and will then be created again")
+        if work.finalizing and entry.controller != work.uid:
+            self._drop_parent_reference()
+        if self.marks.are_on(entry):
+            return entry
+        work.controller.check_present(work)
+        self._check_fight("mark", entry.rival)
+        entry = await adoption.adopt(work, self.cache, entry, self.marks)
+        self._record_write("mark")
+        return entry
+
+    def _drop_parent_reference(self) -> None:
+        """Leave an object orphaned. A reference to a terminating parent would get it deleted."""
+        references = self.marks.owner_references  # The body holds this same list.
+        references[:] = [ref for ref in references if ref["uid"] != self.work.uid]
+
+    async def _refuse(self, entry: Entry, relation: Relation) -> NoReturn:
+        # The look-up also has the parent reconciled again when the object goes.
+        if await reads.lookup(self.work, self.cache, self.key) is None:
+            raise Stale
+        if relation is Relation.COPY:
+            raise Failed(
+                "Conflict",
+                f"{self} exists, and is a copy of {entry.copy_of.replace('/', ' ', 1)}; "
+                "delete or rename it, or pass adopt=True",
             )
-            log.warning("%s", message)
-            self.work.runtime.events.emit(self.work, "Warning", "FieldConflict", message)
+        if entry.owner == self.work.mark:
+            raise Wait("Conflict", f"{self} belongs to an earlier object of this name")
+        if relation is Relation.UNOWNED:
+            hint = "delete or rename one of them"
+            raise Failed("Conflict", f"{self} exists, and is not ours; {hint}")
+        raise Failed("Conflict", f"{self} exists, and belongs to {_holder(entry)}")
+
+    async def _converge(self, entry: Entry, recreate: Propagation | None) -> Entry:
+        """Bring a child that is ours to the desired state, if it is not there yet."""
+        if entry.applied != self._digest or self._has_new_values(entry):
+            return await self._update(entry, recreate)
+        if entry.intact:
+            return entry
+        if not await self._has_drifted(entry):
+            self._mark_intact(entry)
+            return entry
+        try:
+            self._check_fight("repair", entry.rival)
+        except Wait as postponed:  # The rest of the reconcile goes on.
+            self.work.postpone(postponed)
+            return entry
+        written = await self._update(entry, recreate)
+        if written.version != entry.version:
+            self._note_repair(entry.rival)
+        return written
+
+    def _has_new_values(self, entry: Entry) -> bool:
+        """Tell whether a Secret's values have changed, which its hash annotation cannot show."""
+        if not self.cache.endpoint.holds_secrets or not entry.intact:
+            return False
+        return entry.values_digest != self._values_digest(entry)
+
+    def _values_digest(self, entry: Entry) -> int:
+        live = msgspec.json.decode(entry.body).get("data")
+        return hash(sorted_json([self.body.get("data"), live]))
+
+    async def _has_drifted(self, entry: Entry) -> bool:
+        live = msgspec.json.decode(entry.body)
+        found = drift.find(self.body, entry.fields, live, entry.generation)
+        if self.cache.endpoint.holds_secrets:
+            desired = self.body.get("data") or {}
+            if not (live.get("data") or {}).items() >= desired.items():
+                found = max(found, Drift.POSSIBLE)
+        if found is Drift.POSSIBLE and not self._initial:
+            if await self._would_change(entry, live):
+                return True
+        elif found is not Drift.NONE:
+            return True
+        return bool(await Repairs(self.work, self.cache, self.key).steps_to_empty(entry, self.body))
+
+    async def _would_change(self, entry: Entry, live: Json) -> bool:
+        """Ask the server, with its mutating webhooks, whether an apply would change the child."""
+        body = self._body_with(_guard(entry), ())
+        if marks.OBJECT not in live["metadata"]["annotations"]:
+            body["metadata"]["annotations"] = dict(body["metadata"]["annotations"])
+            del body["metadata"]["annotations"][marks.OBJECT]
+        query = {"fieldManager": self.work.runtime.name, "force": "true", "dryRun": "All"}
+        try:
+            raw = await self.cache.endpoint.call(
+                "PATCH", *self.key, query=query, body=body, content_type=APPLY
+            )
+        except Invalid:
+            return True
+        return not has_same_content(msgspec.json.decode(raw), live)
+
+    async def _update(self, entry: Entry, recreate: Propagation | None) -> Entry:
+        """Apply the desired state to exactly this version of the child."""
+        if self._is_read_outdated:  # The desired state may rest on what was read, as passwords do.
+            raise Stale
+        self.work.controller.check_present(self.work)
+        repairs = Repairs(self.work, self.cache, self.key)
+        is_takeover = entry.shared and not entry.fields_digest
+        initial: list[InitialField] = []
+        if entry.shared or self._initial:
+            entry = await self._prepare_managers(entry, repairs)
+        if self._initial:
+            # Dropping a field that we alone own would reset it, so ours are sent as they are.
+            live = await self._read_whole(entry)
+            owned = repairs.applied_fields(live)
+            initial = [InitialField(p, drift.owned_value(p, owned, live)) for p, _ in self._initial]
+        try:
+            written = await self._send_apply(_guard(entry), initial)
+        except Invalid as error:
+            entry = await self._make_way(entry, error, repairs, initial, recreate)
+            written = await self._send_apply(_guard(entry), initial)
+        if is_takeover and written.foreign_fields:
+            live = await self._read_whole(written, any_version=True)
+            written = await repairs.take_sole_ownership(live, is_takeover=True) or written
+        written = await repairs.empty_again(written, self.body) or written
+        self._mark_intact(written)
+        return written
+
+    async def _prepare_managers(self, entry: Entry, repairs: Repairs) -> Entry:
+        """Make sure that a field which the coming apply drops has no other owner to keep it."""
+        if entry.applied == self._digest or not entry.shared:
+            return entry
+        live = await self._read_whole(entry)
+        if repairs.applied_fields(live):
+            return await repairs.take_sole_ownership(live, is_takeover=False) or entry
+        # A Secret's values may be the only copy, and this reconcile may itself have asked for both.
+        if entry.applied or self.cache.endpoint.holds_secrets or self._was_desired:
+            return entry
+        return await repairs.convert_create_to_apply(live) or entry
+
+    async def _make_way(
+        self,
+        entry: Entry,
+        error: Invalid,
+        repairs: Repairs,
+        initial: list[InitialField],
+        recreate: Propagation | None,
+    ) -> Entry:
+        """Remove what made an apply invalid, or raise `error` if the desired state is at fault."""
+        if "metadata.uid" in error.fields:
+            raise _Changed from None
+        if _is_immutable(error):
+            if recreate:
+                await self._recreate(entry, recreate, initial)
+            raise error
+        if not error.fields:
+            raise error
+        live = await self._read_whole(entry)
+        desired = self._body_with({}, initial)
+        spared = [tuple(field.path) for field in self._initial]
+        repaired = await repairs.remove_conflicting_fields(live, desired, spared)
+        if repaired is None:
+            raise error
+        return repaired
+
+    async def _recreate(
+        self, entry: Entry, propagation: Propagation, initial: list[InitialField]
+    ) -> NoReturn:
+        work = self.work
+        # The name is found to be taken only after all else has passed. A child that works is not
+        # given up for one that the server would refuse.
+        with contextlib.suppress(AlreadyExists):
+            body = self._body_with({}, initial)
+            await self.cache.endpoint.call("POST", self.key[0], query={"dryRun": "All"}, body=body)
+        if work.failure is not None:
+            work.retry = True
+            raise Wait("Recreating", f"{self} is not deleted while other calls fail") from None
+        why = "since it cannot be changed in place"
+        await deletion.delete_unwanted(work, self.cache, entry, self.marks.are_on, why, propagation)
+        work.again = True
+        raise Wait("Recreating", f"{self} cannot be changed in place") from None
+
+    async def _read_whole(self, entry: Entry, any_version: bool = False) -> Json:
+        """Read this version of the child from the server, with the managedFields."""
+        live: Json = msgspec.json.decode(await self.cache.endpoint.call("GET", *self.key))
+        metadata = live["metadata"]
+        is_same_version = not entry.version or metadata["resourceVersion"] == str(entry.version)
+        if metadata["uid"] != entry.uid or not (any_version or is_same_version):
+            raise _Changed
+        return live
+
+    def _body_with(self, guard: dict[str, str], initial: Sequence[InitialField]) -> Json:
+        body = self.body | {"metadata": self.body["metadata"] | guard}
+        for path, value in initial:
+            if value is not None:
+                body = _with(body, path, value)
+        return body
+
+    async def _send_apply(self, guard: dict[str, str], initial: Sequence[InitialField]) -> Entry:
+        body = self._body_with(guard, initial)
+        return await self._write("PATCH", body=body, query={"force": "true"}, content_type=APPLY)
+
+    async def _create(self) -> Entry:
+        self._check_fight("create")
+        entry = await self._write("POST", body=self.body, query={"fieldValidation": "Strict"})
+        self._record_write("create")
+        return entry
+
+    async def _write(self, method: str, **request: Any) -> Entry:
+        self.work.check_open()
+        self.work.controller.check_present(self.work)
+        return await self.work.write(self.cache, method, self.key, **request)
+
+    def _mark_intact(self, entry: Entry) -> None:
+        """Note that this version holds the desired state, so that it is not compared again."""
+        values_digest = self._values_digest(entry) if self.cache.endpoint.holds_secrets else 0
+        # The informer has an entry of its own if the watch was quicker than the reply.
+        for store in self.cache.stores(self.key[0]):
+            cached = store.get(self.key)
+            if store.bodies and cached and cached.version == entry.version:
+                cached.mark_intact(values_digest)
+
+    def _check_fight(self, action: str, rival: str = "") -> None:
+        self.work.check_fight(self.cache, self.key, action, self.work.generation, rival)
+
+    def _record_write(self, action: str) -> None:
+        self.work.record_write(self.cache, self.key, action, self.work.generation)
+
+    def _note_repair(self, rival: str) -> None:
+        log.info("Repaired %s", self)
+        self._record_write("repair")
+        if self.work.controller.fights.is_frequent(
+            self.work.target(self.cache, self.key, "repair")
+        ):
+            self.work.report_fight(self.cache, self.key, rival)
 
 
-def _reference(work: Work) -> dict[str, Any]:
-    api = work.reconciler.api
-    owner = {"apiVersion": api.api_version, "kind": api.kind, "name": work.key[1], "uid": work.uid}
-    return owner | {"controller": True, "blockOwnerDeletion": not api.external}
+def _guard(entry: Entry) -> dict[str, str]:
+    """Return the metadata that limits an apply to this version of this object."""
+    if not entry.version:
+        return {"uid": entry.uid}
+    return {"uid": entry.uid, "resourceVersion": str(entry.version)}
 
 
 def _holder(entry: Entry) -> str:
@@ -286,7 +434,7 @@ def _holder(entry: Entry) -> str:
     return next((f"{o['kind']} {o['name']}" for o in owners if o.get("controller")), entry.owner)
 
 
-def _immutable(error: Invalid) -> bool:
+def _is_immutable(error: Invalid) -> bool:
     """The server has no code for it. These are the words that its validators use."""
     words = ("immutable", "are forbidden", "may not change", "may not be changed", "cannot change")
     return error.code == 422 and any(word in str(error) for word in words)
@@ -304,5 +452,5 @@ def _pop(data: Any, path: list[str]) -> Any:
     return data.pop(path[-1])
 
 
-def _with(data: dict[str, Any], path: list[str], value: Any) -> dict[str, Any]:
+def _with(data: Json, path: list[str], value: Any) -> Json:
     return data | {path[0]: _with(data[path[0]], path[1:], value) if path[1:] else value}

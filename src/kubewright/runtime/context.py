@@ -2,16 +2,18 @@
 
 import builtins
 import contextlib
+import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
+from kubewright.client.errors import AlreadyExists, NotFound, NotServed
 from kubewright.client.objects import OnError, Propagation
-from kubewright.model.errors import DefinitionError
+from kubewright.model.errors import DefinitionError, Error
 from kubewright.model.references import SecretRef
 from kubewright.model.resource import Resource, describe
 from kubewright.model.selector import Labels, Selector
-from kubewright.runtime import children, edits, reads, removal
+from kubewright.runtime import adoption, children, edits, reads, removal
 from kubewright.runtime.declarations import Where
 from kubewright.runtime.measures import Gauge
 from kubewright.runtime.outcome import READY, outcome_of
@@ -26,6 +28,28 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
+
+log = logging.getLogger("kubewright.reconcile")
+
+
+class _NotingFailure:
+    """Records a failed call, after which the author may have skipped children that are wanted.
+
+    A kind that is not installed is no failure, and nor is `unless`: both are ordinary answers.
+    """
+
+    __slots__ = ("_unless", "_work")
+
+    def __init__(self, work: Work, unless: type[Error] = NotServed) -> None:
+        self._work = work
+        self._unless = unless
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and not isinstance(error, NotServed | self._unless):
+            self._work.failure = self._work.failure or error
 
 
 class BaseContext:
@@ -53,6 +77,7 @@ class BaseContext:
         Whatever would end the pass ends only the block. The pass then ends as the gravest did.
         """
         self._check_type(type)
+        self._work.open_stages += 1
         try:
             yield
         except Exception as error:
@@ -62,6 +87,8 @@ class BaseContext:
             self.condition(type, False, outcome.reason, outcome.message)
         else:
             self.condition(type, True, READY.reason)
+        finally:
+            self._work.open_stages -= 1
 
     def requeue(self, after: timedelta) -> None:
         """Have another pass no later than this, whatever the verdict of this one."""
@@ -78,10 +105,10 @@ class BaseContext:
         """Export a figure about the object, until it is measured again or the object goes."""
         if isinstance(value, Mapping) != bool(gauge.by):
             raise DefinitionError(f"{gauge.name} takes {'a mapping' if gauge.by else 'a number'}")
-        values, memory = value if isinstance(value, Mapping) else {"": value}, self._work.memory
-        memory.measures = (memory.measures or {}) | {
-            gauge: {k: float(v) for k, v in values.items()}
-        }
+        values = value if isinstance(value, Mapping) else {"": value}
+        samples = {_label_value(gauge, label): float(number) for label, number in values.items()}
+        memory = self._work.memory
+        memory.measures = (memory.measures or {}) | {gauge: samples}
 
     def _check_type(self, type: str) -> None:
         if type in ("Ready", "Stalled"):
@@ -118,45 +145,53 @@ class Context(BaseContext):
             initial: Paths, such as `"spec.replicas"`, that are set on creation and then left alone.
             recreate: If an immutable field must change, delete the child in this way first.
         """
-        return await children.Child(self._work, obj, "apply", retain, hold).apply(
-            adopt, initial, recreate
-        )
+        with _NotingFailure(self._work):
+            child = children.Child(self._work, obj, "apply", retain, hold)
+            return await child.apply(adopt, initial, recreate)
 
     async def ensure(
         self, obj: R, *, retain: bool = False, hold: bool = False, adopt: bool = False
     ) -> R:
         """Create a child only if it is absent, and return it as it is: a password made once."""
-        return await children.Child(self._work, obj, "ensure", retain, hold).ensure(adopt)
+        with _NotingFailure(self._work):
+            return await children.Child(self._work, obj, "ensure", retain, hold).ensure(adopt)
 
     async def create(self, obj: R, *, retain: bool = False) -> R:
         """Create a child, such as one with `generate_name`."""
-        return await children.Child(self._work, obj, "create", retain).create()
+        with _NotingFailure(self._work, unless=AlreadyExists):
+            return await children.Child(self._work, obj, "create", retain).create()
 
     async def delete(self, obj: Resource, *, propagation: Propagation = "Background") -> None:
         """Delete this very object, and never a later one of its name. It need not exist."""
-        await removal.delete(self._work, obj, propagation)
+        with _NotingFailure(self._work):
+            await removal.delete(self._work, obj, propagation)
 
     async def prune(self, *kinds: type[Resource]) -> None:
-        """Delete the children, of these kinds or of all, that this pass has not asked for."""
+        """Delete the children, of these kinds or of all, that this pass has not asked for.
+
+        After any call on `ctx` has failed, it deletes nothing, and the reconcile is retried.
+        """
         if not kinds:  # a stage that ended early has not asked for all of its children
             self._work.check_stages()
         await removal.prune(self._work, kinds)
 
     async def patch(self, obj: R, edit: Callable[[R], object], *, subresource: str = "") -> R:
         """Change an object without owning it. `edit` gets its latest state, perhaps repeatedly."""
-        return await edits.patch(self._work, obj, edit, subresource)
+        with _NotingFailure(self._work, unless=NotFound):
+            return await edits.patch(self._work, obj, edit, subresource)
 
     async def get(
         self, kind: type[R], name: str, *, namespace: str | None = None, fresh: bool = False
     ) -> R | None:
         """An object, or `None`. `fresh` asks the server, as a gate before a destructive step."""
-        return await reads.get(self._work, kind, name, namespace, fresh)
+        with _NotingFailure(self._work):
+            return await reads.get(self._work, kind, name, namespace, fresh)
 
     async def need(
         self, kind: type[R], name: str, *, namespace: str | None = None, fresh: bool = False
     ) -> R:
         """An object; while there is none, the parent waits with the reason `Missing<Kind>`."""
-        if (obj := await reads.get(self._work, kind, name, namespace, fresh)) is None:
+        if (obj := await self.get(kind, name, namespace=namespace, fresh=fresh)) is None:
             cache = self._work.runtime.cache(kind)
             what = describe(cache.api.kind, *self._work.key_for(cache, namespace, name))
             raise Wait(f"Missing{cache.api.kind}", f"{what} does not exist")
@@ -193,10 +228,12 @@ class Context(BaseContext):
             owned: Only this parent's children, in any namespace.
             on_error: Is given each object that does not decode. Without it, the call raises.
         """
+        work = self._work
         selector = Selector.of(labels)
-        return await reads.list_(
-            self._work, kind, namespace, selector, where, owned, fresh, on_error
-        )
+        with _NotingFailure(work):
+            if owned and work.reconciler.is_owned(kind):
+                await adoption.adopt_generated(work, work.runtime.cache(kind))
+            return await reads.list_(work, kind, namespace, selector, where, owned, fresh, on_error)
 
     async def checkpoint(self) -> None:
         """Store the status now, before a step that cannot be undone.
@@ -205,7 +242,8 @@ class Context(BaseContext):
         edits are then saved like any other pass's, as if it had stopped just after this call.
         """
         self._work.check_open()
-        await self._status("checkpoint").save(checkpoint=True)
+        with _NotingFailure(self._work):
+            await self._status("checkpoint").save(checkpoint=True)
 
     async def use(self, provider: Provider[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """The provider's client for these arguments, shared with other passes."""
@@ -244,10 +282,19 @@ class Context(BaseContext):
     async def evict(self, pod: Resource) -> None:
         """Delete a pod within its disruption budget; while that has no room, the parent waits."""
         self._allowed("evict", pod, "eviction")
-        await removal.evict(self._work, pod)
+        with _NotingFailure(self._work):
+            await removal.evict(self._work, pod)
 
     def _allowed(self, call: str, pod: Resource, subresource: str) -> None:
         self._work.check_open()
         if not self._work.reconciler.allows(type(pod), "create", subresource):
             mend = f'may=[kw.Access(Pod, "create", subresource="{subresource}")]'
             raise self._work.reconciler.undeclared(call, type(pod), mend)
+
+
+def _label_value(gauge: Gauge, label: object) -> str:
+    """Return a label's value as valid UTF-8 text, without which no metric could be scraped."""
+    text = str(label).encode(errors="backslashreplace").decode()
+    if text != str(label):
+        log.warning("A label of %s is not valid text, and is exported as %s", gauge.name, text)
+    return text

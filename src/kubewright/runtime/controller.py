@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
 import random
 import time
@@ -11,17 +12,19 @@ from typing import TYPE_CHECKING, Any
 
 from kubewright.model.codec import decode
 from kubewright.model.selector import EVERYTHING, Selector
-from kubewright.runtime import marks
+from kubewright.runtime import exits, marks
 from kubewright.runtime.cache import KindCache, View
 from kubewright.runtime.entry import Entry, Key
+from kubewright.runtime.fights import Fights
 from kubewright.runtime.lifecycle import Pass
 from kubewright.runtime.measures import Gauge
 from kubewright.runtime.outcome import SKIPPED, Outcome, outcome_of
+from kubewright.runtime.ownership import marked_for
 from kubewright.runtime.queue import Queue
-from kubewright.runtime.reads import owned_in
 from kubewright.runtime.reconciler import Reconciler
 from kubewright.runtime.stats import Histogram
 from kubewright.runtime.store import News
+from kubewright.runtime.unlabelled import UnlabelledChildren
 from kubewright.runtime.verdicts import Stale
 from kubewright.runtime.work import Memory, Work, current
 
@@ -70,6 +73,11 @@ class Controller:
         for kind, selector, _ in others[: len(reconciler.owns)]:
             view = self.children[runtime.cache(kind)] = runtime.cache(kind).view(selector)
             view.listeners.append(self._on_child)
+        self.unlabelled = {c: UnlabelledChildren(c, reconciler.api.kind) for c in self.children}
+        self.fights = Fights()
+        self._awaiting_list: set[Key] = set()
+        """The keys that came up while the parents' informer was outdated."""
+        self.cache.sync_listeners.append(self._resume)
         self._everyone = self.view
         if _can_strand(reconciler):
             self._everyone = self.cache.view(runtime.selector, bodies=False)
@@ -117,7 +125,7 @@ class Controller:
             return True
         try:
             before, after = (read.changes(decode(e.body, read.kind)) for e in (old, new))
-        except Exception:  # the pass will hear why
+        except (Exception, SystemExit):  # the pass will hear why
             return True
         return (old.uid, old.labels, old.deleting, before) != (
             new.uid,
@@ -188,6 +196,10 @@ class Controller:
         namespace, _, name = child.owner.removeprefix(self._mark).partition("/")
         return (namespace, name) if child.owner.startswith(self._mark) else None
 
+    def _resume(self) -> None:
+        while self._awaiting_list:
+            self.queue.add(self._awaiting_list.pop(), backlog=True)
+
     def _schedule(self) -> None:
         # Later, not now: a store may be half way through a list, and more changes may be folded in.
         if self.started and not self._scheduled:
@@ -203,6 +215,11 @@ class Controller:
     async def _serve(self, key: Key) -> None:
         outcome, after = Outcome("error"), None
         try:
+            store = self.view.store(key[0])
+            if store is not None and store.outdated:
+                self._awaiting_list.add(key)
+                outcome = SKIPPED
+                return
             if (share := self.runtime.share) and await share.label(self, key):
                 outcome = SKIPPED  # the label is a change, and so brings the pass
                 return
@@ -241,7 +258,7 @@ class Controller:
             return None
         mark = marks.owner(self.runtime.name, self.reconciler.api, *key)
         stores = [store for view in self.children.values() for store in view.stores.values()]
-        children = (child for store in stores for child in owned_in(store, mark))
+        children = (child for store in stores for child in marked_for(store, mark))
         if self._holds(entry) or any(not child.retained for child in children):
             return await self.cache.fetch(key)
         return None
@@ -250,6 +267,7 @@ class Controller:
         memory = self._memory.get(entry.key) or Memory(entry.uid)
         work, started, outcome = Work(self, entry, memory), time.monotonic(), Outcome("error")
         current.set(work)
+        exits.in_author_code.set(True)
         try:
             tracer = self.runtime.tracer
             with tracer.span(work) if tracer else contextlib.nullcontext(None) as finish:
@@ -267,6 +285,8 @@ class Controller:
         every = self.reconciler.every if outcome is not SKIPPED else None
         waits = outcome.after, work.requeue, every and every * random.uniform(0.9, 1)
         after = min((wait for wait in waits if wait is not None), default=None)
+        if work.retry:
+            outcome = dataclasses.replace(outcome, is_incomplete=True)
         self._count(outcome, after)
         return outcome, after
 

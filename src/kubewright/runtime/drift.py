@@ -1,109 +1,145 @@
-"""Whether a child still holds what we applied, judged without comparing values.
+"""Whether a child still holds what we applied, judged by field ownership and not by values.
 
-Values cannot be compared: the server fills defaults and rewrites `1000m` as `1`. But it records
-which manager owns each field, and whoever changes or removes a field of ours takes it from us. So a
-child is intact while its hash annotation is that of the desired state, and we own every field of
-that state. Both facts are on the child, so they hold across a restart.
+Values cannot be compared: the server fills in defaults, rewrites `1000m` as `1`, and runs mutating
+webhooks. But it records which manager owns each field, and whoever changes or removes a field of
+ours takes it from us. So a child has not drifted while its hash annotation is that of the desired
+state, and we own every field of that state. Both facts are on the child, so they survive a restart.
+
+Ownership says nothing about three things. An addition to a value that we set empty takes no field
+from us, so `additions_to_empty_values` looks for those. The order of a list and the values of a
+Secret may have been changed by a webhook or by someone else, so only a dry run can tell.
 """
 
-import contextlib
+import enum
 import hashlib
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
-from kubewright.model.scalars import Quantity
+from kubewright.runtime import marks
+from kubewright.runtime.managed_fields import FieldSet, Json, ListKeys, Path, sorted_json
 
-Json = dict[str, Any]
+_UNTRACKED_METADATA = ("name", "namespace", "selfLink", "deletionTimestamp")
 
-_sorted_json = msgspec.json.Encoder(order="sorted").encode
-_UNTRACKED = ("name", "namespace", "selfLink", "deletionTimestamp")
+
+class Drift(enum.IntEnum):
+    """How a child compares with the state that was applied, from best to worst."""
+
+    NONE = 0
+    POSSIBLE = 1
+    """It differs in a way that a mutating webhook could have caused."""
+    CERTAIN = 2
 
 
 def digest(desired: Json, secret: bool) -> str:
-    """A Secret's values stay out of it: a hash of a weak password is the password."""
+    """Hash a desired state. A Secret's values stay out: a hash gives a weak password away."""
     if secret:
         desired = {**desired, "data": sorted(desired.get("data") or ())}
-    return hashlib.sha256(_sorted_json(desired)).hexdigest()[:20]
+    return hashlib.sha256(sorted_json(desired)).hexdigest()[:20]
 
 
-def is_intact(desired: Json, fields: bytes, raw: bytes, generation: int) -> bool:
-    # Any change to a spec raises the generation, so a first one is as we wrote it.
-    settled = ("apiVersion", "kind", "spec" if generation == 1 else "")
-    tracked = {key: value for key, value in desired.items() if key not in settled}
-    tracked["metadata"] = {k: v for k, v in desired["metadata"].items() if k not in _UNTRACKED}
-    return bool(fields) and _owns(tracked, msgspec.json.decode(fields), msgspec.json.decode(raw))
+def find(desired: Json, fields: bytes, live: Json, generation: int) -> Drift:
+    """Compare `desired` with `fields`, the field set that our last apply still owns."""
+    if not fields:
+        return Drift.CERTAIN
+    tracked = {key: value for key, value in desired.items() if key not in ("apiVersion", "kind")}
+    if generation == 1:  # Any change to a spec raises the generation.
+        tracked.pop("spec", None)
+    metadata = {k: v for k, v in desired["metadata"].items() if k not in _UNTRACKED_METADATA}
+    # Older children lack this annotation. It is not worth a write of its own.
+    annotations = metadata["annotations"].items()
+    metadata["annotations"] = {k: v for k, v in annotations if k != marks.OBJECT}
+    tracked["metadata"] = metadata
+    group = desired["apiVersion"].rpartition("/")[0]
+    comparison = _Comparison(is_custom="." in group and not group.endswith(".k8s.io"))
+    return comparison.of_map(tracked, msgspec.json.decode(fields), live)
 
 
-def owned_value(path: list[str], fields: bytes, raw: bytes) -> Any:
-    """The live value at `path` if it is ours, else None."""
-    owned, live = msgspec.json.decode(fields or b"{}"), msgspec.json.decode(raw)
+class _Comparison:
+    """A walk through a desired state, our field set and the live object together."""
+
+    def __init__(self, is_custom: bool) -> None:
+        self._is_custom = is_custom
+
+    def of_value(self, desired: Any, owned: FieldSet, live: Any) -> Drift:
+        if isinstance(desired, list) and owned:
+            return self.of_list(desired, owned, live if isinstance(live, list) else [])
+        if not isinstance(desired, dict):
+            return Drift.NONE
+        live = live if isinstance(live, dict) else {}
+        if owned:
+            return self.of_map(desired, owned, live)
+        # Either the map is atomic and all ours, or it has no schema and we lost each of its keys.
+        is_suspect = self._is_custom and any(live.get(k) != v for k, v in desired.items())
+        return Drift.POSSIBLE if is_suspect else Drift.NONE
+
+    def of_map(self, desired: Json, owned: FieldSet, live: Json) -> Drift:
+        worst = Drift.NONE
+        for key, value in desired.items():
+            node = owned.get("f:" + key)
+            if node is None:
+                if value is not None and value != []:  # An empty list may have nothing to own.
+                    return Drift.CERTAIN
+            elif isinstance(value, dict | list):
+                worst = max(worst, self.of_value(value, node, live.get(key)))
+        return worst
+
+    def of_list(self, desired: list[Any], owned: FieldSet, live: list[Any]) -> Drift:
+        keys = ListKeys(owned)
+        positions = {keys.key_of(item): index for index, item in enumerate(live)}
+        worst = Drift.NONE
+        previous = -1
+        for item, key in zip(desired, keys.keys_of(desired, keys.nodes), strict=True):
+            if key not in keys.nodes:
+                return Drift.CERTAIN
+            position = positions.get(key)
+            if position is None or not keys.names:  # A webhook removed it, or it is a scalar.
+                continue
+            if position < previous:
+                worst = max(worst, Drift.POSSIBLE)
+            worst = max(worst, self.of_value(item, keys.nodes[key], live[position]))
+            previous = position
+        return worst
+
+
+def additions_to_empty_values(desired: Json, foreign: FieldSet, live: Json) -> list[Path]:
+    """Return what other managers have put into the lists and maps that `desired` sets empty."""
+    # These are meant to be filled in by others, or hold what could not be made again.
+    exempt = {"metadata"}
+    if "aggregationRule" in desired:
+        exempt.add("rules")
+    if (desired["apiVersion"], desired["kind"]) == ("v1", "Secret"):
+        exempt.add("data")
+    checked = {key: value for key, value in desired.items() if key not in exempt}
+    return list(_additions(checked, foreign, live, ()))
+
+
+def _additions(desired: Any, foreign: FieldSet, live: Any, path: Path) -> Iterator[Path]:
+    if isinstance(desired, dict) and isinstance(live, dict):
+        for key, value in live.items():
+            node = foreign.get("f:" + key)
+            if node is not None and not desired:
+                yield (*path, key)
+            elif node is not None and key in desired:
+                yield from _additions(desired[key], node, value, (*path, key))
+    elif isinstance(desired, list) and isinstance(live, list):
+        keys = ListKeys(foreign)
+        if not desired:
+            for index, item in enumerate(live):
+                if not keys.nodes or keys.key_of(item) in keys.nodes:
+                    yield (*path, index)
+        elif keys.names:
+            for item, key, position in keys.pair(desired, live):
+                if position is not None and key in keys.nodes:
+                    yield from _additions(item, keys.nodes[key], live[position], (*path, position))
+
+
+def owned_value(path: list[str], owned: FieldSet, live: Any) -> Any:
+    """Return the live value at `path` if it is in our field set, or else None."""
     for step in path:
         if f"f:{step}" not in owned or step not in live:
             return None
-        owned, live = owned[f"f:{step}"], live[step]
+        owned = owned[f"f:{step}"]
+        live = live[step]
     return live
-
-
-def _owns(desired: Any, owned: Json, live: Any) -> bool:
-    if type(desired) is list:
-        return not owned or _owns_items(desired, owned, live or [])
-    if not owned:  # owned as a whole; or, in a schemaless part, a map whose entries we all lost
-        return desired == live or _resembles(desired, live)
-    for key, value in desired.items():
-        if (part := owned.get("f:" + key)) is None:
-            if value not in ([], {}, None):  # an empty container has nothing to own
-                return False
-        elif type(value) in (dict, list) and not _owns(value, part, live and live.get(key)):
-            return False
-    return True
-
-
-def _owns_items(desired: list[Any], owned: Json, live: list[Any]) -> bool:
-    parts, names = {}, ()
-    for text, part in owned.items():
-        if text != ".":
-            names, key = _item_key(text)
-            parts[key] = part
-    if not names:  # a set of scalars
-        return all(_hashable(item) in parts for item in desired)
-    places = {tuple(map(item.get, names)): place for place, item in enumerate(live)}
-    stated = [tuple(map(item.get, names)) for item in desired]
-    # A key may have a part that the server filled in, such as a port's protocol.
-    completed = {}
-    for key in parts.keys() - stated:
-        completed |= {(*key[:n], None, *key[n + 1 :]): key for n in range(len(names))}
-    previous = -1
-    for item, key in zip(desired, stated, strict=True):
-        key = completed.get(key, key)
-        place = places.get(key, -1)
-        if key not in parts or place <= previous or not _owns(item, parts[key], live[place]):
-            return False
-        previous = place
-    return True
-
-
-def _item_key(text: str) -> tuple[Any, Any]:
-    """`k:{"name":"a"}` is an item of a list with keys, and `v:"a"` one of a set."""
-    key = msgspec.json.decode(text[2:])
-    return (tuple(key), tuple(key.values())) if text[0] == "k" else ((), _hashable(key))
-
-
-def _hashable(value: Any) -> Any:
-    return _sorted_json(value) if isinstance(value, dict | list) else value
-
-
-def _resembles(desired: Any, live: Any) -> bool:
-    """Equal, but for defaults that the server adds, zeros that it drops, and quantities."""
-    if isinstance(desired, dict):
-        live = live or {}
-        return isinstance(live, dict) and all(
-            _resembles(v, live.get(k)) for k, v in desired.items()
-        )
-    if isinstance(desired, list):
-        return len(desired) == len(live or ()) and all(map(_resembles, desired, live or ()))
-    if desired == live or not desired:
-        return True
-    with contextlib.suppress(ValueError):
-        return Quantity(desired) == Quantity(live)
-    return False

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from kubewright.client.endpoint import JSON_PATCH
 from kubewright.client.errors import Conflict, Invalid, NotFound
+from kubewright.model.codec import encode
 from kubewright.model.patch import json_patch
 from kubewright.model.resource import Resource
 from kubewright.runtime import reads
@@ -77,15 +78,24 @@ async def patch(work: Work, obj: R, edit: Callable[[R], object], subresource: st
     if obj.metadata.uid not in ("", entry.uid):
         raise Stale
 
+    content: int | None = None
+
     def operations(entry: Entry) -> Operations:
+        nonlocal content
         copy = work.typed(entry, kind)
         before = copy.to_dict()
         edit(copy)
         after = copy.to_dict()
         if cache.endpoint.holds_secrets:
             work.redact.learn(after)
-        return list(json_patch(before, after))
+        steps = list(json_patch(before, after))
+        content = hash((work.generation, encode(steps))) if steps else None
+        if steps:
+            work.check_fight(cache, key, "patch", content, entry.rival)
+        return steps
 
     written = await guarded(work, cache, entry, operations, subresource)
+    if content is not None:
+        work.record_write(cache, key, "patch", content)
     work.again |= written.uid == work.uid and written.generation != work.generation
     return work.typed(written, kind)

@@ -26,7 +26,7 @@ def keys_in(index: Index[Any], entry: Entry) -> frozenset[Hashable]:
         try:
             found = index.key(decode(entry.body, index.kind))
             keys = frozenset([found] if isinstance(found, str) else found or ())
-        except Exception:  # whoever lists by this index hears why
+        except (Exception, SystemExit):  # whoever lists by this index hears why
             keys = frozenset([UNREADABLE])  # type: ignore[list-item]
         entry.index_keys[index] = keys
     return entry.index_keys[index]  # type: ignore[no-any-return]

@@ -43,6 +43,7 @@ class Election:
         self.namespace, self.name = namespace, name
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self.won = asyncio.Event()
+        self.has_stood_by = False
         self.error: Error | None = None
         """Why the Lease cannot be read or written, as against being someone else's."""
         self._endpoint, self._deadlines = Endpoint(transport, LEASE), transport.deadlines
@@ -66,6 +67,7 @@ class Election:
         """Stand by, then lead, and raise `LeadershipLost` when that ends."""
         retry = self._deadlines.lease_retry
         while not await self._try(self._deadlines.lease_renew / 2):
+            self.has_stood_by = True
             await asyncio.sleep(retry * random.uniform(1, 1.2))
         log.info("Leading as %s", self.identity)
         self.won.set()

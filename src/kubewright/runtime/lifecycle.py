@@ -7,13 +7,15 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from kubewright.client.errors import Forbidden, Invalid
+from kubewright.client.errors import Forbidden
 from kubewright.client.objects import Undecodable
 from kubewright.client.wire import head_of
-from kubewright.runtime import finalizers, marks, removal
+from kubewright.model.errors import Error
+from kubewright.runtime import adoption, cascade, finalizers, marks, removal
+from kubewright.runtime.cascade import Cascade
 from kubewright.runtime.context import Context
 from kubewright.runtime.outcome import READY, SKIPPED, Outcome, Timeout, outcome_of
-from kubewright.runtime.report import Report, salvaged, write_status
+from kubewright.runtime.report import Report, StatusRefused, salvaged, write_status
 from kubewright.runtime.sync import SyncContext, in_thread
 from kubewright.runtime.verdicts import Failed, Stale
 from kubewright.runtime.watchdog import debugging
@@ -32,7 +34,9 @@ class Pass:
     async def run(self) -> Outcome:
         try:
             outcome = await self._within_deadline()
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
             if isinstance(error, asyncio.CancelledError) and not self.work.controller.started:
                 self.work.closed = True  # the process is stopping, and has waited long enough
                 with contextlib.suppress(Exception):
@@ -71,7 +75,7 @@ class Pass:
     async def _decide(self) -> Outcome:
         work, reconciler = self.work, self.reconciler
         await self.catch_up()
-        await removal.sweep(work)
+        await removal.delete_stale_children(work)
         try:
             obj = work.typed(work.entry, reconciler.kind)
         except Undecodable as error:
@@ -90,7 +94,14 @@ class Pass:
             await self._drop_leftover()
         if reconciler.once and _has_verdict(obj.status):
             return SKIPPED
-        await self._call(reconciler.function, obj)
+        try:
+            await self._call(reconciler.function, obj)
+        finally:
+            if work.added_children_finalizer:
+                with contextlib.suppress(Error, Stale):  # If it stays on, it does no harm.
+                    await adoption.release_parent(work)
+        if work.postponed:
+            raise work.postponed
         return READY
 
     async def catch_up(self) -> None:
@@ -101,7 +112,10 @@ class Pass:
             self._take_latest()
             if unsaved := memory.unsaved:
                 memory.unsaved = None
-                await write_status(work, *unsaved)
+                try:
+                    await write_status(work, *unsaved)
+                except StatusRefused as error:
+                    log.error("An earlier reconcile's status is lost: %s", work.redact(str(error)))
                 self._take_latest()
 
     def _take_latest(self) -> None:
@@ -128,14 +142,23 @@ class Pass:
         work.finalizing = True
         held = work.entry.finalizers
         abandoned = (head_of(work.entry.body).annotations or {}).get(marks.ABANDON) == "true"
+        how = Cascade.DELETE
+        if work.entry.deleting and remote in held and not abandoned:
+            how = await cascade.cascade_of(work)
+            if await removal.remote_children(work):
+                await cascade.record(work, how)
         if cleanup in held and obj is not None and not abandoned and self._needs_cleanup(obj):
             assert self.reconciler.cleanup
             await self._call(self.reconciler.cleanup, obj)
-        work.kept.clear()
-        if not (abandoned or "orphan" in held) and (remote in held or not work.entry.deleting):
-            await removal.prune(work, (), remote_only=work.entry.deleting)
+        work.forget_desired()
+        if not work.entry.deleting and not abandoned:
+            await removal.prune(work, ())
+        elif how is Cascade.ORPHAN:
+            await removal.orphan_local_children(work)
+        elif remote in held and not abandoned:
+            await removal.delete_remote_children(work, how)
         if remote in held or cleanup in held:
-            await removal.release_all(work)
+            await removal.release_holds(work)
         if self.report and set(held) - {cleanup, remote}:  # it stays, so its status still matters
             await self.report.save()
         await finalizers.change(work, remove=self.finalizers)
@@ -176,7 +199,8 @@ class Pass:
 
     async def _record(self, outcome: Outcome) -> Outcome:
         """Write the status, whatever the outcome, and tell people of failures."""
-        work, report, news = self.work, self.report, True
+        report = self.report
+        news = True
         try:
             if report and outcome.reason:
                 news = report.conclude(
@@ -189,18 +213,24 @@ class Pass:
             self._announce(outcome, news)
             if report:
                 await report.save()
-        except Invalid as error:
+        except StatusRefused as error:
             if not report or outcome.reason == "InvalidStatus":
-                log.error("Cannot write the status of %s: %s", work, work.redact(str(error)))
+                self._report_unwritten(str(error))
                 return outcome
             report.discard_edits()
             return await self._record(Outcome("error", "InvalidStatus", str(error)))
         except Exception as error:
             failure = outcome_of(error)
             if failure.state != "stale":
-                log.warning("Cannot write the status of %s: %s", work, work.redact(failure.message))
+                self._report_unwritten(failure.message)
             return outcome if outcome.retried else Outcome("stale")
         return outcome
+
+    def _report_unwritten(self, cause: str) -> None:
+        """Say so in the log and in an Event, since the status itself cannot."""
+        work = self.work
+        log.warning("Cannot write the status of %s: %s", work, work.redact(cause))
+        work.runtime.events.emit(work, "Warning", "StatusNotWritten", cause)
 
     def _announce(self, outcome: Outcome, news: bool) -> None:
         work = self.work

@@ -10,6 +10,8 @@ OWNER_UID = "kubewright.dev/owner-uid"
 """Label on a child: its parent's UID, which unlike a name always fits a label."""
 OWNER = "kubewright.dev/owner"
 """Annotation on a child: its parent, by name, so that retained data finds a re-created parent."""
+OBJECT = "kubewright.dev/object"
+"""Annotation on a child: its own kind, namespace and name, which a copy of it does not match."""
 OWNER_SHARD = "kubewright.dev/owner-shard"
 """Label on a child: its parent's slot. It is there without shards too, so they can be turned on."""
 RETAIN = "kubewright.dev/retain"
@@ -18,6 +20,8 @@ APPLIED = "kubewright.dev/applied"
 """Annotation on a child: a hash of what was last applied."""
 ABANDON = "kubewright.dev/abandon"
 """Annotation that a user sets to "true" to delete an object without its cleanup."""
+CASCADE = "kubewright.dev/cascade"
+"""Annotation on a terminating parent: whether its deletion takes its remote children too."""
 ROTATE = "kubewright.dev/rotate"
 """Annotation that a user sets on the webhook's Secret to have the certificate replaced now."""
 SHARDS = "kubewright.dev/shards"
@@ -42,6 +46,17 @@ def shard_label(operator: str) -> str:
 
 def owner(operator: str, api: Api, namespace: str, name: str) -> str:
     return f"{operator}/{api.kind}{'.' if api.group else ''}{api.group}/{namespace}/{name}"
+
+
+def moved_owner(mark: str, namespace: str) -> str:
+    """Return the value of `OWNER` for the parent of the same name in another namespace."""
+    parts = mark.split("/")
+    return "/".join([*parts[:2], namespace, *parts[3:]])
+
+
+def address(kind: str, namespace: str, name: str) -> str:
+    """Return the value of `OBJECT`."""
+    return f"{kind}/{namespace}/{name}"
 
 
 def cleanup_finalizer(operator: str) -> str:

@@ -73,6 +73,9 @@ class _Collector:
         yield _counter(
             "kubewright_loop_stalls", "Times that the event loop was blocked.", (), stalls
         )
+        failures = [((name,), count) for name, count in runtime.task_failures.items()]
+        description = "Times that a background function failed and was started again."
+        yield _counter("kubewright_background_failures", description, ("task",), failures)
         counts = [s for c in runtime.controllers for s in _conditions(c).items()]
         labels = "controller", "condition", "status"
         yield _gauge("kubewright_objects", "Objects, by condition.", labels, counts)

@@ -25,10 +25,12 @@ class Outcome:
     after: float | None = None
     trace: str = ""
     """For an exception that nobody planned for."""
+    is_incomplete: bool = False
+    """Something was left undone that does not show in the status, such as a prune."""
 
     @property
     def retried(self) -> bool:
-        return self.state in ("error", "stale")
+        return self.is_incomplete or self.state in ("error", "stale")
 
 
 READY, SKIPPED, STALE = Outcome("ready", "Reconciled"), Outcome("skipped"), Outcome("stale")

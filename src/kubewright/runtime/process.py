@@ -200,5 +200,12 @@ def run(operator: Operator, settings: Settings) -> NoReturn:
         from uvloop import new_event_loop
     except ImportError:
         from asyncio import new_event_loop  # type: ignore[assignment]
-    new_event_loop().run_until_complete(main())
-    raise AssertionError("unreachable")
+    loop = new_event_loop()
+    task = loop.create_task(main())
+    while True:
+        try:
+            loop.run_until_complete(task)
+        except SystemExit:
+            if task.done():
+                raise
+            log.exception("A callback called sys.exit(), which does not stop the operator")

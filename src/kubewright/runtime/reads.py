@@ -12,10 +12,11 @@ from kubewright.model.codec import encode
 from kubewright.model.errors import DefinitionError
 from kubewright.model.resource import Resource
 from kubewright.model.selector import EVERYTHING, Selector
+from kubewright.runtime import ownership
 from kubewright.runtime.cache import KindCache, View
 from kubewright.runtime.declarations import Where, same_kind
 from kubewright.runtime.entry import Entry, Key, entry_of
-from kubewright.runtime.interests import SYNCED, UNREADABLE, keys_in
+from kubewright.runtime.interests import SYNCED, UNREADABLE, Topic, keys_in
 from kubewright.runtime.store import Store
 from kubewright.runtime.work import Work
 
@@ -79,6 +80,7 @@ async def get(work: Work, kind: type[R], name: str, namespace: str | None, fresh
         entry = await lookup(work, cache, key, widen=EVERYTHING in watched)
     if fresh or not watched:
         entry = await cache.fetch(key)
+    work.note_read(cache, key, entry)
     return work.typed(entry, kind) if entry else None
 
 
@@ -100,8 +102,8 @@ async def list_(
             raise work.reconciler.undeclared("list", kind, f"owns=[{kind.__name__}]")
         work.note(cache, ("owner", work.mark))
         scope = namespace or ALL_NAMESPACES
-        for name in (cache.namespaces if scope == ALL_NAMESPACES else [scope]) if fresh else ():
-            await _fetch_all(work, cache, name, work.controller.children_selector(work.uid))
+        if fresh:
+            await fetch_children(work, cache, scope)
         entries = [e for e in await children(work, cache) if scope in (ALL_NAMESPACES, e.key[0])]
     else:
         scope = work.key_for(cache, namespace, "")[0] or ALL_NAMESPACES
@@ -196,8 +198,15 @@ async def _fetch_all(work: Work, cache: KindCache, scope: str, selector: Selecto
 
 
 async def children(work: Work, cache: KindCache, absent_ok: bool = False) -> list[Entry]:
-    """The parent's children of one kind, in every namespace that is watched."""
-    view, found = work.controller.children[cache], []
+    """Return the parent's children of one kind, in every namespace that is watched."""
+    found = await marked(work, cache, absent_ok)
+    return [entry for entry in found if ownership.is_listed(work, entry)]
+
+
+async def marked(work: Work, cache: KindCache, absent_ok: bool) -> list[Entry]:
+    """Return the objects of one kind that have the parent's marks, copies included."""
+    view = work.controller.children[cache]
+    found: list[Entry] = []
     for namespace in cache.namespaces:
         try:
             store = await ready(work, cache, view, namespace)
@@ -205,12 +214,28 @@ async def children(work: Work, cache: KindCache, absent_ok: bool = False) -> lis
             if absent_ok:
                 continue
             raise
-        found += [e for e in owned_in(store, work.mark) if e.controller in ("", work.uid)]
+        found += ownership.marked_for(store, work.mark)
     return found
 
 
-def owned_in(store: Store, mark: str) -> Iterable[Entry]:
-    return store.find(owned_in, lambda entry: (entry.owner,) if entry.owner else (), mark)
+async def fetch_children(work: Work, cache: KindCache, scope: str = ALL_NAMESPACES) -> list[Entry]:
+    """Ask the server for the objects of one kind that are labelled with the parent's UID."""
+    selector = work.controller.children_selector(work.uid)
+    found = []
+    for namespace in cache.namespaces if scope == ALL_NAMESPACES else [scope]:
+        found += await _fetch_all(work, cache, namespace, selector)
+    return found
+
+
+async def refresh(work: Work, cache: KindCache, topic: Topic, selector: Selector) -> None:
+    """Repeat a read on the server. The cache announces whatever it learns from the answer."""
+    match topic:
+        case ("name", (str(namespace), str(name))):
+            await cache.fetch((namespace, name))
+        case ("owner", _):
+            await fetch_children(work, cache)
+        case (str(scope), _, _):
+            await _fetch_all(work, cache, scope, selector)
 
 
 async def known(work: Work, cache: KindCache, key: Key, obj: Resource) -> Entry | None:
@@ -220,5 +245,5 @@ async def known(work: Work, cache: KindCache, key: Key, obj: Resource) -> Entry 
     held = [entry for store in cache.stores(key[0]) if (entry := store.get(key)) and entry.raw]
     if obj.metadata.uid and obj.metadata.resource_version and not held:
         raw = encode(obj.to_dict())
-        return entry_of(head_of(raw), raw, work.runtime.name)
+        return entry_of(head_of(raw), raw, work.runtime.name, cache.api.kind)
     return max(held, key=lambda entry: entry.version) if held else await cache.fetch(key)

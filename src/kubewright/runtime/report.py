@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from kubewright.client.errors import Invalid
+from kubewright.client.errors import ApiError, Forbidden, Invalid
 from kubewright.model.base import is_set, reads_alike
-from kubewright.model.codec import convert
+from kubewright.model.codec import convert, encode
 from kubewright.model.errors import DecodeError
 from kubewright.model.patch import json_patch, rebase
 from kubewright.model.scalars import now
@@ -18,6 +18,17 @@ from kubewright.runtime.verdicts import Stale
 from kubewright.runtime.work import Work
 
 Json = dict[str, Any]
+
+
+_TOO_LARGE = "request is too large", "larger than max"
+"""How etcd and its client refuse an object for its size. The API server passes both on as 500."""
+
+
+class StatusRefused(Invalid):
+    """A status cannot be stored because of what it holds, so trying again would not help."""
+
+    def __init__(self, message: str, code: int = 422, reason: str = "", fields: Any = ()) -> None:
+        super().__init__(message, code, reason, fields)
 
 
 class _Stored(msgspec.Struct):
@@ -47,6 +58,7 @@ class Report:
     def __init__(self, work: Work, obj: Any) -> None:
         self._work, self._obj = work, obj
         self._before: Json = obj.status.to_dict()
+        self._status_class = obj.status.__declared__
         self._previous = {c.type: msgspec.structs.replace(c) for c in obj.status.conditions}
         self._set: dict[str, Condition | None] = {}
 
@@ -87,8 +99,12 @@ class Report:
 
     async def save(self, *, checkpoint: bool = False) -> None:
         """Write what changed. A checkpoint is refused if anyone else has written meanwhile."""
-        self._merge()
-        after = self._obj.status.to_dict()
+        try:
+            self._merge()
+            after = self._obj.status.to_dict()
+            encode(after)
+        except (AttributeError, RecursionError, TypeError, ValueError) as error:
+            raise StatusRefused(f"the status cannot be written as JSON: {error}") from None
         if after == self._before or self._only_defaults_differ(after):
             latest = self._work.controller.view.get(self._work.key)
             if checkpoint and (latest and latest.version > self._work.entry.version):
@@ -99,7 +115,7 @@ class Report:
         self._previous = {c.type: msgspec.structs.replace(c) for c in self._obj.status.conditions}
 
     def discard_edits(self) -> None:
-        self._obj.status = convert(self._before, self._obj.status.__declared__)
+        self._obj.status = convert(self._before, self._status_class)
         self._set.clear()
 
     def _merge(self) -> None:
@@ -145,9 +161,19 @@ async def write_status(
     try:
         await edits.guarded(work, work.controller.cache, work.entry, operations, "status", attempts)
     except BaseException as error:
-        if attempts > 1 and not isinstance(error, Invalid):  # it may hold an outside id
+        if isinstance(error, ApiError) and _is_refusal(error):
+            message = f"the server refuses the status: {error}"
+            raise StatusRefused(message, error.code, error.reason, error.fields) from None
+        if attempts > 1:  # It may hold an outside id.
             work.memory.unsaved = before, after
         raise
+
+
+def _is_refusal(error: ApiError) -> bool:
+    """Tell whether a write failed for its content, and not for an outage or a missing right."""
+    if isinstance(error, Forbidden):
+        return "denied" in str(error)  # The word with which webhooks and policies refuse.
+    return isinstance(error, Invalid) or any(text in str(error) for text in _TOO_LARGE)
 
 
 def _keyed(status: Json) -> Json:

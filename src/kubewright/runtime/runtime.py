@@ -5,6 +5,7 @@ import contextlib
 import contextvars
 import logging
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol, Self
 
@@ -12,6 +13,7 @@ from kubewright.client.client import Client
 from kubewright.client.errors import NotServed
 from kubewright.model.resource import Resource, api_of, describe
 from kubewright.model.selector import Labels, Selector
+from kubewright.runtime import exits
 from kubewright.runtime.cache import KindCache
 from kubewright.runtime.controller import Controller, needs
 from kubewright.runtime.events import Events
@@ -56,6 +58,10 @@ class Runtime:
         self.events = Events(client._transport, operator.name)
         self.providers = Providers()
         self.caches: dict[tuple[str, str, str], KindCache] = {}
+        self.cache_epoch = 0
+        """How many times the caches have been found unreliable and listed again."""
+        self.task_failures: Counter[str] = Counter()
+        """How many times each of the author's background functions has failed."""
         self.controllers: list[Controller] = []
         self.deposed: LeadershipLost | None = None
         self.ended = asyncio.Event()
@@ -67,6 +73,7 @@ class Runtime:
 
     async def __aenter__(self) -> Self:
         self.loop, self.context = asyncio.get_running_loop(), contextvars.copy_context()
+        exits.contain(self.loop)
         wanted = [need for r in self.operator.reconcilers for need in needs(r, self)]
         for kind, selector, bodies in sorted(wanted, key=lambda n: (not n[2], len(n[1].terms))):
             self.cache(kind).view(selector, bodies)  # the widest first, to serve the others too
@@ -91,10 +98,26 @@ class Runtime:
         key = api.group, api.version, api.kind
         if key not in self.caches:
             endpoint = self.client._endpoint(kind)
-            self.caches[key] = KindCache(endpoint, self.namespaces, self.name, self.spawn)
+            self.caches[key] = KindCache(
+                endpoint, self.namespaces, self.name, self.spawn, self.list_again
+            )
         return self.caches[key]
 
-    def spawn(self, name: str, function: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+    def list_again(self, why: str) -> None:
+        """Distrust every cache. Reads wait for a new list, and running reconciles cannot delete."""
+        if self._passive or self._stopping:
+            return
+        log.info("Listing everything again, because %s", why)
+        self.cache_epoch += 1
+        for cache in self.caches.values():
+            cache.list_again()
+
+    def spawn(
+        self,
+        name: str,
+        function: Callable[[], Awaitable[None]],
+        on_failure: Callable[[], None] = lambda: None,
+    ) -> asyncio.Task[None]:
         """Run `function` until it returns. If it raises, it is logged and started again."""
 
         async def supervise() -> None:
@@ -103,7 +126,12 @@ class Runtime:
                 began = time.monotonic()
                 try:
                     return await function()
-                except Exception:
+                except (KeyboardInterrupt, GeneratorExit):
+                    raise
+                except BaseException:
+                    if task.cancelling():
+                        raise
+                    on_failure()
                     log.exception("The %s failed, and will be started again", name)
                 pause = self.deadlines.watch_backoff if time.monotonic() - began > 120 else pause
                 await asyncio.sleep(pause)
@@ -117,10 +145,20 @@ class Runtime:
     def run_background(self, wanted: bool) -> None:
         """Start or cancel the author's background functions."""
         if wanted and not (self._in_charge or self._stopping):
-            self._authors |= {self.spawn(f"task {f.__name__}", f) for f in self.operator.tasks}
+            self._authors |= {self._spawn_background(task) for task in self.operator.tasks}
         for task in () if wanted or not self._in_charge else self._authors:
             task.cancel()
         self._in_charge = wanted
+
+    def _spawn_background(self, function: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+        name = function.__name__
+
+        async def run() -> None:
+            # In a task of its own, so that nothing it calls can cancel the one that restarts it.
+            exits.in_author_code.set(True)
+            await asyncio.ensure_future(function())
+
+        return self.spawn(f"task {name}", run, lambda: self.task_failures.update([name]))
 
     @property
     def has_background(self) -> bool:
@@ -193,6 +231,8 @@ class Runtime:
             return
         if self.election:
             await self.election.won.wait()
+            if self.election.has_stood_by and not self.share:
+                self.list_again("a watch may have fallen behind the previous leader")
         if not self.share:
             self.run_background(True)
         await asyncio.gather(*(controller.start() for controller in self.controllers))

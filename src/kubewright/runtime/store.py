@@ -33,6 +33,15 @@ class News(NamedTuple):
     """From the first list."""
 
 
+class Knowledge(NamedTuple):
+    """What a store knew of one key at some moment."""
+
+    position: int
+    """The resourceVersion up to which the watch had delivered every change, or 0."""
+    uid: str
+    version: int
+
+
 class Store:
     def __init__(
         self,
@@ -44,6 +53,7 @@ class Store:
         manager: str,
         notify: Callable[[News], None],
         on_sync: Callable[[], None],
+        on_rollback: Callable[[str], None],
     ) -> None:
         self.endpoint, self.namespace = endpoint, namespace
         self.selector, self.bodies = selector, bodies
@@ -54,6 +64,9 @@ class Store:
         """Set once there is either a list or a reason why not."""
         self.current = asyncio.Event()
         """Set unless it holds a list that was made by an earlier selector."""
+        self.outdated = False
+        """What it holds is not to be trusted until it has been listed again."""
+        self._on_rollback = on_rollback
         self._manager, self._notify, self._on_sync = manager, notify, on_sync
         self._entries: dict[str, dict[str, Entry]] = {}
         self._indexers: dict[Hashable, Indexer] = {}
@@ -94,6 +107,7 @@ class Store:
     async def run(self) -> None:
         selectors = {"labelSelector": str(self.selector)} if self.selector else {}
         follower = Follower(self.endpoint, self.namespace, selectors, self.bodies)
+        kind = self.endpoint.api.kind
         listed: dict[Key, Entry] = {}
         async with contextlib.aclosing(follower.changes()) as changes:
             async for step, head, raw, error in changes:
@@ -109,12 +123,34 @@ class Store:
                 elif step in ("ADDED", "MODIFIED") and self._has(head):
                     self._position = version_of(head.resource_version)  # the echo of our own write
                 else:
-                    entry = entry_of(head, raw if self.bodies else None, self._manager)
+                    entry = entry_of(head, raw if self.bodies else None, self._manager, kind)
                     if step == "ITEM":
                         held = self.get(entry.key)
                         listed[entry.key] = held if held and _same(held, entry) else entry
                     else:
                         self._event(entry, deleted=step == "DELETED")
+
+    def invalidate(self) -> None:
+        """Stop answering reads until the next list. The caller starts the watch anew."""
+        self.outdated = self.outdated or self.synced
+        self.synced = self.watching = False
+        self.answered.clear()
+        self._position = 0
+        self._recent = None
+
+    def knowledge_of(self, key: Key) -> Knowledge:
+        held = self.get(key)
+        position = self._position if self.synced and self.current.is_set() else 0
+        return Knowledge(position, held.uid if held else "", held.version if held else 0)
+
+    def is_contradicted(self, before: Knowledge, reply: Entry) -> bool:
+        """Tell whether a reply could not have followed what was known when it was asked for."""
+        if not (before.position and reply.version) or reply.uid in self._hidden:
+            return False
+        if reply.version < before.version:
+            return True
+        is_delivered = reply.version <= before.position and self.selector.matches(reply.labels)
+        return is_delivered and reply.version != before.version
 
     def begin_write(self, key: Key) -> list[News]:
         held: list[News] = []
@@ -179,8 +215,8 @@ class Store:
     def _replace(self, listed: dict[Key, Entry], version: int) -> None:
         """Swap in a whole list in one step, and announce what vanished or changed meanwhile."""
         recent, initial = self._recent or set(), not (self.synced and self.current.is_set())
-        uids = {entry.uid for entry in listed.values()} if self._hidden else set()
-        self._hidden = {u: v for u, v in self._hidden.items() if u in uids or u in recent}
+        has_gone_back = self.synced and self._is_older(listed, version, recent)
+        self._hidden = {uid: until for uid, until in self._hidden.items() if uid in recent}
         for key, entry in list(listed.items()) if self._hidden else ():
             if entry.version <= self._hidden.get(entry.uid, -1):
                 del listed[key]
@@ -193,10 +229,21 @@ class Store:
             if (held := self.get(key)) is None or not _same(held, entry):
                 self._change(held, entry, initial=initial)
         self._position, self._recent, self.synced = version, None, True
+        self.outdated = False
         self.answered.set()
         self.current.set()
         if initial:
             self._on_sync()
+        if has_gone_back:
+            self._on_rollback(f"a list of {self} is older than what had been watched")
+
+    def _is_older(self, listed: dict[Key, Entry], version: int, recent: set[str]) -> bool:
+        """Tell whether a new list predates what is held, as after etcd was restored."""
+        for key, entry in listed.items():
+            held = self.get(key)
+            if held and held.uid not in recent and 0 < entry.version < held.version:
+                return True
+        return 0 < version < self._position
 
     def _report(self, error: Error | None) -> None:
         if error and str(error) != str(self.error):
@@ -204,7 +251,7 @@ class Store:
         elif self.error and not error:
             log.info("Watching %s", self)
         self.error, self.watching, self._recent = error, error is None, None
-        if isinstance(error, NotServed) and self.synced:  # its CRD was removed
+        if isinstance(error, NotServed) and (self.synced or self.outdated):  # its CRD was removed
             self._replace({}, 0)
             self.synced = False
         if not self.synced:
@@ -216,7 +263,7 @@ class Store:
     ) -> None:
         key = (new or old).key  # type: ignore[union-attr]
         if old and new and old.intact and _untouched(old, new):
-            new.intact, new.fields = True, b""
+            new.mark_intact(old.values_digest)
         if new:
             self._entries.setdefault(key[0], {})[key[1]] = new
         else:
@@ -238,7 +285,15 @@ class Store:
 
 
 def _same(a: Entry, b: Entry) -> bool:
-    return a.uid == b.uid and a.version == b.version != 0
+    """After etcd is restored, a resourceVersion can come again, for other content."""
+    if not (a.uid == b.uid and a.version == b.version != 0):
+        return False
+    return a.raw is None or b.raw is None or _content(a.raw) == _content(b.raw)
+
+
+def _content(raw: bytes) -> bytes:
+    """Return an object's bytes without its kind, which the items of some lists lack."""
+    return raw[raw.find(b'"metadata":') :].rstrip()
 
 
 def _untouched(a: Entry, b: Entry) -> bool:

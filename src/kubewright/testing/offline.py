@@ -82,12 +82,23 @@ async def one_pass(
     for other in given:
         server.add(other, home)
     for child in children:
-        metadata = server.add(child, home)[1]["metadata"]
+        place, stored = server.add(child, home)
+        metadata = stored["metadata"]
         ours = {marks.OPERATOR: operator.name, marks.OWNER_UID: parent["metadata"]["uid"]}
         owner = marks.owner(operator.name, api, address.namespace, address.name)
         metadata["labels"] = metadata.get("labels", {}) | ours
-        metadata["annotations"] = metadata.get("annotations", {}) | {marks.OWNER: owner}
+        itself = marks.address(child.__api__.kind, place.namespace, place.name)
+        annotations = metadata.get("annotations", {}) | {marks.OWNER: owner, marks.OBJECT: itself}
+        metadata["annotations"] = annotations
         metadata.pop("ownerReferences", None)
+        if address.namespace in ("", place.namespace) and marks.RETAIN not in annotations:
+            reference: Json = {
+                "apiVersion": api.api_version,
+                "kind": api.kind,
+                "name": address.name,
+            }
+            reference |= {"uid": parent["metadata"]["uid"], "controller": True}
+            metadata["ownerReferences"] = [reference]
     async with _client(operator.name) as client:
         intercept(client, server.handle)
         runtime = Runtime(operator, client, passive=True)
@@ -150,6 +161,8 @@ class _Server:
         if "watch" in request.query:  # one that has nothing to say, once the list has been fetched
             silence = 200, "", (asyncio.Event().wait, lambda: None)
             return refusal(400, "", "") if "sendInitialEvents" in request.query else silence
+        if "resourceVersionMatch" in request.query:  # No object has a past here.
+            return reply({"metadata": {}, "items": []})
         if request.method == "GET" and not address.name:
             selector = Selector.of(request.query.get("labelSelector"))
             items = [
@@ -173,6 +186,8 @@ class _Server:
         if old and (verb == "create" or (verb == "apply" and "uid" not in body["metadata"])):
             reason = "AlreadyExists" if verb == "create" else "Conflict"
             return refusal(409, reason, f"{address.name} already exists", address.name)
+        if "dryRun" in request.query and verb == "apply":
+            return reply(body)
         text = f"{verb} {self.kinds[address.group, address.plural].__api__.kind} {address.name}"
         if verb in ("delete", "evict"):
             self.writes.append((address, text))

@@ -45,7 +45,8 @@ def _essence(obj: Json) -> Json:
     """What a deletion needs may always change, or a rule that is made later could block one."""
     ignored = ("finalizers", "ownerReferences", "managedFields", "generation", "resourceVersion")
     metadata = {key: value for key, value in obj["metadata"].items() if key not in ignored}
-    notes = {k: v for k, v in (metadata.get("annotations") or {}).items() if k != marks.ABANDON}
+    given = (metadata.get("annotations") or {}).items()
+    notes = {key: value for key, value in given if key not in (marks.ABANDON, marks.CASCADE)}
     return obj | {"metadata": metadata | {"annotations": notes}}
 
 
