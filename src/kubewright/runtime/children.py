@@ -304,11 +304,19 @@ class Child(Generic[R]):
             entry = await self._make_way(entry, error, repairs, initial, recreate)
             written = await self._send_apply(_guard(entry), initial)
         if is_takeover and written.foreign_fields:
-            live = await self._read_whole(written, any_version=True)
-            written = await repairs.take_sole_ownership(live, is_takeover=True) or written
-        written = await repairs.empty_again(written, self.body) or written
+            written = await self._finish_takeover(written, repairs)
+        if emptied := await repairs.empty_again(written, self.body):
+            written = await self._send_apply(_guard(emptied), initial)  # It owns them again.
         self._mark_intact(written)
         return written
+
+    async def _finish_takeover(self, entry: Entry, repairs: Repairs) -> Entry:
+        """Take the previous managers' shares now, since later they cannot be told from others'."""
+        for _ in range(edits.ATTEMPTS):
+            live = await self._read_whole(entry, any_version=True)
+            with contextlib.suppress(Conflict):
+                return await repairs.take_sole_ownership(live, is_takeover=True) or entry
+        return entry
 
     async def _prepare_managers(self, entry: Entry, repairs: Repairs) -> Entry:
         """Make sure that a field which the coming apply drops has no other owner to keep it."""

@@ -144,6 +144,7 @@ class Pass:
         abandoned = (head_of(work.entry.body).annotations or {}).get(marks.ABANDON) == "true"
         how = Cascade.DELETE
         if work.entry.deleting and remote in held and not abandoned:
+            await removal.refresh_children(work)
             how = await cascade.cascade_of(work)
             if await removal.remote_children(work):
                 await cascade.record(work, how)

@@ -46,7 +46,7 @@ class Merge:
                 nodes = ours.get(field, {}), theirs.get(field, {})
                 result[key] = self._merge(desired[key], value, *nodes, (*path, key))
             elif field in theirs or field not in ours:
-                result[key] = value
+                result[key] = _less_ours(value, ours.get(field, {}), theirs.get(field, {}))
                 self.leftovers.append((*path, key))
         return result
 
@@ -83,3 +83,20 @@ class Merge:
         for _ in range(len(pairs) - added):
             add_desired_item()
         return result
+
+
+def _less_ours(live: Any, ours: FieldSet, theirs: FieldSet) -> Any:
+    """Return what stays of a value that we no longer set, and in which others own some part."""
+    if not ours or not theirs:
+        return live
+    if isinstance(live, dict):
+        return {
+            key: _less_ours(value, ours.get("f:" + key, {}), theirs.get("f:" + key, {}))
+            for key, value in live.items()
+            if "f:" + key in theirs or "f:" + key not in ours
+        }
+    if isinstance(live, list):
+        keys = ListKeys(ours)
+        dropped = keys.nodes.keys() - ListKeys(theirs).nodes.keys()
+        return [item for item in live if keys.key_of(item) not in dropped]
+    return live

@@ -68,6 +68,13 @@ async def prune(work: Work, kinds: Sequence[type[Resource]]) -> None:
                 await _prune_one(work, cache, entry)
 
 
+async def refresh_children(work: Work) -> None:
+    """Bring the cache up to date with the parent's children, before the last chance to see them."""
+    for cache in work.controller.children:
+        with contextlib.suppress(NotServed):
+            await reads.fetch_children(work, cache)
+
+
 async def remote_children(work: Work) -> dict[Entry, KindCache]:
     """Return the children that the garbage collector cannot reach, and that are not retained."""
     found = {}
@@ -102,9 +109,8 @@ async def orphan_local_children(work: Work) -> None:
         return [{"op": "remove", "path": f"/metadata/ownerReferences/{owners.index(work.uid)}"}]
 
     for cache in work.controller.children:
-        with contextlib.suppress(NotServed):
-            for entry in await reads.fetch_children(work, cache):
-                await edits.guarded(work, cache, entry, operations)
+        for entry in await reads.children(work, cache, absent_ok=True):
+            await edits.guarded(work, cache, entry, operations)
 
 
 async def release_holds(work: Work) -> None:

@@ -85,6 +85,7 @@ async def one_pass(
         place, stored = server.add(child, home)
         metadata = stored["metadata"]
         ours = {marks.OPERATOR: operator.name, marks.OWNER_UID: parent["metadata"]["uid"]}
+        ours[marks.OWNER_SHARD] = str(marks.slot((address.namespace, address.name)))
         owner = marks.owner(operator.name, api, address.namespace, address.name)
         metadata["labels"] = metadata.get("labels", {}) | ours
         itself = marks.address(child.__api__.kind, place.namespace, place.name)
