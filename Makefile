@@ -6,7 +6,7 @@ BRIEFLY := $(if $(BRIEF),and not long)
 # The tests start Python hundreds of times, and would compile the package each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint test-slow e2e images verify soak bench bench-kafka bench-postgres contract generate
+.PHONY: run test lint test-slow e2e images verify soak model bench bench-kafka bench-postgres contract generate
 
 run: $(VENV)/.run  ## The hello operator on a local cluster
 	$(BIN)/kubewright dev hello
@@ -37,6 +37,9 @@ verify: $(VENV)/.dev  ## Every check of `kubewright verify`, on each bundled ope
 
 soak: $(VENV)/.dev  ## 200 objects under every fault, for ten minutes
 	SOAK_SECONDS=600 SOAK_OBJECTS=200 $(BIN)/pytest -q -s tests/runtime/test_soak.py
+
+model: $(VENV)/.dev  ## Random edits, restores and faults for half an hour, checked against a model
+	MODEL_SECONDS=1800 $(BIN)/pytest -q -s tests/runtime/test_no_data_loss.py
 
 bench: $(VENV)/.dev  ## Against controller-runtime, kube-rs and kopf
 	$(INSTALL) --group bench
