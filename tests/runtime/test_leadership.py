@@ -9,6 +9,7 @@ import pytest
 
 import kubewright as kw
 from kubewright.k8s.coordination.v1 import Lease
+from kubewright.k8s.core.v1 import ConfigMap
 from kubewright.runtime.leader import Election, LeadershipLost
 from kubewright.testing import eventually
 from support.processes import Copy, operator_file
@@ -216,3 +217,26 @@ async def test_a_pause_in_pdb_trips_neither_the_timeout_nor_the_watchdog(
     await world.reaches(widget)
     assert "Timeout" not in copy.log
     assert "blocked" not in copy.log.removeprefix(before)
+
+
+@pytest.mark.slow
+async def test_a_new_leader_lists_again_before_it_acts(world, start, relay):
+    echoing = """
+        @operator.reconciler(Widget, owns=[ConfigMap])
+        async def reconcile(widget, ctx):
+            data = {"text": widget.spec.text, "by": os.environ["ME"]}
+            await ctx.apply(ConfigMap(metadata=kw.ObjectMeta(name="c"), data=data))
+    """
+    widget = await world.widget(text="old")
+    leader = start(echoing, *LEASE, me="leader")
+    await world.reaches(widget)
+    standby = await start(echoing, *LEASE, me="standby", relayed=True).ready()
+    await standby.says("Standing by")
+    assert relay.stall(method="WATCH").hits
+    await world.reaches(await world.edit(widget, text="new"))
+    child = await world.client.get(ConfigMap, "c")
+    leader.process.terminate()
+    async for event in world.client.watch(ConfigMap, fields="metadata.name=c"):
+        if event.object.data != child.data:
+            assert event.object.data == {"text": "new", "by": "standby"}
+            break

@@ -91,7 +91,7 @@ async def test_expired_history_brings_a_new_list_with_its_deletions(bare_world, 
     with Relay(world.cluster) as relay:
         async with world.run(op, relay=relay) as running:
             await world.shows(widget := await world.widget(), seen="a=1 b=1")
-            with relay.refuse():
+            with relay.refuse(method="WATCH"):
                 relay.cut()
                 await eventually(running.problems)
                 await world.client.delete(a)

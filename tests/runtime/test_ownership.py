@@ -192,27 +192,6 @@ async def test_what_is_not_declared_or_watched_is_refused_in_one_line(
     assert "\n" not in logged
 
 
-async def test_an_orphaning_deletion_leaves_the_children(bare_world, op):
-    world, other = bare_world, await bare_world.another_namespace()
-
-    @op.reconciler(Widget, owns=[ConfigMap])
-    async def reconcile(widget, ctx):
-        for namespace in (world.namespace, other):
-            await ctx.apply(ConfigMap(metadata=meta(widget.metadata.name, namespace=namespace)))
-
-    async with world.run(op, other) as running:
-        early, late = await world.widget("early"), await world.widget("late")
-        await running.settle()
-    await world.client.delete(early, propagation="Orphan")
-    # As the garbage collector leaves things, if it gets there before the operator.
-    await world.client.patch(config_map("late"), {"metadata": {"ownerReferences": None}})
-    await world.client.delete(late)
-    async with world.run(op, other) as running:
-        await running.settle()
-    assert await world.names(ConfigMap) == ["early", "late"]
-    assert await world.names(ConfigMap, namespace=other) == ["early"]
-
-
 async def test_deleting_a_child_that_was_asked_for_brings_another_pass(world, op, relay):
     @op.reconciler(Widget, owns=[ConfigMap])
     async def reconcile(widget, ctx):

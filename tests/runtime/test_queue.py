@@ -24,6 +24,17 @@ async def test_fresh_changes_overtake_the_backlog_and_repeats_fold(queue):
     assert drain(queue) == ["d", "c", "a", "b"]
 
 
+async def test_keys_that_always_change_leave_the_backlog_one_turn_in_five(queue):
+    for key in "abc":
+        queue.add(key, backlog=True)
+    taken = ""
+    for _ in range(15):
+        queue.add("x")
+        queue.done(key := queue.take(), failed=False)
+        taken += key
+    assert taken == "xxxxaxxxxbxxxxc"
+
+
 async def test_a_key_in_hand_waits_until_it_is_done(queue):
     queue.add("a")
     queue.take()
