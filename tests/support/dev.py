@@ -11,10 +11,10 @@ from support.processes import KUBEWRIGHT, environment
 
 
 class Dev:
-    def __init__(self, workspace, *arguments, program=KUBEWRIGHT):
+    def __init__(self, workspace, *arguments, program=KUBEWRIGHT, **env):
         self.workspace, self.temp = workspace, workspace.path / "tmp"
         self.temp.mkdir()
-        options = {"env": environment(TMPDIR=str(self.temp)), "cwd": workspace.path}
+        options = {"env": environment(TMPDIR=str(self.temp), **env), "cwd": workspace.path}
         self.process = workspace.start("dev", [*program, "dev", *arguments], **options)
 
     async def shows(self, pattern):

@@ -29,7 +29,8 @@ def environment(**more):
     """No test may find the developer's own cluster."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("KUBERNETES_", "OTEL_"))}
     tests = str(Path(__file__).parents[1])
-    return inherited | {"PYTHONPATH": tests, "KUBECONFIG": "/nonexistent"} | more
+    search_path = os.pathsep.join(filter(None, [tests, os.environ.get("PYTHONPATH")]))
+    return inherited | {"PYTHONPATH": search_path, "KUBECONFIG": "/nonexistent"} | more
 
 
 def cli(*arguments, cwd=None, timeout=120, stdin=subprocess.DEVNULL, **env):
