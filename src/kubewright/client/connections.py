@@ -10,7 +10,6 @@ import ipaddress
 import socket
 import ssl
 import time
-import zlib
 from collections import deque
 from typing import Any
 
@@ -27,23 +26,29 @@ class Connection(asyncio.Protocol):
         self.tls, self.idle_since = tls, 0.0
         self.status = 0
         self.headers: dict[bytes, bytes] = {}
+        self.warnings: list[str] = []
+        """The values of the Warning header, which a reply can have many times."""
         self.is_open = self._is_done = True
         self._parser: Any = httptools.HttpResponseParser(self)
         self._chunks: deque[bytes] = deque()
         self._unread = 0
         self._is_stream = self._is_paused = self._is_reusable = False
-        self._inflate: Any = None
         self._error: OSError | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._loop = asyncio.get_running_loop()
 
     async def send(self, request: bytes, stream: bool) -> None:
         """Return with the whole reply; or for a stream that succeeds, with its headers."""
-        self.status, self.headers, self._inflate = 0, {}, None
+        self.status = 0
+        self.headers = {}
+        self.warnings = []
         self._is_done, self._is_stream = False, stream
         self._transport.write(request)
         while not (self._is_done or (self._is_stream and self.status)):
             await self._more()
+
+    def header(self, name: bytes) -> str:
+        return self.headers.get(name, b"").decode("latin-1")
 
     def take(self) -> bytes:
         data = b"".join(self._chunks)
@@ -68,10 +73,6 @@ class Connection(asyncio.Protocol):
     def is_reusable(self) -> bool:
         return self.is_open and self._is_done and self._is_reusable
 
-    @property
-    def _is_inflated(self) -> bool:
-        return not self._inflate or (self._inflate.eof and not self._inflate.unused_data)
-
     def _more(self) -> asyncio.Future[None]:
         if self._error:
             raise self._error
@@ -88,7 +89,7 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self.is_open = False
         has_length = self.headers.keys() & {b"content-length", b"transfer-encoding"}
-        is_broken = error or self._error or not self._is_inflated
+        is_broken = error or self._error
         self._is_done |= bool(self.status and not (has_length or is_broken))
         closed = ConnectionError("the connection was closed")
         self._error = self._error or (error if isinstance(error, OSError) else closed)
@@ -108,17 +109,19 @@ class Connection(asyncio.Protocol):
             raise ConnectionError("a reply that nobody asked for")
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers[name.lower()] = value
+        name = name.lower()
+        if name == b"warning":
+            self.warnings.append(value.decode(errors="replace"))
+        else:
+            self.headers[name] = value
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:
             self.status = status
             self._is_stream &= status < 300
-        if self.headers.get(b"content-encoding") == b"gzip":
-            self._inflate = zlib.decompressobj(31)
 
     def on_body(self, data: bytes) -> None:
-        if data := self._inflate.decompress(data) if self._inflate else data:
+        if data:
             self._chunks.append(data)
             self._unread += len(data)
         if self._is_stream and self._unread > BUFFER and not self._is_paused:
@@ -126,14 +129,12 @@ class Connection(asyncio.Protocol):
             self._transport.pause_reading()
 
     def on_message_complete(self) -> None:
-        if not self._is_inflated:
-            raise ConnectionError("the reply was cut short")
         self._is_done, self._is_reusable = bool(self.status), self._parser.should_keep_alive()
 
 
 class Pool:
     def __init__(self, host: str, port: int, name: str, connect: float, idle: float) -> None:
-        self._address, self._name = (host, port), name or host
+        self._address, self._name = (host, port), (name or host).rstrip(".")
         self._connect, self._patience = connect, idle
         self._idle: deque[Connection] = deque()
         self._sweeper: asyncio.TimerHandle | None = None

@@ -10,6 +10,10 @@ from kubewright.client.credentials import Credential
 from kubewright.client.errors import Unreachable
 from kubewright.client.http import Headers, Http, Reply
 
+# An API server sends up to 4,096 characters of warnings, in one header or in very many.
+MAX_HEADER_SIZE = 1 << 16
+MAX_HEADERS = 8192
+
 
 async def _just_once(request: Any, handler: Any) -> Any:
     """aiohttp sends these methods again by itself on seeing one of its own connection errors."""
@@ -58,9 +62,13 @@ class General:
                 middlewares=[_just_once] if method in ("PUT", "DELETE") else None,
                 **self._options,
             )
+            self._http.warnings.handle(response.headers.getall("Warning", ()))
+            encoding = response.headers.get("Content-Encoding", "")
             if stream and response.status < 300:
-                return response.status, "", (self._reader(response), response.close)
-            return response.status, response.headers.get("Retry-After", ""), await response.read()
+                read = self._http.decoded_stream(self._reader(response), encoding)
+                return response.status, "", (read, response.close)
+            content = self._http.decoded_body(await response.read(), encoding)
+            return response.status, response.headers.get("Retry-After", ""), content
         except self._failures as error:
             raise self._unreachable(error) from None
 
@@ -71,6 +79,7 @@ class General:
 
         async def keep_refusal(request: Any, handler: Any) -> Any:
             response = await handler(request)
+            self._http.warnings.handle(response.headers.getall("Warning", ()))
             if response.status != 101:  # aiohttp's own error would lose the server's reason
                 refusal.append((max(response.status, 400), "", await response.read()))
             return response
@@ -125,6 +134,9 @@ class General:
                 headers=self._headers,
                 timeout=aiohttp.ClientTimeout(connect=self._deadlines.connect),
                 cookie_jar=aiohttp.DummyCookieJar(),
+                auto_decompress=False,  # not every release reads more than one gzip member
+                max_field_size=MAX_HEADER_SIZE,
+                max_headers=MAX_HEADERS,
             )
         return self._sessions[pooled]
 

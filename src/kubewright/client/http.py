@@ -5,16 +5,18 @@ import functools
 import logging
 import os
 import ssl
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, quote, urlsplit
 
+from kubewright.client import compression
 from kubewright.client.config import Cluster
-from kubewright.client.connections import Connection, Pool
+from kubewright.client.connections import Pool
 from kubewright.client.credentials import Credential
 from kubewright.client.deadlines import Deadlines
 from kubewright.client.errors import ConfigError, Unreachable, Untrusted
 from kubewright.client.proxy import choose_proxy
+from kubewright.client.server_warnings import WarningLogger
 from kubewright.client.tls import lazy_system_authorities
 
 if TYPE_CHECKING:
@@ -47,6 +49,7 @@ class Http:
         self.headers = [("User-Agent", agent), ("Accept-Encoding", encoding)]
         self._host = [("Host", url.netloc.rpartition("@")[2] if url.netloc.isascii() else host)]
         self._pool = Pool(host, port, self.tls_name, deadlines.connect, deadlines.idle_connection)
+        self.warnings = WarningLogger()
         self.proxy = choose_proxy(url, cluster.proxy_url, os.environ)
         if self.proxy:
             log.info("Reaching %s through the proxy %s", self.server, _shown(self.proxy))
@@ -91,25 +94,43 @@ class Http:
             if isinstance(error, OSError):
                 raise self.unreachable(error) from None
             raise
+        self.warnings.handle(link.warnings)
+        encoding = link.header(b"content-encoding")
         if stream and link.status < 300:
-            return link.status, "", (functools.partial(self._read, link), link.close)
-        reply = link.status, link.headers.get(b"retry-after", b"").decode("latin-1"), link.take()
+            return link.status, "", (self.decoded_stream(link.read, encoding), link.close)
+        content = link.take()
         if pooled and link.is_reusable:
             self._pool.keep(link)
         else:
             link.close()
-        return reply
+        return link.status, link.header(b"retry-after"), self.decoded_body(content, encoding)
 
     async def websocket(
         self, target: str, protocols: Sequence[str], credential: Credential
     ) -> Reply:
         return await self._general.websocket(target, protocols, credential)
 
-    async def _read(self, link: Connection) -> bytes:
+    def decoded_body(self, body: bytes, encoding: str) -> bytes:
+        """Undo the Content-Encoding of a whole body."""
         try:
-            return await link.read()
+            return compression.decompress(body) if compression.is_gzip(encoding) else body
         except OSError as error:
             raise self.unreachable(error) from None
+
+    def decoded_stream(
+        self, read: Callable[[], Awaitable[bytes]], encoding: str
+    ) -> Callable[[], Awaitable[bytes]]:
+        """Wrap a stream's read function, to undo its Content-Encoding and raise our own errors."""
+        if compression.is_gzip(encoding):
+            read = compression.decompressing(read)
+
+        async def read_decoded() -> bytes:
+            try:
+                return await read()
+            except OSError as error:
+                raise self.unreachable(error) from None
+
+        return read_decoded
 
     def unreachable(self, error: Exception) -> Unreachable:
         cls, mend = Unreachable, "check that the cluster is up, and --kubeconfig and --context"
