@@ -10,6 +10,7 @@ from msgspec import UNSET
 from kubewright.insight.diff import Difference, differences
 from kubewright.insight.lines import Line
 from kubewright.manifests.options import Json
+from kubewright.model.readiness import conditions_of, status_of
 from kubewright.model.resource import describe
 from kubewright.runtime import marks
 
@@ -70,8 +71,8 @@ def change_between(before: Json | None, after: Json | None, status: bool = False
     if builtin and kind == "Secret":
         found = [_hidden(d) if d.path.split(".")[0] == "data" else d for d in found]
     restarts = builtin and _restarts(kind, before, after)
-    counts = [side["spec"].get("replicas", 1) for side in (before, after) if kind in _WORKLOADS]
-    stops = builtin and counts[1:] < counts[:1]
+    is_workload = builtin and kind in _WORKLOADS
+    stops = is_workload and after["spec"].get("replicas", 1) < before["spec"].get("replicas", 1)
     return (
         Change("status" if status else "update", subject, found, restarts, stops) if found else None
     )
@@ -80,17 +81,15 @@ def change_between(before: Json | None, after: Json | None, status: bool = False
 def _visible(obj: Json, status: bool) -> Json:
     """Others' writes to a status between the two reads are no part of a change to the spec."""
     if status:
-        shown = {k: v for k, v in obj.get("status", {}).items() if k != "observedGeneration"}
-        conditions = {c["type"]: f"{c['status']}, {c.get('reason')}" for c in _conditions(obj)}
+        shown = {k: v for k, v in status_of(obj).items() if k != "observedGeneration"}
+        conditions = {
+            str(c.get("type")): f"{c.get('status')}, {c.get('reason')}" for c in conditions_of(obj)
+        }
         return {"status": shown | {"conditions": conditions}}
     metadata = {k: v for k, v in obj["metadata"].items() if k not in _BOOKKEEPING}
     unshown = marks.APPLIED, marks.OBJECT, "kubectl.kubernetes.io/last-applied-configuration"
     notes = {k: v for k, v in metadata.get("annotations", {}).items() if k not in unshown}
     return obj | {"metadata": metadata | {"annotations": notes}, "status": None}
-
-
-def _conditions(obj: Json) -> list[Json]:
-    return obj.get("status", {}).get("conditions") or []
 
 
 def _hidden(difference: Difference) -> Difference:

@@ -1,5 +1,7 @@
 """Whether an object of any kind has reached the state that its spec asks for."""
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from kubewright.model.resource import Resource
@@ -27,35 +29,91 @@ def is_ready(obj: Resource | None) -> bool:
     """
     if obj is None or obj.metadata.deletion_timestamp:
         return False
-    data, api = obj.to_dict(), obj.__api__
-    spec, status = data.get("spec") or {}, data.get("status") or {}
-    generation, kind = obj.metadata.generation, (api.group, api.kind)
-    if status.get("observedGeneration", generation) < generation:
+    data = obj.to_dict()
+    api = obj.__api__
+    kind = api.group, api.kind
+    spec = _mapping(data.get("spec"))
+    status = status_of(data)
+    if _is_stale(status, obj.metadata.generation):
         return False
     if api.group == "apps" and api.kind != "ControllerRevision":
-        return "observedGeneration" in status and _rolled_out(api.kind, spec, status)
+        return observed_generation(status) is not None and _rolled_out(api.kind, spec, status)
     if kind in _PHASES:
         return status.get("phase") in _PHASES[kind]
     if kind == ("", "Service"):
-        balanced = bool(status.get("loadBalancer", {}).get("ingress"))
+        balanced = bool(_mapping(status.get("loadBalancer")).get("ingress"))
         return balanced or spec.get("type") != "LoadBalancer"
-    for condition in status.get("conditions") or ():
+    for condition in conditions_of(data):
         if condition.get("type") == _CONDITION.get(kind, "Ready"):
-            current = condition.get("observedGeneration", generation) >= generation
-            return bool(current and condition.get("status") == "True")
+            return is_true(condition) and not _is_stale(condition, obj.metadata.generation)
     # A custom resource that has a status to report, and reports none, has not been seen yet.
     custom = "." in api.group and not api.group.endswith(".k8s.io")
-    unseen = custom and not status and "status" in obj.__declared__.__fields__
+    unseen = custom and not data.get("status") and "status" in obj.__declared__.__fields__
     return api.external and kind not in _CONDITION and not unseen
 
 
+def status_of(obj: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the status of an object in wire form. An external kind may hold anything there."""
+    return _mapping(obj.get("status"))
+
+
+def conditions_of(obj: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return the conditions of an object in wire form, also where they are a map by type."""
+    conditions = status_of(obj).get("conditions")
+    if isinstance(conditions, dict):
+        return [{"type": key} | c for key, c in conditions.items() if isinstance(c, dict)]
+    if isinstance(conditions, list):
+        return [c for c in conditions if isinstance(c, dict)]
+    return []
+
+
+def is_true(condition: Mapping[str, Any]) -> bool:
+    """Tell whether a condition holds. Some controllers write a boolean, or use lower case."""
+    status = condition.get("status")
+    return status is True or status in ("True", "true")
+
+
+def observed_generation(holder: Mapping[str, Any]) -> int | None:
+    """Return the observedGeneration of a status or a condition, if it is a number.
+
+    Argo Rollouts writes the number as a string, and its early releases wrote a hash.
+    """
+    return _integer(holder.get("observedGeneration"))
+
+
+def _is_stale(holder: Mapping[str, Any], generation: int | None) -> bool:
+    observed = observed_generation(holder)
+    return observed is not None and observed < (generation or 0)
+
+
 def _rolled_out(kind: str, spec: dict[str, Any], status: dict[str, Any]) -> bool:
-    wanted, strategy = spec.get("replicas", 1), spec.get("updateStrategy", {})
-    counts, updated = ["replicas", "readyReplicas", "availableReplicas"], "updatedReplicas"
     if kind == "DaemonSet":
-        wanted = status.get("desiredNumberScheduled", 0)
-        counts, updated = ["numberReady", "numberAvailable"], "updatedNumberScheduled"
-    to_update = wanted - strategy.get("rollingUpdate", {}).get("partition", 0)
+        wanted = _count(status, "desiredNumberScheduled")
+        counts = ["numberReady", "numberAvailable"]
+        updated = _count(status, "updatedNumberScheduled")
+    else:
+        wanted = _count(spec, "replicas", default=1)
+        counts = ["replicas", "readyReplicas", "availableReplicas"]
+        updated = _count(status, "updatedReplicas")
+    strategy = _mapping(spec.get("updateStrategy"))
+    to_update = wanted - _count(_mapping(strategy.get("rollingUpdate")), "partition")
     if kind == "ReplicaSet" or strategy.get("type") == "OnDelete":
         to_update = 0
-    return all(status.get(c, 0) == wanted for c in counts) and status.get(updated, 0) >= to_update
+    return all(_count(status, name) == wanted for name in counts) and updated >= to_update
+
+
+def _count(holder: Mapping[str, Any], key: str, default: int = 0) -> int:
+    number = _integer(holder.get(key))
+    return default if number is None else number
+
+
+def _integer(value: Any) -> int | None:
+    if isinstance(value, str):
+        return int(value) if re.fullmatch(r"[0-9]{1,19}", value) else None
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else None
+    return value if type(value) is int else None
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from typing import Any
 
 from rich.console import Console
 from rich.live import Live
@@ -12,6 +11,7 @@ from rich.text import Text
 from kubewright.client.client import Client
 from kubewright.client.endpoint import ALL_NAMESPACES
 from kubewright.model.errors import Error
+from kubewright.model.readiness import conditions_of
 from kubewright.model.resource import Resource
 
 MAX_ROWS = 30
@@ -91,9 +91,7 @@ class Board:
 
 
 def _cells(obj: Resource) -> tuple[str, ...]:
-    status: Any = obj.to_dict().get("status")
-    listed = status.get("conditions") if isinstance(status, dict) else None
-    conditions = {str(c.get("type")): c for c in listed or () if isinstance(c, dict)}
+    conditions = {str(c.get("type")): c for c in conditions_of(obj.to_dict())}
     ready = conditions.pop("Ready", {})
     others = " ".join(f"{type}={condition.get('status')}" for type, condition in conditions.items())
     reason = "Deleting" if obj.metadata.deletion_timestamp else ready.get("reason", "")

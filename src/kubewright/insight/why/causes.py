@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from kubewright.insight.why.references import conditions_of, status_of
 from kubewright.manifests.options import Json
+from kubewright.model.readiness import conditions_of, is_true, status_of
 
 
 class Weight(enum.IntEnum):
@@ -123,7 +123,8 @@ def complaints(obj: Json) -> Iterator[Cause]:
             said = "".join(f": {text}" for text in filter(None, [status_of(obj).get("message")]))
             yield Cause(str(word).title(), f"its {key} is {word}{said}", weight=Weight.WAITING)
     for condition in sorted(conditions_of(obj), key=lambda c: c.get("type") != "Ready"):
-        type, holds = str(condition.get("type")), condition.get("status") == "True"
+        type = str(condition.get("type"))
+        holds = is_true(condition)
         reason = str(condition.get("reason") or type)
         message = str(condition.get("message") or f"it reports {reason}")
         if holds and type in _BAD_IF_TRUE:

@@ -11,12 +11,12 @@ from kubewright.client.endpoint import ALL_NAMESPACES
 from kubewright.client.wire import Head
 from kubewright.insight.why import keepers
 from kubewright.insight.why.causes import Cause, Weight, cause_in, complaints
-from kubewright.insight.why.references import Reference, conditions_of, references, status_of
+from kubewright.insight.why.references import Reference, references
 from kubewright.insight.why.survey import Survey, Unreadable
 from kubewright.k8s.lookup import from_dict
 from kubewright.manifests.options import Json
 from kubewright.model.errors import Error
-from kubewright.model.readiness import is_ready
+from kubewright.model.readiness import conditions_of, is_ready, status_of
 from kubewright.model.resource import Api, describe, untyped
 from kubewright.runtime import marks
 
@@ -209,13 +209,10 @@ class _Walk:
 def _is_ready(api: Api, obj: Json) -> bool:
     if api.kind == "Pod" and status_of(obj).get("phase") == "Succeeded":
         return not obj["metadata"].get("deletionTimestamp")
-    status = status_of(obj) | {"conditions": conditions_of(obj)}
-    if not isinstance(status.get("observedGeneration", 0), int):
-        del status["observedGeneration"]
-    says_so = any(condition.get("type") == "Ready" for condition in status["conditions"])
+    says_so = any(condition.get("type") == "Ready" for condition in conditions_of(obj))
     if not says_so and api.group not in ("", "apps") and any(complaints(obj)):
         return False
-    return is_ready(from_dict(obj | {"status": status}, untyped(api)))
+    return is_ready(from_dict(obj, untyped(api)))
 
 
 def _is_retired(replicas: Json) -> bool:

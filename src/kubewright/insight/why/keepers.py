@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 from kubewright.client.endpoint import ALL_NAMESPACES
 from kubewright.insight.why.causes import Cause, Weight
-from kubewright.insight.why.references import conditions_of, status_of
 from kubewright.insight.why.survey import Survey
 from kubewright.manifests.options import Json, Options
+from kubewright.model.readiness import conditions_of, observed_generation, status_of
 from kubewright.model.resource import Api
 from kubewright.runtime import marks
 
@@ -73,8 +73,8 @@ async def absence(survey: Survey, api: Api, obj: Json) -> tuple[Cause | None, li
 
 def _is_unanswered(obj: Json) -> bool:
     """A deletion raises the generation, like any edit. A failed pass shows in a condition."""
-    seen = [part.get("observedGeneration") for part in (status_of(obj), *conditions_of(obj))]
-    numbers = [number for number in seen if isinstance(number, int)]
+    seen = [observed_generation(part) for part in (status_of(obj), *conditions_of(obj))]
+    numbers = [number for number in seen if number is not None]
     if obj["metadata"].get("deletionTimestamp"):
         held = any(name.startswith(_OURS) for name in obj["metadata"].get("finalizers", ()))
         if not held or not numbers:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kubewright.manifests.options import Json
+from kubewright.model.readiness import conditions_of
 
 
 class Reference(NamedTuple):
@@ -78,14 +79,3 @@ def _of_ingress(spec: Json) -> Iterator[Reference]:
     )
     if name := spec.get("ingressClassName"):
         yield Reference("IngressClass", name, "networking.k8s.io")
-
-
-def status_of(obj: Json) -> Json:
-    """Someone else's kind may hold anything there."""
-    status = obj.get("status")
-    return status if isinstance(status, dict) else {}
-
-
-def conditions_of(obj: Json) -> list[Json]:
-    listed = status_of(obj).get("conditions")
-    return [c for c in listed if isinstance(c, dict)] if isinstance(listed, list) else []
