@@ -3,10 +3,11 @@
 import base64
 import contextlib
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
+
+from kubewright.model.substrings import covered_spans
 
 MIN_LENGTH = 4
 """Shorter values occur by chance in any sentence, and hiding them there would give them away."""
@@ -20,6 +21,8 @@ class Redactor:
 
     def __init__(self) -> None:
         self._values: set[bytes] = set()
+        self._forms: dict[bytes, set[str]] = {}
+        """The forms of each value, from when a message first needed them."""
 
     def learn(self, secret: Mapping[str, Any]) -> None:
         """Take note of a Secret in wire form."""
@@ -35,15 +38,21 @@ class Redactor:
         text = text.encode(errors="replace").decode()  # a lone surrogate can be sent nowhere
         if not self._values:
             return text
-        fitting = [
-            value
-            for value in list(self._values)
-            if len(value.strip()) <= 4 * len(text) or b"\n" in value
-        ]
-        found = {form for value in fitting for form in _forms(value) if form in text}
-        if not found:
-            return text
-        return re.sub("|".join(map(re.escape, sorted(found, key=len, reverse=True))), "***", text)
+        parts = []
+        position = 0
+        for span in covered_spans(text, self._forms_that_may_fit(len(text))):
+            parts.append(text[position : span.start])
+            position = span.end
+        return "***".join([*parts, text[position:]])
+
+    def _forms_that_may_fit(self, length: int) -> set[str]:
+        forms: set[str] = set()
+        for value in list(self._values):  # another thread may be learning
+            if len(value.strip()) <= 4 * length or b"\n" in value:
+                if value not in self._forms:
+                    self._forms[value] = _forms(value)
+                forms |= self._forms[value]
+        return forms
 
 
 def _forms(value: bytes) -> set[str]:
