@@ -2,13 +2,16 @@
 
 import asyncio
 import enum
+import json
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 
 import pytest
 
 import kubewright as kw
-from kubewright.k8s.core.v1 import PodTemplateSpec
+from kubewright.k8s.apps.v1 import Deployment
+from kubewright.k8s.batch.v1 import JobTemplateSpec
+from kubewright.k8s.core.v1 import PersistentVolumeClaim, PodTemplateSpec
 from kubewright.manifests.cluster import apply
 from kubewright.model.base import ModelMeta
 from kubewright.testing.runner import install
@@ -188,6 +191,54 @@ async def test_an_immutable_field_cannot_be_changed_added_or_removed(bare_world)
     ):
         with pytest.raises(kw.Invalid, match="is immutable"):
             await bare_world.edit(obj, **change)
+
+
+class TemplatesSpec(kw.Model):
+    job: JobTemplateSpec
+    claims: list[PersistentVolumeClaim]
+
+
+class Templates(kw.Resource, group="schema.kubewright.dev", version="v1", plural="templates"):
+    spec: TemplatesSpec
+
+
+@pytest.mark.parametrize("verb", ["create", "apply", "apply --server-side"])
+async def test_templates_that_are_pasted_from_kubectl_are_accepted(bare_world, verb):
+    await apply(bare_world.client, [crd_of(Templates)])
+    metadata = {"name": "a", "generateName": "a-", "finalizers": ["a.io/a"]}
+    pasted = metadata | {"creationTimestamp": None}
+    claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": pasted}
+    claim |= {"spec": {"resources": {}}, "status": {"phase": "Pending"}}
+    pod = {"containers": [{"name": "c", "resources": {}}]}
+    pod["volumes"] = [
+        {"name": "v", "ephemeral": {"volumeClaimTemplate": {"metadata": pasted, "spec": {}}}}
+    ]
+    job = {"metadata": pasted, "spec": {"template": {"metadata": pasted, "spec": pod}}}
+    obj = {"apiVersion": Templates.__api__.api_version, "kind": "Templates"}
+    obj |= {"metadata": {"name": "t"}, "spec": {"job": job, "claims": [claim]}}
+    for _ in range(1 if verb == "create" else 2):
+        bare_world.kubectl(*verb.split(), "--warnings-as-errors", "-f-", input=json.dumps(obj))
+    stored = (await bare_world.client.get(Templates, "t")).spec
+    assert stored.job.spec.template.metadata.to_dict().items() >= metadata.items()
+    assert stored.claims[0].metadata.to_dict().items() >= metadata.items()
+
+
+async def test_a_pasted_template_is_applied_to_a_child_only_once(bare_world, op):
+    @op.reconciler(Policy, owns=[Deployment])
+    async def reconcile(policy, ctx):
+        child = Deployment(metadata=kw.ObjectMeta(name="child"))
+        child.spec.template = policy.spec.template
+        child.spec.selector.match_labels = {"a": "b"}
+        await ctx.apply(child)
+
+    template = {"metadata": {"labels": {"a": "b"}, "creationTimestamp": None}}
+    template["spec"] = {"containers": [{"name": "c", "image": "i", "resources": {}}]}
+    policy = await accepts(bare_world, template=template)
+    for _ in range(2):
+        async with bare_world.run(op) as run:
+            await run.ready(policy)
+            await run.settle()
+    assert [write[1] for write in bare_world.writes()].count("deployments") == 1
 
 
 async def test_the_rest_of_a_recursive_type_is_checked_when_it_is_read(bare_world):

@@ -9,7 +9,9 @@ from kubewright.model.errors import DefinitionError
 
 Json = dict[str, Any]
 
-_RULES = "x-kubernetes-validations"
+RULES = "x-kubernetes-validations"
+UNCHANGED = Rule("self == oldSelf", "is immutable")
+
 _STRING = re.compile(r"""'(\\.|[^'\\])*'|"(\\.|[^"\\])*\"""")
 _FIELDS = re.compile(r"(\bhas\(\s*)?\b(?:self|oldSelf)((?:\.\w+)+)")
 _CEL_WORDS = (
@@ -30,7 +32,7 @@ def with_rules(schema: Json, rules: list[Rule], path: str) -> Json:
     for rule in rules:
         _check(rule, schema, path)
         entry = {"rule": rule.rule} | ({"message": rule.message} if rule.message else {})
-        schema[_RULES] = [*schema.get(_RULES, []), entry]
+        schema[RULES] = [*schema.get(RULES, []), entry]
     return schema
 
 

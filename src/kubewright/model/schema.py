@@ -13,9 +13,10 @@ import msgspec
 from kubewright.model.annotations import Column, Rule, Schema, admits_none, unwrap
 from kubewright.model.base import Field, Model, hints
 from kubewright.model.errors import DefinitionError
+from kubewright.model.immutability import fit_rules
 from kubewright.model.meta import ObjectMeta
 from kubewright.model.resource import Resource
-from kubewright.model.rules import stays_present, with_rules
+from kubewright.model.rules import UNCHANGED, stays_present, with_rules
 from kubewright.model.scalars import (
     DURATION_PATTERN,
     QUANTITY_PATTERN,
@@ -55,6 +56,16 @@ _ADVICE: dict[Any, str] = {
     tuple: "use a list or a kw.Model",
 }
 _LENGTHS = {"string": "Length", "array": "Items", "object": "Properties"}
+_TEMPLATE_METADATA = (
+    "name",
+    "generate_name",
+    "namespace",
+    "labels",
+    "annotations",
+    "finalizers",
+    "creation_timestamp",
+)
+"""The fields of an embedded ObjectMeta. Go writes `creationTimestamp: null` in every template."""
 
 
 def schema_of(cls: type[Resource], *, descriptions: bool = True) -> Json:
@@ -64,6 +75,7 @@ def schema_of(cls: type[Resource], *, descriptions: bool = True) -> Json:
     properties |= {"apiVersion": {"type": "string"}, "kind": {"type": "string"}}
     properties["metadata"] = {"type": "object"}
     properties["status"].pop("default", None)
+    fit_rules(schema, cls.__name__)
     return schema
 
 
@@ -79,7 +91,8 @@ def check(cls: type[Resource]) -> None:
     for name, spec in status.__fields__.items():
         if spec.required:
             raise DefinitionError(f"{status.__name__}.{name} needs a default: status starts empty")
-    _Builder(descriptions=False, shallow=True).model(cls, cls.__name__)
+    schema = _Builder(descriptions=False, shallow=True).model(cls, cls.__name__)
+    fit_rules(schema, cls.__name__)
     scale_paths(cls)
 
 
@@ -103,7 +116,7 @@ class _Builder:
                 schema["description"] = unwrapped(cls.__doc__)
         properties, required, rules = {}, [], list(cls.__rules__)
         for name, hint in hints(cls).items():
-            if cls is ObjectMeta and name not in ("name", "namespace", "labels", "annotations"):
+            if cls is ObjectMeta and name not in _TEMPLATE_METADATA:
                 continue
             spec, where = cls.__fields__[name], f"{path}.{name}"
             assert spec.name
@@ -205,23 +218,7 @@ class _Builder:
         if limits.description and self.descriptions:
             schema["description"] = limits.description
         if limits.immutable:
-            if "[]" in path and not self._correlated(path):
-                raise DefinitionError(
-                    f"{path}: the server cannot tell which old item of a plain list this is; "
-                    "give the list kw.Schema(keys=[...]), or make the whole list immutable"
-                )
-            with_rules(schema, [Rule("self == oldSelf", "is immutable")], path)
-
-    def _correlated(self, path: str) -> bool:
-        """Whether every list on the way from the kind to `path` has keys."""
-        steps = [step.partition("[")[0] for step in path.split(".")[1:]]
-        for cls, step in zip(self.enclosing, steps, strict=True):
-            options, extras = unwrap(hints(cls)[step])
-            keyed = any(isinstance(extra, Schema) and extra.keys for extra in extras)
-            inside = step != steps[-1] or path.endswith("[]")
-            if inside and typing.get_origin(options[0]) is list and not keyed:
-                return False
-        return True
+            with_rules(schema, [UNCHANGED], path)
 
 
 def _inherited_from_external(cls: type[Model], name: str) -> bool:

@@ -1,0 +1,170 @@
+"""Makes the rules behind `immutable=True` acceptable to the API server inside lists and maps.
+
+The server refuses a CRD whose CEL rules might cost too much. It multiplies a rule's worst cost by
+how often the rule could run, and without limits it assumes a whole request's worth of each. So
+`self == oldSelf` on a string in a list is priced as a million comparisons of 3 MiB.
+
+Where our copy of that estimate is over the server's limit, and only there, two steps are taken:
+
+1. The rule becomes `self in [oldSelf]`. It means the same, and its price ignores the value's size.
+2. If that is not enough, the enclosing lists and maps that have no limit are given one.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from kubewright.model.errors import DefinitionError
+from kubewright.model.rules import RULES, UNCHANGED
+
+Json = dict[str, Any]
+
+RULE_COST_LIMIT = 10_000_000
+SCHEMA_COST_LIMIT = 100_000_000
+MAX_REQUEST_BYTES = 3 << 20
+
+MAX_ITEMS = 1 << 16
+"""The limit that a lone list or map is given. It leaves room for a hundred rules."""
+MAX_NESTED_ITEMS = 1 << 18
+"""The product of the limits that nested ones are given: 512 each for two, 64 each for three."""
+
+_MEMBERSHIP = "self in [oldSelf]"
+_MEMBERSHIP_COST = 13
+_PRESENCE = re.compile(r"has\(self\.(\w+)\) == has\(oldSelf\.\1\)")
+_PRESENCE_COST = 3
+_MIN_BYTES = {"boolean": 4, "integer": 1, "number": 1, "string": 2, "array": 2, "object": 2}
+_MIN_FORMAT_BYTES = {"date": 12, "date-time": 21, "duration": 3}
+_MAX_FORMAT_BYTES = {"date": 12, "date-time": 32, "duration": 32}
+
+
+@dataclass(frozen=True)
+class _Collection:
+    """Wraps the schema of a list or a map, and remembers the limit that its author gave it."""
+
+    schema: Json
+    keyword: str
+    declared_limit: int | None
+
+    @property
+    def limit(self) -> int | None:
+        return self.schema.get(self.keyword)
+
+
+@dataclass(frozen=True)
+class _Guard:
+    """Locates one rule that keeps a field immutable."""
+
+    rule: Json
+    schema: Json
+    path: str
+    enclosing: tuple[_Collection, ...]
+
+    @property
+    def cost(self) -> int:
+        limits = [collection.limit for collection in self.enclosing]
+        if None in limits:
+            runs = MAX_REQUEST_BYTES // (_min_bytes(self.schema) + 1)
+        else:
+            runs = math.prod(limit or 0 for limit in limits)
+        return runs * self._cost_of_one_run()
+
+    def _cost_of_one_run(self) -> int:
+        if self.rule["rule"] == UNCHANGED.rule:
+            return 2 + math.ceil(_max_size(self.schema) / 10)
+        return _MEMBERSHIP_COST if self.rule["rule"] == _MEMBERSHIP else _PRESENCE_COST
+
+    def rewrite(self) -> None:
+        if self.rule["rule"] == UNCHANGED.rule and self._cost_of_one_run() > _MEMBERSHIP_COST:
+            self.rule["rule"] = _MEMBERSHIP
+
+    def limit_collections(self) -> None:
+        unlimited = [c for c in self.enclosing if c.declared_limit is None]
+        if not unlimited:
+            return
+        declared = math.prod(c.declared_limit or 1 for c in self.enclosing)
+        total = MAX_ITEMS if len(self.enclosing) == 1 else MAX_NESTED_ITEMS
+        each = max(1, round((total // declared) ** (1 / len(unlimited))))
+        for collection in unlimited:
+            collection.schema[collection.keyword] = min(each, collection.limit or each)
+
+
+def fit_rules(schema: Json, path: str) -> None:
+    """Edit a kind's schema so that the server accepts it, or raise `DefinitionError`."""
+    guards = list(_guards(schema, path, ()))
+    for step in (_Guard.rewrite, _Guard.limit_collections):
+        for guard in guards:
+            if guard.cost > RULE_COST_LIMIT:
+                step(guard)
+    # A new limit changes the estimate for the other rules in that collection too.
+    for step in (_Guard.rewrite, _Guard.limit_collections):
+        if _excess(guards):
+            for guard in guards:
+                if guard.enclosing:
+                    step(guard)
+    if costliest := _excess(guards):
+        raise DefinitionError(
+            f"{costliest.path}: the server would find immutable= too costly to check here; give "
+            "the enclosing lists and maps a smaller kw.Schema(max_length=...)"
+        )
+
+
+def _excess(guards: list[_Guard]) -> _Guard | None:
+    """Return the costliest rule, if it or the sum of all is over the server's limit."""
+    costliest = max(guards, key=lambda guard: guard.cost, default=None)
+    if costliest and costliest.cost > RULE_COST_LIMIT:
+        return costliest
+    return costliest if sum(guard.cost for guard in guards) > SCHEMA_COST_LIMIT else None
+
+
+def _guards(schema: Json, path: str, enclosing: tuple[_Collection, ...]) -> Iterator[_Guard]:
+    for name, inner in schema.get("properties", {}).items():
+        yield from _guards(inner, f"{path}.{name}", enclosing)
+    for key, keyword in (("items", "maxItems"), ("additionalProperties", "maxProperties")):
+        if key in schema:
+            collection = _Collection(schema, keyword, schema.get(keyword))
+            yield from _guards(schema[key], f"{path}[]", (*enclosing, collection))
+    for rule in schema.get(RULES, ()):
+        if rule["rule"] == UNCHANGED.rule or _PRESENCE.fullmatch(rule["rule"]):
+            if any(_is_plain_list(collection.schema) for collection in enclosing):
+                raise DefinitionError(
+                    f"{path}: the server cannot tell which old item of a plain list this is; "
+                    "give the list kw.Schema(keys=[...]), or make the whole list immutable"
+                )
+            yield _Guard(rule, schema, path, enclosing)
+
+
+def _is_plain_list(schema: Json) -> bool:
+    return "items" in schema and schema.get("x-kubernetes-list-type") != "map"
+
+
+def _min_bytes(schema: Json) -> int:
+    """Return the size of the smallest JSON value that fits, as the server reckons it."""
+    if schema.get("type") == "string" and schema.get("format") in _MIN_FORMAT_BYTES:
+        return _MIN_FORMAT_BYTES[schema["format"]]
+    size = _MIN_BYTES.get(schema.get("type", ""), 1)
+    for name in schema.get("required", ()):
+        inner = schema["properties"][name]
+        if "default" not in inner:
+            size += len(name) + _min_bytes(inner) + 4
+    return size
+
+
+def _max_size(schema: Json) -> int:
+    """Return the most bytes or items that a value can have, as the server reckons it."""
+    room = MAX_REQUEST_BYTES - 2
+    if "items" in schema:
+        return int(schema.get("maxItems", room // (_min_bytes(schema["items"]) + 1)))
+    if "additionalProperties" in schema:
+        entry_bytes = _min_bytes(schema["additionalProperties"]) + 6
+        return int(schema.get("maxProperties", room // entry_bytes))
+    if schema.get("x-kubernetes-int-or-string"):
+        return room
+    if schema.get("type") != "string":
+        return 0
+    if schema.get("format") in _MAX_FORMAT_BYTES:
+        return _MAX_FORMAT_BYTES[schema["format"]]
+    if "maxLength" in schema:
+        return int(schema["maxLength"]) * (1 if schema.get("format") == "byte" else 4)
+    return max((len(choice.encode()) for choice in schema.get("enum", ())), default=room)
