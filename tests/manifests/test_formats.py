@@ -159,3 +159,27 @@ async def test_the_bundle_and_the_service_monitor_pass_their_real_crds(
         hook for hook in objects[2]["spec"]["webhookdefinitions"] if "objectSelector" in hook
     ]
     assert spared in foreign["objectSelector"]["matchExpressions"]
+
+
+def test_a_webhook_on_secrets_leaves_olm_its_certificate(tmp_path):
+    target = operator_file(tmp_path, "operator.validator(Secret)(lambda secret, old: None)")
+    [hook] = bundle(target, tmp_path / "bundle")["spec"]["webhookdefinitions"]
+    managed = {"key": "olm.managed", "operator": "NotIn", "values": ["true"]}
+    assert managed in hook["objectSelector"]["matchExpressions"]
+
+
+def test_a_chart_exempts_the_cluster_roles_of_its_own_release(tmp_path):
+    target = operator_file(
+        tmp_path,
+        """
+        from kubewright.k8s.rbac.v1 import ClusterRole
+
+        operator.validator(ClusterRole)(lambda role, old: None)
+        """,
+    )
+    assert cli("manifests", target, "--format=helm", "-o", tmp_path / "chart").returncode == 0
+    objects = yaml.load(run(helm_program(), "template", "r", tmp_path / "chart", "-n", "home"))
+    by_kind = {obj["kind"]: obj for obj in objects}
+    [hook] = by_kind["ValidatingWebhookConfiguration"]["webhooks"]
+    name = by_kind["ClusterRole"]["metadata"]["name"]
+    assert f'request.name == "{name}"' in hook["matchConditions"][0]["expression"]

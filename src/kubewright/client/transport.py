@@ -149,6 +149,8 @@ def _encoded(*pairs: tuple[str, str | tuple[str, ...]]) -> str:
 
 def _retry_after(method: str, status: int, told: str, body: bytes) -> float | None:
     """How long to pause, if the server turned the request away without acting on it."""
+    if status == 429 and b"cannot convert " in body:
+        return None  # the watch cache cannot fill until that object is corrected
     if status == 429 and b"DisruptionBudget" not in body:
         return min(int(told), 300) if told.isdecimal() else 1
     repeatable = status == 503 or (status >= 500 and method == "GET")

@@ -1,11 +1,31 @@
 """What makes the API server call an operator's webhooks."""
 
+import json
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from kubewright.manifests import rbac
 from kubewright.manifests.options import WEBHOOK_PORT, Json, Options
+from kubewright.model.resource import Api
 from kubewright.model.selector import Selector
+from kubewright.runtime.leader import LEASE
 from kubewright.runtime.operator import Operator, Webhook
-from kubewright.runtime.webhooks.certificates import CONFIGURATIONS, callers, secret_name
+from kubewright.runtime.webhooks.certificates import (
+    CONFIGURATIONS,
+    CRD,
+    SECRET,
+    callers,
+    secret_name,
+)
+
+
+class _OwnObject(NamedTuple):
+    """Names an object that the operator needs in order to start."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
 
 
 def address(options: Options, path: str) -> Json:
@@ -52,10 +72,44 @@ def configurations(operator: Operator, options: Options) -> Iterator[Json]:
     for action, api in CONFIGURATIONS.items():
         hooks = sorted((h for h in operator.webhooks if h.action == action), key=lambda h: h.path)
         if hooks:
-            entries = [entry(hook, options) for hook in hooks]
+            entries = [
+                entry(hook, options) | _exemption(operator, options, hook.kind.__api__)
+                for hook in hooks
+            ]
             obj = options.object(api.api_version, api.kind, operator.name, None, webhooks=entries)
             obj["metadata"] |= injection(options)
             yield obj
+
+
+def _exemption(operator: Operator, options: Options, api: Api) -> Json:
+    """Keep a webhook from the operator's own objects, which are written while it cannot answer.
+
+    They are matched by name, since anyone could put a label on an object to escape a validator.
+    """
+    if api.namespaced and not options.webhook_url:  # its whole namespace is exempt
+        return {}
+    tests = []
+    for own in _own_objects(operator, options):
+        if (own.group, own.kind) == (api.group, api.kind):
+            test = f"request.name == {json.dumps(own.name)}"
+            if own.namespace:
+                test += f" && request.namespace == {json.dumps(own.namespace)}"
+            tests.append(test)
+    if not tests:
+        return {}
+    expression = f"!has(request.name) || !({' || '.join(tests)})"  # generateName leaves it out
+    return {"matchConditions": [{"name": "not-the-operators-own", "expression": expression}]}
+
+
+def _own_objects(operator: Operator, options: Options) -> Iterator[_OwnObject]:
+    yield _OwnObject(SECRET.group, SECRET.kind, options.namespace, secret_name(operator))
+    yield _OwnObject(LEASE.group, LEASE.kind, options.namespace, operator.name)
+    for versions in operator.crds():
+        yield _OwnObject(CRD.group, CRD.kind, "", versions[0].__api__.name)
+    for obj in rbac.roles(operator, options):
+        group = obj["apiVersion"].partition("/")[0]
+        metadata = obj["metadata"]
+        yield _OwnObject(group, obj["kind"], metadata.get("namespace", ""), metadata["name"])
 
 
 def entry(hook: Webhook, options: Options) -> Json:

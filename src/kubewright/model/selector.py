@@ -81,6 +81,11 @@ class Selector:
 EVERYTHING = Selector()
 
 
+def is_key(text: str) -> bool:
+    """Tell whether a label can have this key."""
+    return re.fullmatch(_KEY, text) is not None
+
+
 def _parse(text: str) -> Term:
     match = re.fullmatch(_TERM, text)
     if match is None or (match[1] and (match[3] or match[5])):

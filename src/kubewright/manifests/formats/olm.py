@@ -14,6 +14,18 @@ from kubewright.runtime.webhooks.certificates import CONVERT, callers
 
 _CERTIFICATES = "/tmp/k8s-webhook-server/serving-certs"
 """Where OLM mounts the certificate that it manages."""
+_MADE_BY_OLM = (
+    "secrets",
+    "services",
+    "serviceaccounts",
+    "deployments.apps",
+    "customresourcedefinitions.apiextensions.k8s.io",
+    "roles.rbac.authorization.k8s.io",
+    "rolebindings.rbac.authorization.k8s.io",
+    "clusterroles.rbac.authorization.k8s.io",
+    "clusterrolebindings.rbac.authorization.k8s.io",
+)
+"""OLM writes these to start an operator, its certificate among them, and labels them as its own."""
 _STATUS = {"conditions": ["urn:alm:descriptor:io.kubernetes.conditions"]}
 
 
@@ -113,6 +125,9 @@ def _webhooks(operator: Operator, options: Options) -> Iterator[Json]:
             }
             selector = entry.setdefault("objectSelector", {"matchExpressions": []})
             selector["matchExpressions"].append(spared)
+            if hook.kind.__api__.name in _MADE_BY_OLM:
+                managed = {"key": "olm.managed", "operator": "NotIn", "values": ["true"]}
+                selector["matchExpressions"].append(managed)
         kind = "Mutating" if hook.action == "mutate" else "Validating"
         head = {"type": f"{kind}AdmissionWebhook", "generateName": entry["name"]}
         kept = "rules", "failurePolicy", "timeoutSeconds", "objectSelector"

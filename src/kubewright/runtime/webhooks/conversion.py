@@ -6,11 +6,15 @@ import typing
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import msgspec
+
 from kubewright.model.annotations import admits_none, unwrap
 from kubewright.model.base import Model, hints, is_set
-from kubewright.model.codec import convert
+from kubewright.model.codec import convert, encode
 from kubewright.model.errors import Error
+from kubewright.model.names import label_value
 from kubewright.model.resource import Resource, describe
+from kubewright.model.selector import is_key
 from kubewright.runtime.operator import Conversion
 from kubewright.runtime.outcome import outcome_of
 
@@ -18,22 +22,35 @@ Json = dict[str, Any]
 
 log = logging.getLogger("kubewright.webhooks")
 
+MAX_ANNOTATION_BYTES = 256 << 10
+
 _ZEROS: Json = {"int": 0, "float": 0, "bool": False, "list": [], "dict": {}, "Quantity": "0"}
 _ZEROS |= {"Duration": "0", "datetime": "1970-01-01T00:00:00Z", "date": "1970-01-01"}
 
 
 def review(conversions: Sequence[Conversion], request: Json) -> Json:
+    """Convert every object, or name the first that fails. The server would give only an index."""
     converted = []
     for data in request["objects"]:
         try:
-            converted.append(to_version(conversions, data, request["desiredAPIVersion"]))
-        except Exception as error:  # passing it on unconverted would lose fields on the next write
-            metadata, failure = data.get("metadata", {}), outcome_of(error)
-            what = describe(data.get("kind"), metadata.get("namespace"), metadata.get("name"))
-            log.error("Cannot convert %s: %s", what, failure.trace or failure.message)
-            message = f"cannot convert {what} from {data.get('apiVersion')}: {failure.message}"
-            return {"result": {"status": "Failure", "message": message}}
+            result = to_version(conversions, data, request["desiredAPIVersion"])
+            converted.append(msgspec.Raw(encode(result)))
+        except BaseException as error:  # such as sys.exit(); this thread is sent no signal
+            return _failure(data, error)  # passing it on would lose fields on the next write
     return {"result": {"status": "Success"}, "convertedObjects": converted}
+
+
+def _failure(data: Json, error: BaseException) -> Json:
+    metadata = data.get("metadata", {})
+    what = describe(data.get("kind", ""), metadata.get("namespace"), metadata.get("name"))
+    outcome = outcome_of(error)
+    log.error("Cannot convert %s: %s", what, _encodable(outcome.trace or outcome.message))
+    message = f"cannot convert {what} from {data.get('apiVersion')}: {outcome.message}"
+    return {"result": {"status": "Failure", "message": _encodable(message)}}
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def to_version(conversions: Sequence[Conversion], data: Json, wanted: str) -> Json:
@@ -62,10 +79,25 @@ def _step(
         if is_set(result.metadata, name):
             edited = converted["metadata"][name]  # in the source's own metadata, or as additions
             metadata[name] = edited if result.metadata.name else metadata.get(name, {}) | edited
+            _check_metadata(metadata)
     if status := data.get("status"):
         kept = {key: status[key] for key in ("conditions", "observedGeneration") if key in status}
         converted["status"] = kept | (converted.get("status") or status)
     return converted | {"metadata": metadata}
+
+
+def _check_metadata(metadata: Json) -> None:
+    """Raise for the labels and annotations that the server would refuse."""
+    for key, value in (metadata.get("labels") or {}).items():
+        if not (is_key(key) and isinstance(value, str) and label_value(value) == value):
+            raise Error(f"{key}={value!r} is not a valid label")
+    size = 0
+    for key, value in (metadata.get("annotations") or {}).items():
+        if not (is_key(key.lower()) and isinstance(value, str)):
+            raise Error(f"the annotation {key!r} needs a valid key, and a string as its value")
+        size += len(key) + len(value.encode())
+    if size > MAX_ANNOTATION_BYTES:
+        raise Error(f"its annotations take more than {MAX_ANNOTATION_BYTES >> 10} KiB")
 
 
 def _zero_filled(data: Any, hint: Any) -> Any:
