@@ -8,6 +8,7 @@ import argparse
 import importlib
 import os
 import sys
+from collections.abc import Callable
 from keyword import iskeyword
 from typing import NoReturn
 
@@ -52,6 +53,17 @@ def parser_for(chosen: str) -> Parser:
     return parser
 
 
+def _run(args: argparse.Namespace) -> int | None:
+    """Call the subcommand. Its --kubeconfig and --context hold before any author's code loads."""
+    command: Callable[[argparse.Namespace], int | None] = args.main
+    if "kubeconfig" not in args:
+        return command(args)
+    from kubewright.cli import login
+
+    with login.applied(args):
+        return command(args)
+
+
 def main() -> None:
     try:
         parser = parser_for("".join(sys.argv[1:2]))
@@ -61,7 +73,7 @@ def main() -> None:
 
             print(version("kubewright"))
         elif "main" in args:
-            status = args.main(args)
+            status = _run(args) or 0
         else:
             parser.print_help()
         sys.stdout.flush()

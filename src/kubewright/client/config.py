@@ -1,16 +1,22 @@
 """Which server, and as whom: kubeconfig files as kubectl merges them, or the pod's own login."""
 
+import base64
+import logging
 import os
+import re
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
+from urllib.parse import unquote
 
 import msgspec
 
+from kubewright.client import default_login
 from kubewright.client.errors import ConfigError
-from kubewright.model.codec import without_nulls
 from kubewright.model.errors import Error
 
 T = TypeVar("T")
+
+log = logging.getLogger("kubewright.client")
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -26,18 +32,25 @@ class Cluster(msgspec.Struct, rename="kebab", kw_only=True):
     extensions: list[dict[str, Any]] = []
 
 
+class EnvVar(msgspec.Struct):
+    """Sets one environment variable for a credential plugin."""
+
+    name: str
+    value: str = ""
+
+
 class Exec(msgspec.Struct, rename="camel", kw_only=True):
     command: str
-    api_version: Literal["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"]
+    api_version: str
     args: list[str] = []
-    env: list[dict[str, str]] = []
+    env: list[EnvVar] = []
     install_hint: str = ""
     provide_cluster_info: bool = False
-    interactive_mode: Literal["Never", "IfAvailable", "Always"] = "IfAvailable"
+    interactive_mode: Literal["Never", "IfAvailable", "Always", ""] = "IfAvailable"
 
 
 class AuthProvider(msgspec.Struct):
-    name: str
+    name: str = ""
     config: dict[str, str] = {}
 
 
@@ -71,6 +84,16 @@ class Config(msgspec.Struct, kw_only=True):
     in_cluster: bool = False
     user_origin: tuple[Path, str] | None = None
     """The file that defines the user, and its name there."""
+    files: list[Path] = []
+    context: str = ""
+    url_login: str = ""
+    """The `user:password` that was in the server's URL, in base64."""
+
+    def __repr__(self) -> str:
+        return f"Config({self.cluster.server})"
+
+    def __rich_repr__(self) -> list[Any]:
+        return [self.cluster.server]
 
 
 class _Context(msgspec.Struct):
@@ -82,17 +105,52 @@ class _Context(msgspec.Struct):
 def load_config(
     kubeconfig: str | os.PathLike[str] | None = None, context: str | None = None
 ) -> Config:
-    """The given file, else `$KUBECONFIG`, else `~/.kube/config`, else the pod's service account."""
-    if kubeconfig is not None:
-        wanted = [Path(kubeconfig)]
+    """Load the given file, else `$KUBECONFIG`, else `~/.kube/config`, else the pod's login.
+
+    Under a command or a test that has a default login, that comes right after the given file.
+    """
+    login = default_login.current()
+    if login is None:
+        return _load(kubeconfig_paths(kubeconfig), context, may_use_pod=kubeconfig is None)
+    default_files = list(login.files) or kubeconfig_paths(None)
+    files = default_files if kubeconfig is None else kubeconfig_paths(kubeconfig)
+    may_use_pod = kubeconfig is None and not login.files
+    if context or files != default_files:
+        return _load(files, context, may_use_pod)
+    config = _load(files, login.context, may_use_pod)
+    login.context = config.context or None  # so a later `kubectl config use-context` moves nothing
+    if kubeconfig is None and login.as_user:
+        config.user.as_user = login.as_user
+    return config
+
+
+def kubeconfig_paths(given: str | os.PathLike[str] | None) -> list[Path]:
+    """Return the files that kubectl would read, whether or not they exist."""
+    if given is not None:
+        paths = [Path(given)]
     elif listed := os.environ.get("KUBECONFIG"):
-        wanted = [Path(entry) for entry in listed.split(os.pathsep) if entry]
+        paths = [Path(entry) for entry in listed.split(os.pathsep) if entry]
     else:
-        wanted = [Path("~/.kube/config").expanduser()]
-    if files := [path.absolute() for path in wanted if path.exists()]:
-        return _merge(files, context)
-    if kubeconfig is None and context is None and os.environ.get("KUBERNETES_SERVICE_HOST"):
+        paths = [Path("~/.kube/config").expanduser()]
+    return [path.absolute() for path in paths]
+
+
+def _load(wanted: list[Path], context: str | None, may_use_pod: bool) -> Config:
+    if wanted == [default_login.NO_CLUSTER]:
+        raise ConfigError(
+            f"there is no cluster here: the kubeconfig is {os.devnull}, as it is in `one_pass` and "
+            "while `dev` or `verify` imports an operator; use `ctx`, or test with `running`"
+        )
+    is_in_pod = may_use_pod and not context and bool(os.environ.get("KUBERNETES_SERVICE_HOST"))
+    files = [path for path in wanted if os.path.exists(path)]  # noqa: PTH110 (Path's can raise)
+    merged = _Merged(files)
+    context = context or merged.current_context
+    if files and (context or merged.has("context", "")):
+        return _select(merged, context)
+    if is_in_pod:
         return _in_cluster()
+    if files:
+        raise ConfigError(f"{merged} has no current-context; pass --context")
     raise ConfigError(
         f"no kubeconfig at {', '.join(map(str, wanted))}; pass --kubeconfig, set KUBECONFIG, "
         "or try a local cluster with `kubewright dev`"
@@ -119,55 +177,113 @@ def _in_cluster() -> Config:
     )
 
 
-def _merge(files: list[Path], context: str | None) -> Config:
-    entries: dict[tuple[str, str], tuple[Path, Any]] = {}
-    for path in files:
-        document = _read(path)
-        context = context or document.get("current-context")
-        for section in ("context", "cluster", "user"):
-            for entry in _typed(document.get(f"{section}s", []), list[dict[str, Any]], path):
-                entries.setdefault(
-                    (section, str(entry.get("name"))), (path, entry.get(section, {}))
-                )
-    where = ", ".join(map(str, files))
+class _Entry(NamedTuple):
+    """Holds a context, a cluster or a user as it was read, and the file that defines it."""
 
-    def find(section: str, name: str, cls: type[T]) -> tuple[Path, T]:
-        if (section, name) not in entries:
-            names = ", ".join(sorted(n for s, n in entries if s == section)) or "none"
-            raise ConfigError(f"{where} has no {section} named {name!r}; it has: {names}")
-        path, entry = entries[section, name]
-        return path, _typed(entry, cls, f"{path}, {section} {name!r}")
+    file: Path
+    body: Any
 
-    if not context:
-        raise ConfigError(f"{where} has no current-context; pass --context")
-    chosen = find("context", context, _Context)[1]
-    path, cluster = find("cluster", chosen.cluster, Cluster)
+
+class _Merged:
+    """Holds the entries of several files. The first definition of a name wins."""
+
+    def __init__(self, files: list[Path]) -> None:
+        self.files = files
+        self.current_context = ""
+        self._sections: dict[str, dict[str, _Entry]] = {"context": {}, "cluster": {}, "user": {}}
+        for file in files:
+            document = _read(file)
+            current = _typed(document.get("current-context", ""), str, f"{file}, current-context")
+            self.current_context = self.current_context or current
+            for section, entries in self._sections.items():
+                for item in _typed(document.get(f"{section}s", []), list[dict[str, Any]], file):
+                    name = str(item.get("name", ""))
+                    entries.setdefault(name, _Entry(file, item.get(section, {})))
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.files))
+
+    def has(self, section: str, name: str) -> bool:
+        return name in self._sections[section]
+
+    def file_of(self, section: str, name: str) -> Path:
+        return self._sections[section][name].file
+
+    def get(self, section: str, name: str, cls: type[T]) -> T:
+        entries = self._sections[section]
+        if name not in entries:
+            names = ", ".join(sorted(entries)) or "none"
+            raise ConfigError(f"{self} has no {section} named {name!r}; it has: {names}")
+        return _typed(entries[name].body, cls, f"{entries[name].file}, {section} {name!r}")
+
+
+def _select(merged: _Merged, context: str) -> Config:
+    chosen = merged.get("context", context, _Context)
+    cluster = merged.get("cluster", chosen.cluster, Cluster)
+    file = merged.file_of("cluster", chosen.cluster)
     if not cluster.server:
-        raise ConfigError(f"{path}: cluster {chosen.cluster!r} has no server")
-    _anchor(cluster, path, "certificate_authority")
-    user = User()
-    if chosen.user:
-        path, user = find("user", chosen.user, User)
-        _anchor(user, path, "client_certificate", "client_key", "token_file")
+        raise ConfigError(f"{file}: cluster {chosen.cluster!r} has no server")
+    _anchor(cluster, file, "certificate_authority")
+    config = Config(
+        cluster=cluster,
+        user=User(),
+        namespace=chosen.namespace or "default",
+        files=merged.files,
+        context=context,
+    )
+    if merged.has("user", chosen.user):
+        user = config.user = merged.get("user", chosen.user, User)
+        file = merged.file_of("user", chosen.user)
+        config.user_origin = file, chosen.user
+        _anchor(user, file, "client_certificate", "client_key", "token_file")
         if user.exec and os.sep in user.exec.command:
-            _anchor(user.exec, path, "command")
-    if "://" not in cluster.server:
+            _anchor(user.exec, file, "command")
+    elif chosen.user:  # kubectl allows it, which suits a proxy that adds credentials of its own
+        log.warning("%s has no user named %r, so no credentials are sent", merged, chosen.user)
+    _normalise_server(config)
+    return config
+
+
+def _normalise_server(config: Config) -> None:
+    """Give the server's URL a lower-case scheme, and take out any login, query or fragment."""
+    cluster = config.cluster
+    scheme, _, rest = re.split("[?#]", cluster.server)[0].rpartition("://")
+    if not scheme:
         has_ca = cluster.certificate_authority or cluster.certificate_authority_data
-        has_certificate = user.client_certificate or user.client_certificate_data
-        secure = has_ca or has_certificate or cluster.insecure_skip_tls_verify
-        cluster.server = f"{'https' if secure else 'http'}://{cluster.server}"
-    namespace = chosen.namespace or "default"
-    return Config(cluster=cluster, user=user, namespace=namespace, user_origin=(path, chosen.user))
+        has_certificate = config.user.client_certificate or config.user.client_certificate_data
+        is_secure = has_ca or has_certificate or cluster.insecure_skip_tls_verify
+        scheme = "https" if is_secure else "http"
+    authority, slash, path = rest.partition("/")
+    login, _, host = authority.rpartition("@")
+    if login:
+        name, _, password = login.partition(":")
+        config.url_login = base64.b64encode(unquote(f"{name}:{password}").encode()).decode()
+    cluster.server = f"{scheme.lower()}://{host}{slash}{path}"
 
 
 def _read(path: Path) -> dict[str, Any]:
     from kubewright.model import yaml  # a pod has no kubeconfig, and need not pay for the parser
 
     try:
-        documents = yaml.load_file(path)
+        documents = yaml.load_file(path, limit=1)
     except Error as error:
         raise ConfigError(str(error)) from None
-    return _typed(without_nulls(documents[0]), dict[str, Any], path) if documents else {}
+    return _typed(_as_go_reads(documents[0]), dict[str, Any], path) if documents else {}
+
+
+def _as_go_reads(value: Any, key: str = "") -> Any:
+    """Apply Go's JSON rules: a null is a zero value, and bytes may be a list of numbers."""
+    if key == "extension":  # it is passed on to a plugin as it is
+        return value
+    if isinstance(value, dict):
+        return {name: _as_go_reads(item, name) for name, item in value.items() if item is not None}
+    if not isinstance(value, list):
+        return value
+    if key == "args":
+        return ["" if item is None else item for item in value]
+    if key.endswith("-data") and all(type(item) is int and 0 <= item < 256 for item in value):
+        return base64.b64encode(bytes(value)).decode()
+    return [_as_go_reads(item) for item in value if item is not None]
 
 
 def _typed(data: Any, cls: type[T], where: object) -> T:
@@ -178,7 +294,8 @@ def _typed(data: Any, cls: type[T], where: object) -> T:
 
 
 def _anchor(entry: object, file: Path, *attributes: str) -> None:
-    """Relative paths start at the file that defined the entry."""
+    """Relative paths start at the file that defined the entry. As in Go, `..` follows no link."""
     for attribute in attributes:
-        if value := getattr(entry, attribute):
-            setattr(entry, attribute, str(file.parent / value))
+        value = getattr(entry, attribute)
+        if value and not Path(value).is_absolute():
+            setattr(entry, attribute, os.path.normpath(file.parent / value))

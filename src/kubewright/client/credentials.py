@@ -73,18 +73,23 @@ class Credentials:
     async def _load(self) -> Credential:
         cluster, user = self._config.cluster, self._config.user
         headers = _impersonation(user)
+        if self._config.url_login:  # as in Go, it goes before any token
+            headers.append(("Authorization", f"Basic {self._config.url_login}"))
         if not cluster.server.startswith("https:"):  # like kubectl: no secret goes out in the clear
             return Credential(headers, True, math.inf)
-        token = tls.material("", user.token_file).decode(errors="replace").strip() or user.token
+        token = _token(user)
         certificate = tls.material(user.client_certificate_data, user.client_certificate)
-        key = tls.material(user.client_key_data, user.client_key)
-        identity = certificate + b"\n" + key if certificate else b""
+        identity = b""
+        if certificate:
+            identity = certificate + b"\n" + tls.material(user.client_key_data, user.client_key)
         expires = time.time() + self._deadlines.credential_reload
         if user.auth_provider or (user.exec and not (token or identity or user.username)):
             if self._grant is None or self._refused or self._grant.expires <= time.time():
                 self._grant = await self._obtain()
             token, identity = token or self._grant.token, identity or self._grant.identity
             expires = min(expires, self._grant.expires)
+        if self._config.url_login:
+            return Credential(headers, self._context(identity), expires)
         if token := token.strip():
             if not token.isprintable():
                 raise ConfigError("the token holds a line break or a control character")
@@ -114,6 +119,16 @@ class Credentials:
             context = tls.client_context(authority, identity, insecure=insecure)
             self._tls = (authority, identity), context
         return self._tls[1]
+
+
+def _token(user: User) -> str:
+    """As in kubectl, `tokenFile` wins, and `token` serves while that file cannot be read."""
+    try:
+        return tls.material("", user.token_file).decode(errors="replace").strip() or user.token
+    except ConfigError:
+        if not user.token:
+            raise
+        return user.token
 
 
 def _impersonation(user: User) -> list[tuple[str, str]]:

@@ -16,6 +16,8 @@ from kubewright.client.config import Cluster, Config
 from kubewright.client.credentials import Grant
 from kubewright.client.errors import ConfigError
 
+_API_VERSIONS = "client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"
+
 
 class _Status(msgspec.Struct, rename="camel"):
     token: str | None = None
@@ -33,6 +35,9 @@ async def obtain(config: Config, timeout: float) -> Grant:
     plugin = config.user.exec
     assert plugin
     who = f"the credential plugin {plugin.command}"
+    if plugin.api_version not in _API_VERSIONS:
+        known = " or ".join(_API_VERSIONS)
+        raise ConfigError(f"{who} has the apiVersion {plugin.api_version!r}; use {known}")
     terminal = sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty()
     if plugin.interactive_mode == "Always" and not terminal:
         raise ConfigError(f"{who} needs a terminal (interactiveMode: Always)")
@@ -41,7 +46,7 @@ async def obtain(config: Config, timeout: float) -> Grant:
     if plugin.provide_cluster_info:
         spec["cluster"] = _cluster_info(config.cluster)
     info = {"kind": "ExecCredential", "apiVersion": plugin.api_version, "spec": spec}
-    environment = os.environ | {item["name"]: item.get("value", "") for item in plugin.env}
+    environment = os.environ | {item.name: item.value for item in plugin.env}
     try:
         process = await asyncio.create_subprocess_exec(
             plugin.command,

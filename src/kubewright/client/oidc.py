@@ -16,6 +16,7 @@ from kubewright.client.config import Config
 from kubewright.client.credentials import Grant
 from kubewright.client.errors import ConfigError
 from kubewright.model import yaml
+from kubewright.model.codec import without_nulls
 
 
 async def obtain(config: Config, timeout: float) -> Grant:
@@ -27,7 +28,7 @@ async def obtain(config: Config, timeout: float) -> Grant:
             "have your cloud's tool write the kubeconfig again, with an exec plugin"
         )
     path, user = config.user_origin
-    settings = _settings(yaml.load_file(path)[0], user)  # kubectl may have refreshed it meanwhile
+    settings = _settings(yaml.load_file(path, limit=1)[0], user)  # kubectl may have refreshed it
     if _expiry(settings.get("id-token", "")) <= time.time():
         settings |= await _refresh(settings, timeout)
         _save(path.resolve(), user, settings)
@@ -35,8 +36,11 @@ async def obtain(config: Config, timeout: float) -> Grant:
 
 
 def _settings(document: Any, user: str) -> dict[str, str]:
-    entry = next(entry for entry in document["users"] if entry["name"] == user)
-    settings: dict[str, str] = entry["user"]["auth-provider"].setdefault("config", {})
+    entries = filter(None, document["users"])
+    entry = next(entry for entry in entries if str(entry.get("name") or "") == user)
+    provider = entry["user"]["auth-provider"]
+    settings: dict[str, str] = without_nulls(provider.get("config") or {})
+    provider["config"] = settings
     return settings
 
 
@@ -78,7 +82,7 @@ async def _refresh(settings: dict[str, str], timeout: float) -> dict[str, str]:
 
 def _save(path: Path, user: str, settings: dict[str, str]) -> None:
     """Many issuers accept a refresh token once, so kubectl needs the new one as much as we do."""
-    document = yaml.load_file(path)[0]
+    document = yaml.load_file(path, limit=1)[0]
     _settings(document, user).update(settings)
     try:
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as f:

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import functools
+import re
 import ssl
 import tempfile
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import Any
 from kubewright.client.errors import ConfigError
 
 _USES = "wrap_bio", "wrap_socket", "get_ca_certs", "cert_store_stats"
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 
 
 def material(data: str, path: str) -> bytes:
@@ -34,7 +36,7 @@ def client_context(authority: bytes, identity: bytes, *, insecure: bool = False)
         if insecure:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         elif authority:
-            context.load_verify_locations(cadata=authority.decode("ascii", errors="ignore"))
+            _trust(context, authority)
         else:
             context.load_default_certs()
     except (ssl.SSLError, ValueError):
@@ -42,6 +44,19 @@ def client_context(authority: bytes, identity: bytes, *, insecure: bool = False)
     if identity:
         load_identity(context, identity)
     return context
+
+
+def _trust(context: ssl.SSLContext, bundle: bytes) -> None:
+    """Load a bundle of authorities. As in Go, a damaged one does not spoil the rest."""
+    text = bundle.decode("ascii", errors="ignore")
+    try:
+        context.load_verify_locations(cadata=text)
+    except ssl.SSLError:
+        for certificate in _CERTIFICATE.findall(text):
+            with contextlib.suppress(ssl.SSLError):
+                context.load_verify_locations(cadata=certificate)
+        if not context.cert_store_stats()["x509"]:
+            raise
 
 
 @contextlib.contextmanager

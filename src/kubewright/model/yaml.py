@@ -10,6 +10,7 @@ import contextlib
 import math
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -37,15 +38,15 @@ _INNER_COLON = re.compile(rb"""(?<![\s"'\]}]):(?=[,?\[\]{}])""")
 _COLON = "\ufdd0"
 
 
-def load(source: str | bytes, name: str = "input") -> list[Any]:
-    """Every document in `source` that is not empty."""
+def load(source: str | bytes, name: str = "input", limit: int | None = None) -> list[Any]:
+    """Every document in `source` that is not empty. What follows the first `limit` is not read."""
     with contextlib.suppress(msgspec.DecodeError, RecursionError):  # JSON is not quite YAML
         if isinstance(document := msgspec.json.decode(source), dict):
             return [document]
     source = source.encode() if isinstance(source, str) else source
     source = _INNER_COLON.sub(_COLON.encode(), source)
     try:
-        return list(_Reader(yaml.parse(source, yaml.CSafeLoader)).documents())
+        return list(islice(_Reader(yaml.parse(source, yaml.CSafeLoader)).documents(), limit))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise DecodeError(f"{name}{line}: {error.problem}") from None
@@ -53,9 +54,9 @@ def load(source: str | bytes, name: str = "input") -> list[Any]:
         raise DecodeError(f"{name}: {str(error).splitlines()[0]}") from None
 
 
-def load_file(path: Path) -> list[Any]:
+def load_file(path: Path, limit: int | None = None) -> list[Any]:
     try:
-        return load(path.read_bytes(), str(path))
+        return load(path.read_bytes(), str(path), limit)
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from None
 

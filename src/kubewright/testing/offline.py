@@ -2,18 +2,21 @@
 
 import asyncio
 import base64
+import contextlib
 import copy
 import itertools
 import json
 import tempfile
 import uuid
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from kubewright.client import default_login
 from kubewright.client.client import Client
+from kubewright.client.default_login import NO_CLUSTER, Login
 from kubewright.client.http import Reply
 from kubewright.insight.requests import Address, Forward, Request, intercept, refusal, reply
 from kubewright.k8s.lookup import from_dict
@@ -100,7 +103,7 @@ async def one_pass(
             }
             reference |= {"uid": parent["metadata"]["uid"], "controller": True}
             metadata["ownerReferences"] = [reference]
-    async with _client(operator.name) as client:
+    async with _client(operator.name) as client, _no_cluster():
         intercept(client, server.handle)
         runtime = Runtime(operator, client, passive=True)
         runtime.providers.open = opener(operator, stand_ins)
@@ -121,6 +124,13 @@ async def one_pass(
         server.events,
         [from_dict(data, server.kinds[a.group, a.plural]) for a, data in server.objects.items()],
     )
+
+
+@contextlib.asynccontextmanager
+async def _no_cluster() -> AsyncIterator[None]:
+    """A client that the author's code makes for itself fails, and so does kubectl."""
+    with default_login.only(NO_CLUSTER), default_login.for_tasks(Login([NO_CLUSTER])):
+        yield
 
 
 def _client(name: str) -> Client:

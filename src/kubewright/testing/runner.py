@@ -10,8 +10,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
+from kubewright.client import default_login
 from kubewright.client.client import Client
 from kubewright.client.deadlines import Deadlines
+from kubewright.client.default_login import Login
 from kubewright.client.endpoint import Endpoint, metadata_only
 from kubewright.client.errors import NotServed
 from kubewright.client.wire import head_of, version_of
@@ -175,6 +177,7 @@ async def running(
     """Install an operator, and run it in these namespaces, or in all, until the block ends.
 
     `stand_ins` are by default those in `samples/stand_ins.py`. A provider with none is real.
+    In the block, `kw.Client()` and kubectl reach this cluster by default, as the operator's user.
     """
     home = namespaces[0] if namespaces else "default"
     port = free_ports(1)[0]
@@ -187,12 +190,15 @@ async def running(
     async with (
         Client(cluster.kubeconfig_for("admin", ["system:masters"], namespace=home)) as admin,
         Client(kubeconfig, field_manager=operator.name, deadlines=deadlines) as client,
-        serving_webhooks(operator, options, admin, client, port),
+        contextlib.AsyncExitStack() as stack,
     ):
-        runtime = Runtime(operator, client, namespaces=namespaces, selector=selector)
-        runtime.providers.open = opener(operator, stand_ins)
-        async with runtime:
-            yield Running(runtime, admin, user)
+        stack.enter_context(default_login.only(kubeconfig))
+        await stack.enter_async_context(serving_webhooks(operator, options, admin, client, port))
+        with default_login.for_tasks(Login([kubeconfig])):
+            runtime = Runtime(operator, client, namespaces=namespaces, selector=selector)
+            runtime.providers.open = opener(operator, stand_ins)
+            await stack.enter_async_context(runtime)
+        yield Running(runtime, admin, user)
 
 
 @contextlib.asynccontextmanager
@@ -206,7 +212,10 @@ async def serving_webhooks(
     objects = [*webhooks.serving(operator, options), *webhooks.configurations(operator, options)]
     applied = await manifests.apply(admin, objects)
     try:
-        async with WebhookServer(operator, client, None).serving(("127.0.0.1", port)):
+        async with contextlib.AsyncExitStack() as stack:
+            server = WebhookServer(operator, client, None)
+            with default_login.for_tasks(Login(client._config.files)):
+                await stack.enter_async_context(server.serving(("127.0.0.1", port)))
             await asyncio.sleep(0.5)  # the API server gives no sign of having taken them up
             yield
     finally:
