@@ -68,6 +68,7 @@ class Child(Generic[R]):
             raise DefinitionError(f"ctx.{call} needs a {self.kind.__name__} with metadata.name")
         self.key = work.key_for(self.cache, metadata.pop("namespace", None), metadata["name"])
         self._was_desired = work.is_desired(self.cache, self.key)
+        self._has_adopted = False
         work.desire(self.cache, self.key)
         self._add_marks(metadata)
         if self.cache.endpoint.holds_secrets:
@@ -201,6 +202,7 @@ class Child(Generic[R]):
         self._check_fight("mark", entry.rival)
         entry = await adoption.adopt(work, self.cache, entry, self.marks)
         self._record_write("mark")
+        self._has_adopted = True
         return entry
 
     def _drop_parent_reference(self) -> None:
@@ -289,7 +291,7 @@ class Child(Generic[R]):
             raise Stale
         self.work.controller.check_present(self.work)
         repairs = Repairs(self.work, self.cache, self.key)
-        is_takeover = entry.shared and not entry.fields_digest
+        is_takeover = entry.shared and not (entry.applied and entry.fields_digest)
         initial: list[InitialField] = []
         if entry.shared or self._initial:
             entry = await self._prepare_managers(entry, repairs)
@@ -325,8 +327,10 @@ class Child(Generic[R]):
         live = await self._read_whole(entry)
         if repairs.applied_fields(live):
             return await repairs.take_sole_ownership(live, is_takeover=False) or entry
+        if entry.applied or self._has_adopted:
+            return entry
         # A Secret's values may be the only copy, and this reconcile may itself have asked for both.
-        if entry.applied or self.cache.endpoint.holds_secrets or self._was_desired:
+        if self.cache.endpoint.holds_secrets or self._was_desired:
             return entry
         return await repairs.convert_create_to_apply(live) or entry
 
