@@ -1,47 +1,28 @@
-"""A reconcile's writes to its children: never seizing an object, and writing only when needed."""
+"""A child that a reconcile asks for: marking it, creating it, and never seizing a stranger."""
 
 import base64
-import contextlib
-import logging
 import random
-from collections.abc import Sequence
-from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 import msgspec
 
-from kubewright.client.endpoint import APPLY
-from kubewright.client.errors import AlreadyExists, Conflict, Invalid, NotFound
-from kubewright.client.objects import Propagation, applicable
-from kubewright.model.base import camel_case
+from kubewright.client.errors import AlreadyExists, Conflict, NotFound
+from kubewright.client.objects import applicable
 from kubewright.model.errors import DefinitionError
 from kubewright.model.resource import Resource, describe
-from kubewright.runtime import adoption, deletion, drift, edits, marks, ownership, reads
-from kubewright.runtime.drift import Drift
+from kubewright.runtime import adoption, edits, marks, ownership, reads
 from kubewright.runtime.entry import Entry
-from kubewright.runtime.managed_fields import Json, sorted_json
+from kubewright.runtime.managed_fields import Json
 from kubewright.runtime.ownership import Relation
-from kubewright.runtime.repairs import Repairs, has_same_content
 from kubewright.runtime.verdicts import Failed, Stale, Wait
 from kubewright.runtime.work import Work
 
 R = TypeVar("R", bound=Resource)
 
-log = logging.getLogger("kubewright.children")
 
 _RUNTIME_ANNOTATIONS = (marks.APPLIED, marks.RETAIN, marks.OBJECT)
 _ADOPTED_BY_NAME = (Relation.CHILD, Relation.INHERITED, Relation.ADOPTABLE)
 _ADOPTED_ON_REQUEST = (Relation.UNOWNED, Relation.COPY)
-
-
-class InitialField(NamedTuple):
-    """A field that is set when the child is created, and left alone from then on."""
-
-    path: list[str]
-    value: Any
-
-
-class _Changed(Exception):
-    """The child changed between our read and our write, so it must be looked at again."""
 
 
 class Child(Generic[R]):
@@ -77,31 +58,6 @@ class Child(Generic[R]):
 
     def __str__(self) -> str:
         return describe(self.cache.api.kind, *self.key)
-
-    async def apply(self, adopt: bool, initial: Sequence[str], recreate: Propagation | None) -> R:
-        entry = await self._cached()
-        self._initial = [InitialField(p, _pop(self.body, p)) for p in map(_wire_path, initial)]
-        self.work.seeded += [(self.cache.api.kind, self.key, it.path) for it in self._initial]
-        self._add_digest()
-        if entry is None:
-            try:
-                self._check_fight("create")
-                # No object has this version, so the server creates the object or refuses.
-                entry = await self._send_apply({"resourceVersion": "1"}, self._initial)
-                self._record_write("create")
-                self._mark_intact(entry)
-                return self.work.typed(entry, self.kind)
-            except Conflict:
-                entry = await self._fetch()
-        self._is_read_outdated = False
-        for _ in range(edits.ATTEMPTS):
-            self._is_read_outdated |= self.work.has_read_other_version(self.cache, entry)
-            try:
-                entry = await self._adopt(entry, adopt)
-                return self.work.typed(await self._converge(entry, recreate), self.kind)
-            except (Conflict, NotFound, _Changed):
-                entry = await self._fetch(entry.uid)
-        raise Stale
 
     async def ensure(self, adopt: bool) -> R:
         entry = await self._cached()
@@ -140,14 +96,6 @@ class Child(Generic[R]):
             )
         if self.marks.owner_references:
             metadata["ownerReferences"] = self.marks.owner_references
-
-    def _add_digest(self) -> None:
-        """Hash the desired state without `marks.OBJECT`, so that older children still match."""
-        annotations = self.body["metadata"]["annotations"]
-        address = annotations.pop(marks.OBJECT)
-        self._digest = drift.digest(self.body, self.cache.endpoint.holds_secrets)
-        annotations[marks.APPLIED] = self._digest
-        annotations[marks.OBJECT] = address
 
     def _encode_strings(self) -> None:
         """The server does not keep `stringData`, so nobody could own it or see it drift."""
@@ -227,175 +175,6 @@ class Child(Generic[R]):
             raise Failed("Conflict", f"{self} exists, and is not ours; {hint}")
         raise Failed("Conflict", f"{self} exists, and belongs to {_holder(entry)}")
 
-    async def _converge(self, entry: Entry, recreate: Propagation | None) -> Entry:
-        """Bring a child that is ours to the desired state, if it is not there yet."""
-        if entry.applied != self._digest or self._has_new_values(entry):
-            return await self._update(entry, recreate)
-        if entry.intact:
-            return entry
-        if not await self._has_drifted(entry):
-            self._mark_intact(entry)
-            return entry
-        try:
-            self._check_fight("repair", entry.rival)
-        except Wait as postponed:  # The rest of the reconcile goes on.
-            self.work.postpone(postponed)
-            return entry
-        written = await self._update(entry, recreate)
-        if written.version != entry.version:
-            self._note_repair(entry.rival)
-        return written
-
-    def _has_new_values(self, entry: Entry) -> bool:
-        """Tell whether a Secret's values have changed, which its hash annotation cannot show."""
-        if not self.cache.endpoint.holds_secrets or not entry.intact:
-            return False
-        return entry.values_digest != self._values_digest(entry)
-
-    def _values_digest(self, entry: Entry) -> int:
-        live = msgspec.json.decode(entry.body).get("data")
-        return hash(sorted_json([self.body.get("data"), live]))
-
-    async def _has_drifted(self, entry: Entry) -> bool:
-        live = msgspec.json.decode(entry.body)
-        found = drift.find(self.body, entry.fields, live, entry.generation)
-        if self.cache.endpoint.holds_secrets:
-            desired = self.body.get("data") or {}
-            if not (live.get("data") or {}).items() >= desired.items():
-                found = max(found, Drift.POSSIBLE)
-        if found is Drift.POSSIBLE and not self._initial:
-            if await self._would_change(entry, live):
-                return True
-        elif found is not Drift.NONE:
-            return True
-        return bool(await Repairs(self.work, self.cache, self.key).steps_to_empty(entry, self.body))
-
-    async def _would_change(self, entry: Entry, live: Json) -> bool:
-        """Ask the server, with its mutating webhooks, whether an apply would change the child."""
-        body = self._body_with(_guard(entry), ())
-        if marks.OBJECT not in live["metadata"]["annotations"]:
-            body["metadata"]["annotations"] = dict(body["metadata"]["annotations"])
-            del body["metadata"]["annotations"][marks.OBJECT]
-        query = {"fieldManager": self.work.runtime.name, "force": "true", "dryRun": "All"}
-        try:
-            raw = await self.cache.endpoint.call(
-                "PATCH", *self.key, query=query, body=body, content_type=APPLY
-            )
-        except Invalid:
-            return True
-        return not has_same_content(msgspec.json.decode(raw), live)
-
-    async def _update(self, entry: Entry, recreate: Propagation | None) -> Entry:
-        """Apply the desired state to exactly this version of the child."""
-        if self._is_read_outdated:  # The desired state may rest on what was read, as passwords do.
-            raise Stale
-        self.work.controller.check_present(self.work)
-        repairs = Repairs(self.work, self.cache, self.key)
-        is_takeover = entry.shared and not (entry.applied and entry.fields_digest)
-        initial: list[InitialField] = []
-        if entry.shared or self._initial:
-            entry = await self._prepare_managers(entry, repairs)
-        if self._initial:
-            # Dropping a field that we alone own would reset it, so ours are sent as they are.
-            live = await self._read_whole(entry)
-            owned = repairs.applied_fields(live)
-            initial = [InitialField(p, drift.owned_value(p, owned, live)) for p, _ in self._initial]
-        try:
-            written = await self._send_apply(_guard(entry), initial)
-        except Invalid as error:
-            entry = await self._make_way(entry, error, repairs, initial, recreate)
-            written = await self._send_apply(_guard(entry), initial)
-        if is_takeover and written.foreign_fields:
-            written = await self._finish_takeover(written, repairs)
-        if emptied := await repairs.empty_again(written, self.body):
-            written = await self._send_apply(_guard(emptied), initial)  # It owns them again.
-        self._mark_intact(written)
-        return written
-
-    async def _finish_takeover(self, entry: Entry, repairs: Repairs) -> Entry:
-        """Take the previous managers' shares now, since later they cannot be told from others'."""
-        for _ in range(edits.ATTEMPTS):
-            live = await self._read_whole(entry, any_version=True)
-            with contextlib.suppress(Conflict):
-                return await repairs.take_sole_ownership(live, is_takeover=True) or entry
-        return entry
-
-    async def _prepare_managers(self, entry: Entry, repairs: Repairs) -> Entry:
-        """Make sure that a field which the coming apply drops has no other owner to keep it."""
-        if entry.applied == self._digest or not entry.shared:
-            return entry
-        live = await self._read_whole(entry)
-        if repairs.applied_fields(live):
-            return await repairs.take_sole_ownership(live, is_takeover=False) or entry
-        if entry.applied or self._has_adopted:
-            return entry
-        # A Secret's values may be the only copy, and this reconcile may itself have asked for both.
-        if self.cache.endpoint.holds_secrets or self._was_desired:
-            return entry
-        return await repairs.convert_create_to_apply(live) or entry
-
-    async def _make_way(
-        self,
-        entry: Entry,
-        error: Invalid,
-        repairs: Repairs,
-        initial: list[InitialField],
-        recreate: Propagation | None,
-    ) -> Entry:
-        """Remove what made an apply invalid, or raise `error` if the desired state is at fault."""
-        if "metadata.uid" in error.fields:
-            raise _Changed from None
-        if _is_immutable(error):
-            if recreate:
-                await self._recreate(entry, recreate, initial)
-            raise error
-        if not error.fields:
-            raise error
-        live = await self._read_whole(entry)
-        desired = self._body_with({}, initial)
-        spared = [tuple(field.path) for field in self._initial]
-        repaired = await repairs.remove_conflicting_fields(live, desired, spared)
-        if repaired is None:
-            raise error
-        return repaired
-
-    async def _recreate(
-        self, entry: Entry, propagation: Propagation, initial: list[InitialField]
-    ) -> NoReturn:
-        work = self.work
-        # The name is found to be taken only after all else has passed. A child that works is not
-        # given up for one that the server would refuse.
-        with contextlib.suppress(AlreadyExists):
-            body = self._body_with({}, initial)
-            await self.cache.endpoint.call("POST", self.key[0], query={"dryRun": "All"}, body=body)
-        if work.failure is not None:
-            work.retry = True
-            raise Wait("Recreating", f"{self} is not deleted while other calls fail") from None
-        why = "since it cannot be changed in place"
-        await deletion.delete_unwanted(work, self.cache, entry, self.marks.are_on, why, propagation)
-        work.again = True
-        raise Wait("Recreating", f"{self} cannot be changed in place") from None
-
-    async def _read_whole(self, entry: Entry, any_version: bool = False) -> Json:
-        """Read this version of the child from the server, with the managedFields."""
-        live: Json = msgspec.json.decode(await self.cache.endpoint.call("GET", *self.key))
-        metadata = live["metadata"]
-        is_same_version = not entry.version or metadata["resourceVersion"] == str(entry.version)
-        if metadata["uid"] != entry.uid or not (any_version or is_same_version):
-            raise _Changed
-        return live
-
-    def _body_with(self, guard: dict[str, str], initial: Sequence[InitialField]) -> Json:
-        body = self.body | {"metadata": self.body["metadata"] | guard}
-        for path, value in initial:
-            if value is not None:
-                body = _with(body, path, value)
-        return body
-
-    async def _send_apply(self, guard: dict[str, str], initial: Sequence[InitialField]) -> Entry:
-        body = self._body_with(guard, initial)
-        return await self._write("PATCH", body=body, query={"force": "true"}, content_type=APPLY)
-
     async def _create(self) -> Entry:
         self._check_fight("create")
         entry = await self._write("POST", body=self.body, query={"fieldValidation": "Strict"})
@@ -407,35 +186,11 @@ class Child(Generic[R]):
         self.work.controller.check_present(self.work)
         return await self.work.write(self.cache, method, self.key, **request)
 
-    def _mark_intact(self, entry: Entry) -> None:
-        """Note that this version holds the desired state, so that it is not compared again."""
-        values_digest = self._values_digest(entry) if self.cache.endpoint.holds_secrets else 0
-        # The informer has an entry of its own if the watch was quicker than the reply.
-        for store in self.cache.stores(self.key[0]):
-            cached = store.get(self.key)
-            if store.bodies and cached and cached.version == entry.version:
-                cached.mark_intact(values_digest)
-
     def _check_fight(self, action: str, rival: str = "") -> None:
         self.work.check_fight(self.cache, self.key, action, self.work.generation, rival)
 
     def _record_write(self, action: str) -> None:
         self.work.record_write(self.cache, self.key, action, self.work.generation)
-
-    def _note_repair(self, rival: str) -> None:
-        log.info("Repaired %s", self)
-        self._record_write("repair")
-        if self.work.controller.fights.is_frequent(
-            self.work.target(self.cache, self.key, "repair")
-        ):
-            self.work.report_fight(self.cache, self.key, rival)
-
-
-def _guard(entry: Entry) -> dict[str, str]:
-    """Return the metadata that limits an apply to this version of this object."""
-    if not entry.version:
-        return {"uid": entry.uid}
-    return {"uid": entry.uid, "resourceVersion": str(entry.version)}
 
 
 def _holder(entry: Entry) -> str:
@@ -444,25 +199,3 @@ def _holder(entry: Entry) -> str:
         return f"{describe(kind.partition('.')[0], namespace, name)} of the {operator} operator"
     owners = msgspec.json.decode(entry.body)["metadata"].get("ownerReferences") or ()
     return next((f"{o['kind']} {o['name']}" for o in owners if o.get("controller")), entry.owner)
-
-
-def _is_immutable(error: Invalid) -> bool:
-    """The server has no code for it. These are the words that its validators use."""
-    words = ("immutable", "are forbidden", "may not change", "may not be changed", "cannot change")
-    return error.code == 422 and any(word in str(error) for word in words)
-
-
-def _wire_path(path: str) -> list[str]:
-    return [camel_case(step) for step in path.split(".")]
-
-
-def _pop(data: Any, path: list[str]) -> Any:
-    for step in path[:-1]:
-        data = data.get(step) if isinstance(data, dict) else None
-    if not isinstance(data, dict) or path[-1] not in data:
-        raise DefinitionError(f"initial= names {'.'.join(path)}, which the object does not set")
-    return data.pop(path[-1])
-
-
-def _with(data: Json, path: list[str], value: Any) -> Json:
-    return data | {path[0]: _with(data[path[0]], path[1:], value) if path[1:] else value}

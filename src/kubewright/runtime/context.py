@@ -14,6 +14,7 @@ from kubewright.model.references import SecretRef
 from kubewright.model.resource import Resource, describe
 from kubewright.model.selector import Labels, Selector
 from kubewright.runtime import adoption, children, edits, reads, removal
+from kubewright.runtime.apply import AppliedChild
 from kubewright.runtime.declarations import Where
 from kubewright.runtime.measures import Gauge
 from kubewright.runtime.outcome import READY, outcome_of
@@ -146,8 +147,8 @@ class Context(BaseContext):
             recreate: If an immutable field must change, delete the child in this way first.
         """
         with _NotingFailure(self._work):
-            child = children.Child(self._work, obj, "apply", retain, hold)
-            return await child.apply(adopt, initial, recreate)
+            child = AppliedChild(self._work, obj, retain, hold, initial)
+            return await child.apply(adopt, recreate)
 
     async def ensure(
         self, obj: R, *, retain: bool = False, hold: bool = False, adopt: bool = False

@@ -15,8 +15,6 @@ import hashlib
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
 from kubewright.runtime import marks
 from kubewright.runtime.managed_fields import FieldSet, Json, ListKeys, Path, sorted_json
 
@@ -39,9 +37,9 @@ def digest(desired: Json, secret: bool) -> str:
     return hashlib.sha256(sorted_json(desired)).hexdigest()[:20]
 
 
-def find(desired: Json, fields: bytes, live: Json, generation: int) -> Drift:
-    """Compare `desired` with `fields`, the field set that our last apply still owns."""
-    if not fields:
+def find(desired: Json, owned: FieldSet, live: Json, generation: int) -> Drift:
+    """Compare `desired` with `owned`, the field set that our last apply still owns."""
+    if not owned:
         return Drift.CERTAIN
     tracked = {key: value for key, value in desired.items() if key not in ("apiVersion", "kind")}
     if generation == 1:  # Any change to a spec raises the generation.
@@ -53,7 +51,7 @@ def find(desired: Json, fields: bytes, live: Json, generation: int) -> Drift:
     tracked["metadata"] = metadata
     group = desired["apiVersion"].rpartition("/")[0]
     comparison = _Comparison(is_custom="." in group and not group.endswith(".k8s.io"))
-    return comparison.of_map(tracked, msgspec.json.decode(fields), live)
+    return comparison.of_map(tracked, owned, live)
 
 
 class _Comparison:

@@ -234,8 +234,9 @@ class Store:
         self.current.set()
         if initial:
             self._on_sync()
-        if has_gone_back:
-            self._on_rollback(f"a list of {self} is older than what had been watched")
+        if has_gone_back:  # Not at once, since that cancels the task which is running this.
+            why = f"a list of {self} is older than what had been watched"
+            asyncio.get_running_loop().call_soon(self._on_rollback, why)
 
     def _is_older(self, listed: dict[Key, Entry], version: int, recent: set[str]) -> bool:
         """Tell whether a new list predates what is held, as after etcd was restored."""
