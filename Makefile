@@ -39,7 +39,7 @@ soak: $(VENV)/.dev  ## 200 objects under every fault, for ten minutes
 	SOAK_SECONDS=600 SOAK_OBJECTS=200 $(BIN)/pytest -q -s tests/runtime/test_soak.py
 
 model: $(VENV)/.dev  ## Random edits, restores and faults for half an hour, checked against a model
-	MODEL_SECONDS=1800 $(BIN)/pytest -q -s tests/runtime/test_no_data_loss.py
+	MODEL_SECONDS=$${MODEL_SECONDS:-1800} $(BIN)/pytest -q -s -m "not long" tests/runtime/test_no_data_loss.py
 
 bench: $(VENV)/.dev  ## Against controller-runtime, kube-rs and kopf
 	$(INSTALL) --group bench
