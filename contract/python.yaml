@@ -3,6 +3,9 @@ kubewright.ALL_NAMESPACES: [attribute, stands for '*']
 kubewright.UNSET: [attribute, of type Any, stands for msgspec.UNSET]
 kubewright.Access: [class, 'takes kind: type[Resource]', needs kind, place 1 is kind, 'takes *verbs: str', verbs=(), 'takes subresource: str',
   subresource='']
+kubewright.Access.kind: [attribute]
+kubewright.Access.verbs: [attribute]
+kubewright.Access.subresource: [attribute]
 kubewright.Alert: [class, needs name, needs expression, needs summary, 'takes name: str', place 1 is name, 'takes expression: str', place 2 is
     expression, 'takes summary: str', place 3 is summary, 'takes after: timedelta', after=timedelta(minutes=5), place 4 is after]
 kubewright.Alert.name: [attribute, of type str]
@@ -140,6 +143,8 @@ kubewright.Error: [class, is a Exception]
 kubewright.Expired: [class, is a ApiError, 'takes message: str', needs message, place 1 is message, 'takes code: int', needs code, place 2 is
     code, 'takes reason: str', reason='', place 3 is reason, 'takes fields: tuple[str, ...]', fields=(), place 4 is fields]
 kubewright.Failed: [class, is a Verdict, 'takes reason: str', needs reason, place 1 is reason, 'takes message: str', message='', place 2 is message]
+kubewright.Failed.reason: [attribute]
+kubewright.Failed.message: [attribute]
 kubewright.Forbidden: [class, is a ApiError, 'takes message: str', needs message, place 1 is message, 'takes code: int', needs code, place 2 is
     code, 'takes reason: str', reason='', place 3 is reason, 'takes fields: tuple[str, ...]', fields=(), place 4 is fields]
 kubewright.Gauge: [class, needs name, needs help, 'takes name: str', place 1 is name, 'takes help: str', place 2 is help, 'takes by: str', by='',
@@ -149,6 +154,8 @@ kubewright.Gauge.help: [attribute, of type str]
 kubewright.Gauge.by: [attribute, of type str]
 kubewright.Index: [class, 'is a Generic[R]', 'takes kind: type[R]', needs kind, place 1 is kind, 'takes key: Callable[[R], str | Iterable[str]
     | None]', needs key, place 2 is key]
+kubewright.Index.kind: [attribute]
+kubewright.Index.key: [attribute]
 kubewright.Index.__call__: [function, 'returns Where[R]', 'takes key: str', needs key, place 1 is key]
 kubewright.IntOrString: [attribute, of type TypeAlias, stands for int | str]
 kubewright.Invalid: [class, is a ApiError, 'takes message: str', needs message, place 1 is message, 'takes code: int', needs code, place 2 is
@@ -184,6 +191,9 @@ kubewright.ObjectMeta.self_link: [attribute, of type str]
 kubewright.ObjectName: [attribute, 'stands for Annotated[str, Schema(max_length=253, pattern=''^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'')]']
 kubewright.Operator: [class, 'takes name: str', needs name, place 1 is name, 'takes kinds: Sequence[type[Resource]]', kinds=(), 'takes alerts:
     Sequence[Alert]', alerts=(), 'takes shardable: bool', shardable=True]
+kubewright.Operator.name: [attribute]
+kubewright.Operator.alerts: [attribute]
+kubewright.Operator.shardable: [attribute]
 kubewright.Operator.reconciler: [function, 'returns Callable[[Handler[R]], Reconciler[R]]', 'takes kind: type[R]', needs kind, place 1 is kind,
   'takes owns: Sequence[type[Resource]]', owns=(), 'takes reads: Sequence[Read]', reads=(), 'takes may: Sequence[Access]', may=(), 'takes every:
     timedelta | None', every=None, 'takes labels: Labels | None', labels=None, 'takes when: Callable[[R], bool] | None', when=None, 'takes once:
@@ -286,9 +296,14 @@ kubewright.Undecodable: [class, is a DecodeError, 'takes kind: str', needs kind,
 kubewright.Unreachable: [class, is a Error]
 kubewright.Wait: [class, is a Verdict, 'takes reason: str', needs reason, place 1 is reason, 'takes message: str', message='', place 2 is message,
   'takes poll: timedelta | None', poll=None, place 3 is poll]
+kubewright.Wait.reason: [attribute]
+kubewright.Wait.message: [attribute]
 kubewright.Wait.poll: [attribute]
 kubewright.Watch: [class, 'takes kind: type[Resource]', needs kind, place 1 is kind, 'takes labels: Labels | None', labels=None, 'takes metadata_only:
     bool | None', metadata_only=None, 'takes changes: Callable[[Any], object] | None', changes=None]
+kubewright.Watch.kind: [attribute]
+kubewright.Watch.selector: [attribute]
+kubewright.Watch.changes: [attribute]
 kubewright.Watch.metadata_only: [attribute]
 kubewright.WatchEvent: [class, 'is a Generic[R]', needs type, needs object, 'takes type: Literal[''ADDED'', ''MODIFIED'', ''DELETED'']', place
     1 is type, 'takes object: R', place 2 is object]
@@ -489,7 +504,7 @@ pytest fixture kube_namespace: [function, 'returns Iterator[str]', 'takes kube_c
 pytest fixture kube_run: [async function, 'returns AsyncIterator[Callable[..., Awaitable[Running]]]', 'takes kube_cluster: LocalCluster', needs
     kube_cluster, place 1 is kube_cluster, 'takes kube_namespace: str', needs kube_namespace, place 2 is kube_namespace]
 pytest fixture kube_verify: [function, 'returns Iterator[Callable[..., Report]]']
-Reconciler: [class, 'is a Generic[R]']
+Reconciler: [class, 'is a ReconcilerSpec[R]', 'is a Generic[R]']
 Reconciler.finalizer: [function, returns Any, 'takes function: Any', function=None, place 1 is function, 'takes when: Callable[[R], bool] | None',
   when=None]
 Reconciler.wake: [function, returns None, 'takes name: str', needs name, place 1 is name, 'takes namespace: str', namespace='', place 2 is namespace]

@@ -23,7 +23,7 @@ from kubewright.operators.postgres.lineage import Lineage, Restore
 from kubewright.operators.services import placing
 from kubewright.operators.services.backends import BACKENDS
 from kubewright.operators.services.backends.protocols import TAG
-from kubewright.runtime import marks
+from kubewright.runtime.base import well_known
 from kubewright.workloads import naming, records
 from tools import surface
 
@@ -124,11 +124,11 @@ def _derived():
         "a mark in DNS and Cloudflare": [mark_of("home", "space", "name")],
         "a digest": [workloads.digest("a", {"b": 1})],
         "a part": [naming.host(bucket, "part"), *naming.labels(bucket, "component")],
-        "finalizers": [*marks.finalizers("OPERATOR"), marks.hold_finalizer("OPERATOR")],
-        "a parent's shard label": [marks.shard_label("OPERATOR")],
-        "the owner annotation": [marks.owner("OPERATOR", api, "NAMESPACE", "NAME")],
+        "finalizers": [*well_known.finalizers("OPERATOR"), well_known.hold_finalizer("OPERATOR")],
+        "a parent's shard label": [well_known.shard_label("OPERATOR")],
+        "the owner annotation": [well_known.owner("OPERATOR", api, "NAMESPACE", "NAME")],
         "the tag in a cloud": [TAG],
-        "the slot of default/a": [marks.slot(("default", "a"))],
+        "the slot of default/a": [well_known.slot(("default", "a"))],
         "child_name of A.b": [kw.child_name(StatefulSet, "A.b")],
         "label_value of a/b": [kw.label_value("a/b")],
         "plurals": [pluralize(kind) for kind in ("Box", "Policy", "Key", "Ingress")],

@@ -21,8 +21,7 @@ INTERNAL = {
     "LocalCluster": "announce_kinds",
     "Operator": "source crds reconcilers webhooks conversions tasks",
     "PassResult": "()",
-    "Reconciler": "() allows function indexes reads every timeout cleanup cleanup_when wakers "
-    "is_owned undeclared",
+    "Reconciler": "() cleanup cleanup_when",
     "Running": "()",
     "SyncContext": "()",
 }
@@ -44,8 +43,8 @@ def python_names():
             yield f"pytest fixture {name}", fixture
     # They are never imported, but only returned.
     for path in (
-        "runtime.reconciler.Reconciler",
-        "client.streams.Completed",
+        "runtime.operator.Reconciler",
+        "client.rest.streams.Completed",
         "testing.relay.Fault",
     ):
         yield from _with_members(path.rpartition(".")[2], _package()[path])

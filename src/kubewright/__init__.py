@@ -2,7 +2,6 @@
 
 from kubewright.client.client import Client, WatchEvent
 from kubewright.client.deadlines import Deadlines
-from kubewright.client.endpoint import ALL_NAMESPACES
 from kubewright.client.errors import (
     AlreadyExists,
     ApiError,
@@ -17,7 +16,8 @@ from kubewright.client.errors import (
     Unauthorized,
     Unreachable,
 )
-from kubewright.client.objects import Undecodable
+from kubewright.client.rest.endpoint import ALL_NAMESPACES
+from kubewright.client.rest.objects import Undecodable
 from kubewright.k8s.lookup import from_dict, from_yaml
 from kubewright.model.annotations import Column, Rule, Scale, Schema
 from kubewright.model.base import UNSET, Model, field, is_set
@@ -29,13 +29,13 @@ from kubewright.model.references import SecretRef
 from kubewright.model.resource import Resource
 from kubewright.model.scalars import Duration, IntOrString, MicroTime, Quantity, now
 from kubewright.model.status import Condition, Status
-from kubewright.runtime.context import Context
-from kubewright.runtime.declarations import Access, Index, Watch
-from kubewright.runtime.measures import Alert, Gauge
+from kubewright.runtime.base.declarations import Access, Index, Watch
+from kubewright.runtime.base.exceptions import Denied, Failed, Wait
+from kubewright.runtime.base.measures import Alert, Gauge
+from kubewright.runtime.base.providers import provider
+from kubewright.runtime.context.context import Context
+from kubewright.runtime.context.sync import SyncContext
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.providers import provider
-from kubewright.runtime.sync import SyncContext
-from kubewright.runtime.verdicts import Denied, Failed, Wait
 
 __all__ = [
     "ALL_NAMESPACES",

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kubewright as kw
-from kubewright.client import compression, server_warnings
+from kubewright.client.auth.credentials import Credential
 from kubewright.client.config import Cluster
-from kubewright.client.credentials import Credential
-from kubewright.client.http import Http
+from kubewright.client.http import compression, server_warnings
+from kubewright.client.http.sender import Http
 from kubewright.k8s.core.v1 import Pod
 
 NOBODY = Credential([], True, math.inf)

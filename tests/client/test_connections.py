@@ -18,11 +18,13 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import kubewright as kw
-from kubewright.client import tls, transport
-from kubewright.client.proxy import choose_proxy
+from kubewright import pki
+from kubewright.client import tls
+from kubewright.client.client import rest_of
+from kubewright.client.http.proxy import choose_proxy
+from kubewright.client.rest import transport
 from kubewright.k8s.core.v1 import ConfigMap
-from kubewright.runtime import pki
-from kubewright.runtime.leader import Election
+from kubewright.runtime.leaderelection.elector import LeaderElector
 from kubewright.testing import eventually
 from kubewright.testing.workspace import free_ports
 from support.processes import environment
@@ -99,7 +101,9 @@ async def test_requests_in_flight_are_bounded_and_the_lease_does_not_queue(world
         with relay.hold(url="configmaps") as held:
             calls = asyncio.gather(*(client.get(ConfigMap, "c") for _ in range(100)))
             await eventually(lambda: held.hits >= transport.MAX_IN_FLIGHT)
-            assert await Election(client._transport, world.namespace, "lease")._try(30)
+            assert await LeaderElector(
+                rest_of(client).transport, world.namespace, "lease"
+            )._attempt(30)
             assert held.hits == transport.MAX_IN_FLIGHT
         assert await calls == [None] * 100
 

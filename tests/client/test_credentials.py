@@ -12,10 +12,10 @@ import pytest
 from aiohttp import web
 
 import kubewright as kw
+from kubewright import pki
 from kubewright.client import config
 from kubewright.k8s.authentication.v1 import SelfSubjectReview
 from kubewright.k8s.core.v1 import ServiceAccount
-from kubewright.runtime import pki
 from support.world import edited, meta, quick
 
 NO_CERTIFICATE = {"client-certificate-data": None, "client-key-data": None}

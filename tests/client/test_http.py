@@ -9,10 +9,11 @@ import time
 import pytest
 
 import kubewright as kw
+from kubewright.client.auth.credentials import Credential
+from kubewright.client.client import rest_of
 from kubewright.client.config import Cluster
-from kubewright.client.credentials import Credential
-from kubewright.client.http import Http
-from kubewright.runtime.serving import reply, serve
+from kubewright.client.http.sender import Http
+from kubewright.runtime.base.httpserver import reply, serve
 from kubewright.testing.workspace import free_ports
 
 OK, NOBODY = b"HTTP/1.1 200 OK\r\n", Credential([], True, math.inf)
@@ -123,7 +124,7 @@ async def test_the_probes_server_answers_whatever_comes(text, status):
 async def test_a_connection_that_grew_old_while_the_loop_was_blocked_is_not_used(cluster):
     async with kw.Client(cluster.kubeconfig, deadlines=kw.Deadlines(idle_connection=0.2)) as client:
         await client.version()
-        [old] = client._transport._http._pool._idle
+        [old] = rest_of(client).transport._http._pool._idle
         time.sleep(0.3)
         await client.version()
-        assert client._transport._http._pool._idle[-1] is not old
+        assert rest_of(client).transport._http._pool._idle[-1] is not old

@@ -12,8 +12,8 @@ import pytest
 from aiohttp import web
 
 import kubewright as kw
+from kubewright import pki
 from kubewright.client import config, tls
-from kubewright.runtime import pki
 from kubewright.testing.programs import control_plane
 from support.processes import environment
 

@@ -6,9 +6,10 @@ import contextlib
 import pytest
 
 import kubewright as kw
-from kubewright.client import compression
+from kubewright.client.client import rest_of
+from kubewright.client.http import compression
 from kubewright.manifests.cluster import apply
-from kubewright.runtime.runtime import Runtime
+from kubewright.runtime.manager.manager import Manager
 from kubewright.testing import eventually
 from support.kinds import Widget
 from support.proxy import tunnel_to
@@ -57,7 +58,7 @@ def widget(name):
 
 def record_queries(client):
     """Return a list that gets the target of each request that the client makes from now on."""
-    http = client._transport._http
+    http = rest_of(client).transport._http
     send = http.send
     targets = []
 
@@ -104,7 +105,7 @@ async def test_an_operator_reconciles_the_initial_objects_and_a_later_one(filled
 
     async with kw.Client(filled.kubeconfig, deadlines=NEVER_SILENT) as client:
         targets = record_queries(client)
-        async with Runtime(op, client, namespaces=[filled.namespace]) as runtime:
+        async with Manager(op, client, namespaces=[filled.namespace]) as runtime:
             await eventually(all_ready)
             await filled.client.create(widget("later"))
             await eventually(all_ready, 30)

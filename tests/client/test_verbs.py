@@ -4,7 +4,7 @@ import contextlib
 import pytest
 
 import kubewright as kw
-from kubewright.client import endpoint
+from kubewright.client.rest import endpoint
 from kubewright.k8s.core.v1 import ConfigMap, Endpoints, Namespace, Pod, Secret, ServiceAccount
 from kubewright.k8s.policy.v1 import PodDisruptionBudget
 from kubewright.testing import eventually

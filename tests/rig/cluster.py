@@ -4,8 +4,8 @@ import contextlib
 from datetime import timedelta
 
 import kubewright as kw
+from kubewright import pki
 from kubewright.model import yaml
-from kubewright.runtime import pki
 from kubewright.testing import LocalCluster
 from kubewright.testing.background import Background
 from rig.images import Registry

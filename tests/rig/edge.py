@@ -20,7 +20,7 @@ from pathlib import Path
 import dns.message
 import dns.query
 
-from kubewright.runtime import pki
+from kubewright import pki
 from kubewright.testing.programs import cache_dir, fetch
 from rig.node import wait_for
 from support import maven

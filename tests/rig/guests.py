@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 import kubewright as kw
+from kubewright import pki
 from kubewright.k8s.core.v1 import Pod
-from kubewright.runtime import pki
 from kubewright.workloads import restricted
 from support.servers import ADMIN, first_security
 from support.world import secret

@@ -2,7 +2,7 @@ import asyncio
 
 from kubewright.k8s.core.v1 import Namespace
 from kubewright.k8s.events.v1 import Event
-from kubewright.runtime import events
+from kubewright.runtime.reconcile import recorder
 from kubewright.testing import eventually
 from support.kinds import Widget
 
@@ -18,7 +18,7 @@ async def test_repeats_form_a_series_and_a_flood_is_bounded(world, op):
         await world.widget("a" * 253)
         await running.settle()
     posted = {event["reason"]: event for event in await world.events()}
-    assert len(posted) == events.BURST
+    assert len(posted) == recorder.BURST
     assert (posted["Same"]["series"]["count"], posted["Same"]["note"]) == (2, "é" * 512)
 
 

@@ -8,9 +8,10 @@ from datetime import datetime
 import pytest
 
 import kubewright as kw
+from kubewright.client.client import rest_of
 from kubewright.k8s.coordination.v1 import Lease
 from kubewright.k8s.core.v1 import ConfigMap
-from kubewright.runtime.leader import Election, LeadershipLost
+from kubewright.runtime.leaderelection.elector import LeaderElector, LeadershipLost
 from kubewright.testing import eventually
 from support.processes import Copy, operator_file
 from support.world import WRITES, config_map, quick, unique
@@ -91,9 +92,9 @@ async def test_a_standby_leaves_without_acting_and_a_leader_hands_over_at_once(w
 async def test_a_write_is_refused_the_moment_that_the_lease_has_run_out(world):
     deadlines = quick(lease=0.3, lease_renew=0.2, lease_retry=0.1)
     async with kw.Client(world.cluster.kubeconfig, deadlines=deadlines) as client:
-        election = Election(client._transport, world.namespace, "lease")
-        client._transport.before_write = election.check
-        await eventually(lambda: election._try(5))
+        election = LeaderElector(rest_of(client).transport, world.namespace, "lease")
+        rest_of(client).transport.before_write = election.check
+        await eventually(lambda: election._attempt(5))
         await asyncio.sleep(0.25)
         with pytest.raises(LeadershipLost):
             await client.create(config_map("c"), dry_run=True)
@@ -105,12 +106,12 @@ async def test_another_clock_is_not_trusted_and_a_deleted_lease_is_waited_out(wo
     lease = await world.client.create(
         kw.from_dict({"metadata": {"name": "l"}, "spec": spec}, Lease)
     )
-    election = Election(world.client._transport, world.namespace, "l")
-    assert not await election._try(30)
+    election = LeaderElector(rest_of(world.client).transport, world.namespace, "l")
+    assert not await election._attempt(30)
     await world.client.delete(lease)
-    assert not await election._try(30)
+    assert not await election._attempt(30)
     election._seen_at -= 601
-    assert await election._try(30)
+    assert await election._attempt(30)
 
 
 async def test_a_running_pass_is_finished_before_the_exit(world, start, tmp_path):

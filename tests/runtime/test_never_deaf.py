@@ -5,11 +5,12 @@ import asyncio
 import pytest
 
 import kubewright as kw
+from kubewright.client.client import rest_of
 from kubewright.k8s.core.v1 import ConfigMap, Secret
 from kubewright.manifests import rbac
 from kubewright.manifests.cluster import apply
 from kubewright.manifests.options import Options
-from kubewright.runtime.store import Store
+from kubewright.runtime.cache.informer import Informer
 from kubewright.testing import Relay, eventually
 from support.kinds import Widget
 from support.world import config_map, crd_of, quick, secret, unique
@@ -63,7 +64,7 @@ async def test_a_refused_watch_names_the_permission_and_recovers_when_granted(wo
 
 async def test_a_watch_task_that_crashes_is_started_again(world, op, monkeypatch):
     echoing(op)
-    original, crashes = Store._event, []
+    original, crashes = Informer._handle_event, []
 
     def crash_once(*args, **kwargs):
         if not crashes:
@@ -71,7 +72,7 @@ async def test_a_watch_task_that_crashes_is_started_again(world, op, monkeypatch
             raise ZeroDivisionError
         original(*args, **kwargs)
 
-    monkeypatch.setattr(Store, "_event", crash_once)
+    monkeypatch.setattr(Informer, "_handle_event", crash_once)
     async with world.run(op) as running:
         await running.settle()
         await world.shows(await world.widget(text="heard"), seen="heard")
@@ -114,7 +115,7 @@ async def compacted(world, obj):
     await world.client.apply(secret("churn", at=unique()))
     query = {"resourceVersion": obj.metadata.resource_version, "resourceVersionMatch": "Exact"}
     try:
-        await world.client._endpoint(ConfigMap).call("GET", world.namespace, query=query)
+        await rest_of(world.client).endpoint(ConfigMap).call("GET", world.namespace, query=query)
     except kw.Expired:
         return True
 

@@ -3,6 +3,7 @@
 import pytest
 
 import kubewright as kw
+from kubewright.client.client import rest_of
 from kubewright.k8s.core.v1 import ConfigMap, PersistentVolumeClaim, Secret
 from kubewright.testing import eventually
 from support.backups import backed_up, collect_garbage, keeping_data, lost
@@ -104,7 +105,7 @@ async def forget_history(world, obj):
     async def is_compacted():
         await world.client.create(Secret(metadata=kw.ObjectMeta(generate_name="churn-")))
         try:
-            await world.client._endpoint(Widget).call("GET", world.namespace, query=query)
+            await rest_of(world.client).endpoint(Widget).call("GET", world.namespace, query=query)
         except kw.Expired:
             return True
 

@@ -13,8 +13,8 @@ from kubewright.k8s.apps.v1 import Deployment, StatefulSet
 from kubewright.k8s.core.v1 import ConfigMap, Secret, Service
 from kubewright.k8s.networking.v1 import NetworkPolicy
 from kubewright.k8s.rbac.v1 import Role
-from kubewright.runtime import fights
-from kubewright.runtime.fights import Fights
+from kubewright.runtime.reconcile import fights
+from kubewright.runtime.reconcile.fights import Fights
 from kubewright.testing import running
 from kubewright.testing.runner import install
 from support.kinds import GROUP, Gadget, Widget

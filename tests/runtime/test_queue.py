@@ -2,12 +2,12 @@ import asyncio
 
 import pytest
 
-from kubewright.runtime.queue import Queue
+from kubewright.runtime.controller.workqueue import WorkQueue
 
 
 @pytest.fixture
 def queue():
-    queue = Queue(lambda: None, retry=0.005, retry_max=1000)
+    queue = WorkQueue(lambda: None, retry=0.005, retry_max=1000)
     yield queue
     queue.close()
 
@@ -18,7 +18,7 @@ def drain(queue):
 
 async def test_fresh_changes_overtake_the_backlog_and_repeats_fold(queue):
     for key in "abc":
-        queue.add(key, backlog=True)
+        queue.add(key, low_priority=True)
     for key in "dcd":
         queue.add(key)
     assert drain(queue) == ["d", "c", "a", "b"]
@@ -26,7 +26,7 @@ async def test_fresh_changes_overtake_the_backlog_and_repeats_fold(queue):
 
 async def test_keys_that_always_change_leave_the_backlog_one_turn_in_five(queue):
     for key in "abc":
-        queue.add(key, backlog=True)
+        queue.add(key, low_priority=True)
     taken = ""
     for _ in range(15):
         queue.add("x")

@@ -13,7 +13,7 @@ from support.world import config_map, meta, secret
 
 
 def bodies_held(running, kind):
-    stores = [s for view in running._runtime.cache(kind).views for s in view.stores.values()]
+    stores = [s for view in running._runtime.caches.of(kind).informer_sets for s in view]
     return {entry.key[1] for store in stores for entry in store.entries() if entry.raw}
 
 
@@ -175,11 +175,15 @@ async def test_nothing_is_remembered_of_deleted_objects(world, op):
         await running.settle()
         runtime = running._runtime
         [controller] = runtime.controllers
-        stores = [s for cache in runtime.caches.values() for s in cache.stores(world.namespace)]
-        leftovers = [controller._memory, controller.queue._failures, controller.queue._timers]
+        stores = [s for cache in runtime.caches for s in cache.informers(world.namespace)]
+        leftovers = [
+            controller._object_states,
+            controller.queue._failures,
+            controller.queue._timers,
+        ]
         leftovers += [runtime.providers._shared, runtime.providers._used]
-        leftovers += [cache.interests._topics for cache in runtime.caches.values()]
-        leftovers += [part for s in stores for part in (s._entries, s._indexed, s._held)]
+        leftovers += [cache.dependencies._subscriptions for cache in runtime.caches]
+        leftovers += [part for s in stores for part in (s._entries, s._indexed, s._deferred_events)]
         assert not any(leftovers), leftovers
 
 

@@ -9,17 +9,18 @@ from collections import Counter, defaultdict
 import pytest
 
 import kubewright as kw
+from kubewright.client.client import rest_of
 from kubewright.k8s.coordination.v1 import Lease
 from kubewright.k8s.core.v1 import ConfigMap
-from kubewright.runtime import marks
-from kubewright.runtime.shards import Shards
+from kubewright.runtime.base import well_known
+from kubewright.runtime.leaderelection.shards import ShardElector
 from kubewright.testing import eventually
 from support.kinds import Widget
 from support.processes import Copy, operator_file
 from support.world import WRITES, config_map, meta, unique
 
 QUICK = "--deadline=lease=11,lease_renew=9,lease_retry=0.5"
-LABEL = marks.shard_label("op")
+LABEL = well_known.shard_label("op")
 # Each pass notes its start and end. A note is one write, so they do not mix.
 NOTING = """
     NOTES = os.open(Path(__file__).with_name("notes"), os.O_WRONLY | os.O_APPEND | os.O_CREAT)
@@ -175,7 +176,7 @@ async def test_three_copies_share_and_nothing_overlaps_or_is_missed(fleet, world
 
 
 async def test_a_slot_moves_only_after_its_pass_and_reads_stay_whole(fleet, world):
-    names = {marks.slot((world.namespace, f"w{n}")): f"w{n}" for n in range(3000)}
+    names = {well_known.slot((world.namespace, f"w{n}")): f"w{n}" for n in range(3000)}
     first = fleet.start("--shards=1")
     slow = await world.widget(names[119], text="slow")
     await eventually(lambda: (fleet.folder / "notes").exists() and len(fleet.notes()) > 1)
@@ -193,7 +194,7 @@ async def test_a_slot_moves_only_after_its_pass_and_reads_stay_whole(fleet, worl
     await fleet.is_whole()
     assert (await world.get(wrong)).to_dict()["metadata"]["labels"] == {LABEL: "100"}
     await world.client.patch(
-        config_map(names[100]), {"metadata": {"labels": {marks.OWNER_SHARD: None}}}
+        config_map(names[100]), {"metadata": {"labels": {well_known.OWNER_SHARD: None}}}
     )
     await eventually(lambda: _has_label(world, names[100]))
 
@@ -218,9 +219,9 @@ async def test_a_slot_moves_only_after_its_pass_and_reads_stay_whole(fleet, worl
 @pytest.mark.slow
 async def test_an_unsaved_status_is_stored_before_its_slot_moves(fleet, world):
     body = """
-        from kubewright.runtime import edits
+        from kubewright.runtime.reconcile import status
 
-        guarded, stuck = edits.guarded, Path(__file__).with_name("stuck")
+        guarded, stuck = status.patch_with_optimistic_lock, Path(__file__).with_name("stuck")
 
         async def unreliable(*args):
             if stuck.exists():
@@ -228,7 +229,7 @@ async def test_an_unsaved_status_is_stored_before_its_slot_moves(fleet, world):
                 raise kw.Unreachable("no answer")
             return await guarded(*args)
 
-        edits.guarded = unreliable
+        status.patch_with_optimistic_lock = unreliable
 
         @operator.reconciler(Widget)
         async def reconcile(widget, ctx):
@@ -236,7 +237,7 @@ async def test_an_unsaved_status_is_stored_before_its_slot_moves(fleet, world):
     """
     target, stuck = operator_file(fleet.folder, body, "unsaved.py"), fleet.folder / "stuck"
     stuck.touch()
-    names = {marks.slot((world.namespace, f"w{n}")): f"w{n}" for n in range(3000)}
+    names = {well_known.slot((world.namespace, f"w{n}")): f"w{n}" for n in range(3000)}
     widgets = [await world.widget(names[slot]) for slot in range(61)]  # one more than it may keep
     first = fleet.start("--shards=2", target)
     await eventually(stuck.read_text)
@@ -249,7 +250,7 @@ async def test_an_unsaved_status_is_stored_before_its_slot_moves(fleet, world):
 
 
 async def _has_label(world, name):
-    return marks.OWNER_SHARD in (await world.client.get(ConfigMap, name)).metadata.labels
+    return well_known.OWNER_SHARD in (await world.client.get(ConfigMap, name)).metadata.labels
 
 
 @pytest.mark.slow
@@ -296,45 +297,58 @@ async def test_someone_elses_objects_are_shared_and_get_no_label(fleet, world):
 
 
 async def test_a_lease_that_was_deleted_or_spoiled_is_waited_out(world):
-    one, other = (Shards(world.client._transport, world.namespace, "l", 1) for _ in "ab")
-    assert await one._try(30)
+    one, other = (
+        ShardElector(rest_of(world.client).transport, world.namespace, "l", 1) for _ in "ab"
+    )
+    assert await one._attempt(30)
     one.won.set()
-    assert not await other._try(30)
+    assert not await other._attempt(30)
     lease = await world.client.get(Lease, "l")
-    assert list(json.loads(lease.metadata.annotations[marks.SHARDS])) == [
+    assert list(json.loads(lease.metadata.annotations[well_known.SHARDS])) == [
         one.identity,
         other.identity,
     ]
-    await world.client.patch(lease, {"metadata": {"annotations": {marks.SHARDS: "nonsense"}}})
-    assert not await other._try(30)
+    await world.client.patch(lease, {"metadata": {"annotations": {well_known.SHARDS: "nonsense"}}})
+    assert not await other._attempt(30)
     await world.client.delete(lease)
-    assert not await other._try(30)
-    assert not await one._try(30)
+    assert not await other._attempt(30)
+    assert not await one._attempt(30)
     assert one.lost
-    other._beats = {name: (sign, since - 16) for name, (sign, since) in other._beats.items()}
-    assert await other._try(30)
+    age_heartbeats(other)
+    assert await other._attempt(30)
 
 
 async def test_a_copy_that_was_struck_out_comes_back_with_a_new_beat(world):
-    watcher, struck = (Shards(world.client._transport, world.namespace, "l", 1) for _ in "ab")
+    watcher, struck = (
+        ShardElector(rest_of(world.client).transport, world.namespace, "l", 1) for _ in "ab"
+    )
     for copy in (watcher, struck, watcher):
-        await copy._try(30)
-    await watcher._rewrite(lambda table: table.pop(struck.identity))
-    await struck._try(30)
-    watcher._beats = {name: (sign, since - 16) for name, (sign, since) in watcher._beats.items()}
-    await watcher._try(30)
+        await copy._attempt(30)
+    await watcher._update_table(lambda table: table.pop(struck.identity))
+    await struck._attempt(30)
+    age_heartbeats(watcher)
+    await watcher._attempt(30)
     assert (
-        struck.identity in (await world.client.get(Lease, "l")).metadata.annotations[marks.SHARDS]
+        struck.identity
+        in (await world.client.get(Lease, "l")).metadata.annotations[well_known.SHARDS]
     )
 
 
 async def test_beats_do_not_collide_and_a_late_one_saves_its_copy(world):
-    one, other = (Shards(world.client._transport, world.namespace, "l", 2) for _ in "ab")
+    one, other = (
+        ShardElector(rest_of(world.client).transport, world.namespace, "l", 2) for _ in "ab"
+    )
     for copy in (one, other, one):
-        await copy._try(30)
-    table = one._living(before := await one._read())
+        await copy._attempt(30)
+    table = one._live_members(before := await one._read())
     await other._store(await other._read(), table)
     await one._store(before, table)
     del table[other.identity]
     with pytest.raises(kw.Invalid):
         await one._store(before, table)
+
+
+def age_heartbeats(elector):
+    """Make it seem to an elector that no heartbeat has changed for longer than a Lease lasts."""
+    for name, heartbeat in elector._heartbeats.items():
+        elector._heartbeats[name] = heartbeat._replace(seen_at=heartbeat.seen_at - 16)

@@ -11,11 +11,11 @@ from datetime import timedelta
 import pytest
 
 import kubewright as kw
+from kubewright import pki
 from kubewright.k8s.core.v1 import ConfigMap, Secret
 from kubewright.manifests.cluster import apply, resolve
 from kubewright.manifests.installation import for_outside, installation
 from kubewright.manifests.options import Options
-from kubewright.runtime import pki
 from kubewright.runtime.webhooks import certificates
 from kubewright.testing import eventually
 from kubewright.testing.runner import install

@@ -13,9 +13,9 @@ import confluent_kafka as ck
 from confluent_kafka.admin import AdminClient
 
 import kubewright as kw
+from kubewright import pki
 from kubewright.operators.kafka import KafkaConnection
 from kubewright.operators.kafka.admin import Admin
-from kubewright.runtime import pki
 from kubewright.testing.programs import cache_dir
 from kubewright.testing.workspace import free_ports
 from kubewright.workloads import Certificate

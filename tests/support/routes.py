@@ -3,10 +3,10 @@
 from datetime import timedelta
 
 import kubewright as kw
+from kubewright import pki
 from kubewright.k8s.core.v1 import Secret
 from kubewright.operators.route import Route, RouteClass
 from kubewright.operators.route.foreign import Certificate, Condition
-from kubewright.runtime import pki
 
 
 async def route_class(world, **spec):

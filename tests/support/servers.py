@@ -11,7 +11,7 @@ from pathlib import Path
 import psycopg
 from psycopg.sql import SQL, Identifier
 
-from kubewright.runtime import pki
+from kubewright import pki
 from kubewright.testing.programs import fetch
 from kubewright.testing.workspace import free_ports
 from rig.node import wait_for

@@ -7,8 +7,8 @@ import pytest
 from aiohttp import web
 
 import kubewright as kw
+from kubewright import pki
 from kubewright.k8s.core.v1 import Pod
-from kubewright.runtime import pki
 from kubewright.workloads import call_pod, calls
 
 

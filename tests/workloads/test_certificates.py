@@ -6,10 +6,9 @@ import pytest
 from cryptography import x509
 
 import kubewright as kw
-from kubewright import workloads
+from kubewright import pki, workloads
 from kubewright.k8s.core.v1 import Secret
 from kubewright.model import scalars
-from kubewright.runtime import pki
 from support.kinds import Widget
 from support.world import meta
 

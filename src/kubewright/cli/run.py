@@ -8,7 +8,8 @@ from kubewright.cli.common import add_list, add_login, add_switch, add_target
 from kubewright.cli.target import load
 from kubewright.client.deadlines import Deadlines
 from kubewright.model.errors import Error
-from kubewright.runtime import logs, process, shards
+from kubewright.runtime.leaderelection import shards
+from kubewright.runtime.manager import logs, process
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -50,7 +51,7 @@ def main(args: Namespace) -> None:
         namespaces=args.namespace,
         selector=args.selector,
         leader_elect=args.leader_elect,
-        shards=shards.checked(args.shards, operator),
+        shards=shards.checked(args.shards, operator.name, operator.shardable),
         lease_namespace=args.leader_election_namespace,
         lease_name=args.leader_election_id,
         metrics_address=args.metrics_bind_address,

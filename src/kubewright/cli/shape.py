@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from kubewright.cli.common import add_list, add_switch
 from kubewright.cli.target import setting
 from kubewright.manifests.options import Options
-from kubewright.runtime import shards
+from kubewright.runtime.leaderelection import shards
 from kubewright.runtime.operator import Operator
 
 
@@ -33,7 +33,7 @@ def options_for(operator: Operator, args: Namespace) -> Options:
         namespace=args.namespace or f"{operator.name}-system",
         image=args.image or (args.target is None and setting("image")) or "",
         replicas=max(2, args.shards) if args.replicas is None else args.replicas,
-        shards=shards.checked(args.shards, operator),
+        shards=shards.checked(args.shards, operator.name, operator.shardable),
         watch=tuple(args.watch_namespace),
         cert_manager=args.cert_manager,
         monitoring=args.monitoring,

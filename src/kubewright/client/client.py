@@ -9,12 +9,12 @@ from typing import Any, Generic, Literal, Self
 
 import msgspec
 
-from kubewright.client import discovery, streams
 from kubewright.client.config import load_config
 from kubewright.client.deadlines import Deadlines
-from kubewright.client.endpoint import APPLY, JSON_PATCH, MERGE_PATCH, Endpoint
 from kubewright.client.errors import ApiError, ConfigError, Expired, NotFound
-from kubewright.client.objects import (
+from kubewright.client.rest import discovery, streams
+from kubewright.client.rest.endpoint import APPLY, JSON_PATCH, MERGE_PATCH
+from kubewright.client.rest.objects import (
     OnError,
     Propagation,
     R,
@@ -23,11 +23,12 @@ from kubewright.client.objects import (
     typed,
     typed_all,
 )
-from kubewright.client.transport import JSON, Transport
-from kubewright.client.watch import Follower, lines
+from kubewright.client.rest.rest_client import RestClient
+from kubewright.client.rest.transport import JSON
+from kubewright.client.rest.watch import Reflector, lines
 from kubewright.model.errors import Error
 from kubewright.model.meta import ObjectMeta
-from kubewright.model.resource import Api, Resource, api_of, untyped
+from kubewright.model.resource import Api, Resource, untyped
 from kubewright.model.selector import Labels, Selector
 
 
@@ -53,12 +54,12 @@ class Client:
         as_user: str | None = None,
         deadlines: Deadlines | None = None,
     ) -> None:
-        self._config = load_config(kubeconfig, context)
-        self._config.user.as_user = as_user or self._config.user.as_user
-        self._transport = Transport(self._config, deadlines or Deadlines(), field_manager)
-        self._endpoints: dict[Api, Endpoint] = {}
+        config = load_config(kubeconfig, context)
+        config.user.as_user = as_user or config.user.as_user
+        self._rest = RestClient(config, deadlines or Deadlines(), field_manager)
+        self._transport = self._rest.transport
         self._manager = field_manager
-        self.namespace = self._config.namespace
+        self.namespace = config.namespace
 
     async def __aenter__(self) -> Self:
         return self
@@ -86,7 +87,7 @@ class Client:
 
     async def get(self, kind: type[R], name: str, *, namespace: str | None = None) -> R | None:
         """The object, or `None` if there is none."""
-        raw = await self._endpoint(kind).get(namespace or self.namespace, name)
+        raw = await self._rest.endpoint(kind).get(namespace or self.namespace, name)
         return None if raw is None else typed(raw, kind)
 
     async def list(
@@ -100,7 +101,9 @@ class Client:
     ) -> builtins.list[R]:
         """All that match, fetched in pages. With `on_error`, undecodable ones go there instead."""
         for last_try in (False, False, True):
-            pages = self._endpoint(kind).pages(namespace or self.namespace, _query(labels, fields))
+            pages = self._rest.endpoint(kind).pages(
+                namespace or self.namespace, _query(labels, fields)
+            )
             try:
                 raws = [raw async for _, items in pages for raw in items]
                 break
@@ -122,8 +125,8 @@ class Client:
 
         It raises if it cannot start, or is later refused for good.
         """
-        follower = Follower(
-            self._endpoint(kind), namespace or self.namespace, _query(labels, fields)
+        follower = Reflector(
+            self._rest.endpoint(kind), namespace or self.namespace, _query(labels, fields)
         )
         known: dict[str, tuple[str, bytes]] = {}
         listed: set[str] = set()
@@ -155,7 +158,9 @@ class Client:
         kind: type[R] = obj.__declared__
         namespace = obj.metadata.namespace or self.namespace
         query = self._write_query(dry_run) | {"fieldValidation": "Strict"}
-        raw = await self._endpoint(kind).call("POST", namespace, query=query, body=obj.to_dict())
+        raw = await self._rest.endpoint(kind).call(
+            "POST", namespace, query=query, body=obj.to_dict()
+        )
         return typed(raw, kind)
 
     async def apply(
@@ -197,7 +202,7 @@ class Client:
         options = delete_options(obj.metadata.uid, propagation, grace_seconds)
         options |= {"dryRun": ["All"]} if dry_run else {}
         try:
-            await self._endpoint(type(obj)).call("DELETE", *self._address(obj), body=options)
+            await self._rest.endpoint(type(obj)).call("DELETE", *self._address(obj), body=options)
         except NotFound:
             return False
         return True
@@ -211,7 +216,7 @@ class Client:
         fields: str = "",
     ) -> None:
         query, options = _query(labels, fields), delete_options("", "Background", None)
-        endpoint = self._endpoint(kind)
+        endpoint = self._rest.endpoint(kind)
         await endpoint.call("DELETE", namespace or self.namespace, query=query, body=options)
 
     async def scale(self, obj: Resource, replicas: int) -> None:
@@ -230,7 +235,7 @@ class Client:
         self, obj: Resource, name: str, body: Mapping[str, Any] | None = None, method: str = "POST"
     ) -> dict[str, Any]:
         """Call a subresource such as `token` or `binding`; without a body, read it."""
-        raw = await self._endpoint(type(obj)).call(
+        raw = await self._rest.endpoint(type(obj)).call(
             "GET" if body is None else method,
             *self._address(obj),
             name,
@@ -274,19 +279,13 @@ class Client:
         async with streams.forward(self._transport, await self._path(pod), port) as address:
             yield address
 
-    def _endpoint(self, kind: type[Resource]) -> Endpoint:
-        api = api_of(kind)
-        if api not in self._endpoints:
-            self._endpoints[api] = Endpoint(self._transport, api)
-        return self._endpoints[api]
-
     def _address(self, obj: Resource) -> tuple[str, str]:
         if not obj.metadata.name:
             raise Error(f"this {obj.kind} has no metadata.name")
         return obj.metadata.namespace or self.namespace, obj.metadata.name
 
     async def _path(self, obj: Resource) -> str:
-        return await self._endpoint(type(obj)).path(*self._address(obj))
+        return await self._rest.endpoint(type(obj)).path(*self._address(obj))
 
     def _write_query(self, dry_run: bool) -> dict[str, str]:
         return {"fieldManager": self._manager} | ({"dryRun": "All"} if dry_run else {})
@@ -301,7 +300,7 @@ class Client:
         content_type: str = JSON,
     ) -> R:
         kind: type[R] = obj.__declared__
-        raw = await self._endpoint(kind).call(
+        raw = await self._rest.endpoint(kind).call(
             method,
             *self._address(obj),
             subresource,
@@ -310,6 +309,11 @@ class Client:
             content_type=content_type,
         )
         return typed(raw, kind)
+
+
+def rest_of(client: Client) -> RestClient:
+    """Return a client's untyped layer. It is for the framework, and no part of the public API."""
+    return client._rest  # noqa: SLF001
 
 
 def _uid(metadata: ObjectMeta) -> dict[str, str]:

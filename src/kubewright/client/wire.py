@@ -17,7 +17,7 @@ class Owner(msgspec.Struct, gc=False):
     controller: bool | None = None
 
 
-class Head(msgspec.Struct, rename="camel", gc=False):
+class PartialObjectMeta(msgspec.Struct, rename="camel", gc=False):
     """An object's metadata. The server guarantees its types even where the body is nonsense."""
 
     name: str = ""
@@ -39,20 +39,20 @@ class Head(msgspec.Struct, rename="camel", gc=False):
 
 class Object(msgspec.Struct, gc=False):
     kind: str = ""
-    metadata: Head = msgspec.field(default_factory=Head)
+    metadata: PartialObjectMeta = msgspec.field(default_factory=PartialObjectMeta)
 
 
 class Page(msgspec.Struct, gc=False):
-    metadata: Head
+    metadata: PartialObjectMeta
     items: list[msgspec.Raw] | None = None
 
 
-class Line(msgspec.Struct, gc=False):
+class RawWatchEvent(msgspec.Struct, gc=False):
     type: str
     object: msgspec.Raw
 
 
-_DECODERS = {cls: msgspec.json.Decoder(cls).decode for cls in (Object, Page, Line)}
+_DECODERS = {cls: msgspec.json.Decoder(cls).decode for cls in (Object, Page, RawWatchEvent)}
 
 
 def parse(raw: bytes, cls: type[T]) -> T:
@@ -65,7 +65,7 @@ def parse(raw: bytes, cls: type[T]) -> T:
     return result
 
 
-def head_of(raw: bytes) -> Head:
+def metadata_of(raw: bytes) -> PartialObjectMeta:
     return parse(raw, Object).metadata
 
 

@@ -12,7 +12,7 @@ from kubewright.insight.lines import Line
 from kubewright.manifests.options import Json
 from kubewright.model.readiness import conditions_of, status_of
 from kubewright.model.resource import describe
-from kubewright.runtime import marks
+from kubewright.runtime.base import well_known
 
 _WORKLOADS = "Deployment", "StatefulSet", "DaemonSet"
 _CREDENTIAL = re.compile(r"pass|pw|secret|token|key|credential", re.I)
@@ -87,7 +87,11 @@ def _visible(obj: Json, status: bool) -> Json:
         }
         return {"status": shown | {"conditions": conditions}}
     metadata = {k: v for k, v in obj["metadata"].items() if k not in _BOOKKEEPING}
-    unshown = marks.APPLIED, marks.OBJECT, "kubectl.kubernetes.io/last-applied-configuration"
+    unshown = (
+        well_known.APPLIED,
+        well_known.OBJECT,
+        "kubectl.kubernetes.io/last-applied-configuration",
+    )
     notes = {k: v for k, v in metadata.get("annotations", {}).items() if k not in unshown}
     return obj | {"metadata": metadata | {"annotations": notes}, "status": None}
 

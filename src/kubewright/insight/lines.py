@@ -5,7 +5,6 @@ import inspect
 import itertools
 import linecache
 import re
-import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -16,8 +15,9 @@ from typing import Any
 import msgspec
 
 import kubewright
-from kubewright.runtime.sync import SyncContext
-from kubewright.runtime.work import Work
+from kubewright.runtime.base.threads import current_frames
+from kubewright.runtime.context.sync import is_waiting_for
+from kubewright.runtime.reconcile.state import ReconcileState
 
 _FRAMEWORK = Path(kubewright.__file__).parent
 _LIBRARIES = str(_FRAMEWORK), "<", *(sysconfig.get_path(p) for p in ("stdlib", "purelib"))
@@ -52,54 +52,53 @@ def definition(function: Callable[..., Any], pattern: str = "") -> Line:
     return line_at(code.co_filename, code.co_firstlineno)
 
 
-def handler_of(work: Work) -> Callable[..., Any]:
-    return (work.finalizing and work.reconciler.cleanup) or work.reconciler.function
+def handler_of(state: ReconcileState) -> Callable[..., Any]:
+    return (state.finalizing and state.spec.cleanup) or state.spec.function
 
 
-def current_line(work: Work | None, outside: str = "") -> Line | None:
+def current_line(state: ReconcileState | None, outside: str = "") -> Line | None:
     """Where the author's code stands now. Frames in the file `outside` do not count."""
-    places = traceback.walk_stack(sys._getframe())
-    return _innermost(places, work, outside) or _innermost(_blocked(work), work)
+    places = traceback.walk_stack(inspect.currentframe())
+    return _innermost(places, state, outside) or _innermost(_blocked(state), state)
 
 
-def ending_line(work: Work) -> Line:
+def ending_line(state: ReconcileState) -> Line:
     """Where a pass was ended by an exception; or else the function that ran to its end."""
-    error = work.ending
+    error = state.error
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     places = list(traceback.walk_tb(error.__traceback__ if error else None))
-    return _innermost(reversed(places), work) or definition(handler_of(work))
+    return _innermost(reversed(places), state) or definition(handler_of(state))
 
 
-def waiting_line(work: Work, task: "asyncio.Task[Any] | None") -> Line | None:
+def waiting_line(state: ReconcileState, task: "asyncio.Task[Any] | None") -> Line | None:
     """Where a pass stands, asked from another thread. It may be blocking one, or awaiting."""
     awaiting, step = [], task and task.get_coro()
     while frame := getattr(step, "cr_frame", None):
         awaiting.append((frame, frame.f_lineno))
         step = getattr(step, "cr_await", None)
-    threads = [traceback.walk_stack(top) for top in sys._current_frames().values()]
+    threads = [traceback.walk_stack(top) for top in current_frames().values()]
     places = (reversed(awaiting), *(itertools.takewhile(_is_no_starter, t) for t in threads))
-    return next(filter(None, (_innermost(place, work) for place in places)), None)
+    return next(filter(None, (_innermost(place, state) for place in places)), None)
 
 
 def _is_no_starter(place: tuple[FrameType, int]) -> bool:
     return place[0].f_globals.get("__name__") != "asyncio.base_events"
 
 
-def _blocked(work: Work | None) -> Iterator[tuple[FrameType, int]]:
+def _blocked(state: ReconcileState | None) -> Iterator[tuple[FrameType, int]]:
     """A plain `def` function waits in a thread of its own while its `ctx` call runs."""
-    for top in sys._current_frames().values():
+    for top in current_frames().values():
         places = list(traceback.walk_stack(top))
-        calls = (frame for frame, _ in places if frame.f_code is SyncContext.run.__code__)
-        if any(frame.f_locals["self"]._work is work for frame in calls):
+        if state and any(is_waiting_for(state, frame) for frame, _ in places):
             yield from places
 
 
 def _innermost(
-    places: Iterable[tuple[FrameType, int]], work: Work | None, outside: str = ""
+    places: Iterable[tuple[FrameType, int]], state: ReconcileState | None, outside: str = ""
 ) -> Line | None:
     # An operator that is installed, or bundled, lies among the libraries.
-    module = getattr(work and work.reconciler.function, "__module__", "")
+    module = getattr(state and state.spec.function, "__module__", "")
     package = f"{module.rpartition('.')[0] or module}."
     for frame, number in places:
         file, name = frame.f_code.co_filename, frame.f_globals.get("__name__")

@@ -11,9 +11,9 @@ from typing import Any, NoReturn, TypeVar
 
 import msgspec
 
-from kubewright.client.client import Client
+from kubewright.client.client import Client, rest_of
 from kubewright.client.errors import Forbidden, Invalid, NotServed
-from kubewright.client.http import Reply
+from kubewright.client.http.sender import Reply
 from kubewright.insight.changes import Change, change_between
 from kubewright.insight.lines import Line, current_line, ending_line
 from kubewright.insight.requests import Address, Forward, Request, intercept, reply
@@ -23,13 +23,14 @@ from kubewright.manifests.options import Json, Options
 from kubewright.model.errors import Error
 from kubewright.model.resource import untyped
 from kubewright.model.selector import Labels
-from kubewright.runtime.controller import Controller
+from kubewright.runtime.base.apis import CRD
+from kubewright.runtime.base.key import ObjectKey
+from kubewright.runtime.base.providers import Provider
+from kubewright.runtime.base.result import Result
+from kubewright.runtime.controller.controller import Controller
+from kubewright.runtime.manager.manager import Manager
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.outcome import Outcome
-from kubewright.runtime.providers import Provider
-from kubewright.runtime.runtime import Runtime
-from kubewright.runtime.webhooks.certificates import CRD
-from kubewright.runtime.work import Work, current
+from kubewright.runtime.reconcile.state import ReconcileState, current
 
 T = TypeVar("T")
 
@@ -72,13 +73,18 @@ async def plan(
     except Forbidden:
         result.notes.append("The CRDs were left out, since you may not change them.")
     intercept(client, _unwatched(planner.handle))
-    credentials: Any = client._transport._credentials
+    credentials: Any = rest_of(client).transport._credentials
     credentials.get = _unwatched(credentials.get)
     _watch_the_exits()
-    runtime = Runtime(
-        operator, client, namespaces=namespaces, selector=labels, tracer=planner, passive=True
+    runtime = Manager(
+        operator,
+        client,
+        namespaces=namespaces,
+        selector=labels,
+        observer=planner,
+        open_provider=planner.refuse_provider,
+        passive=True,
     )
-    runtime.providers.open = planner.refuse_provider
     async with runtime:
         _planners.append(planner)
         try:
@@ -109,17 +115,17 @@ async def _plan_crds(client: Client, operator: Operator, result: Plan) -> None:
 
 
 async def _pass_over_all(controller: Controller) -> None:
-    await controller.listed()
-    stores, slots = controller.view.stores.values(), asyncio.Semaphore(8)
-    for view in (controller.view, *controller.children.values()):
-        for store in view.stores.values():
+    await controller.wait_for_cache_sync()
+    stores, slots = controller.scope.parents, asyncio.Semaphore(8)
+    for view in (controller.scope.parents, *controller.scope.children.values()):
+        for store in view:
             if store.error and not isinstance(store.error, NotServed):
                 raise store.error
 
-    async def one(key: tuple[str, str]) -> None:
+    async def one(key: ObjectKey) -> None:
         async with slots:
-            entry = controller.view.get(key)
-            if entry and controller.runtime.selector.matches(entry.labels):
+            entry = controller.scope.parents.get(key)
+            if entry and controller.is_selected(entry):
                 await controller.run_once(entry)
 
     await asyncio.gather(*(one(entry.key) for store in stores for entry in list(store.entries())))
@@ -127,26 +133,26 @@ async def _pass_over_all(controller: Controller) -> None:
 
 class _Planner:
     def __init__(self) -> None:
-        self.steps: dict[Work, Step] = {}
+        self.steps: dict[ReconcileState, Step] = {}
         self._unborn: set[Address] = set()
         """Objects that exist only in the replies to dry runs."""
 
     @contextlib.contextmanager
-    def span(self, work: Work) -> Iterator[Callable[[Outcome], None]]:
-        step = self.steps[work] = Step(str(work))
+    def span(self, state: ReconcileState) -> Iterator[Callable[[Result], None]]:
+        step = self.steps[state] = Step(str(state))
 
-        def finish(outcome: Outcome) -> None:
-            if isinstance(work.ending, Stopped) and not step.outcome:  # in a thread of its own
+        def finish(outcome: Result) -> None:
+            if isinstance(state.error, Stopped) and not step.outcome:  # in a thread of its own
                 step.outcome, step.message, step.line = (
                     "stopped",
-                    str(work.ending),
-                    ending_line(work),
+                    str(state.error),
+                    ending_line(state),
                 )
             if not step.outcome:
                 step.outcome = outcome.state
-                step.message = work.redact(f"{outcome.reason}: {outcome.message}".strip(": "))
-                step.line = ending_line(work) if work.ending else None
-            step.changes = [change.redacted(work.redact) for change in step.changes]
+                step.message = state.redact(f"{outcome.reason}: {outcome.message}".strip(": "))
+                step.line = ending_line(state) if state.error else None
+            step.changes = [change.redacted(state.redact) for change in step.changes]
 
         yield finish
 
@@ -154,9 +160,9 @@ class _Planner:
         self.stop(f"it would open the outside client `{source.name}`")
 
     def stop(self, why: str) -> NoReturn:
-        work = current.get()
-        if work and not (step := self.steps[work]).outcome:
-            step.outcome, step.message, step.line = "stopped", why, current_line(work)
+        state = current.get()
+        if state and not (step := self.steps[state]).outcome:
+            step.outcome, step.message, step.line = "stopped", why, current_line(state)
         raise Stopped(why)
 
     async def handle(self, request: Request, forward: Forward) -> Reply:
@@ -164,15 +170,15 @@ class _Planner:
             return await forward(request)
         if request.method == "CONNECT":
             self.stop(f"it would {request.address.subresource} into Pod {request.name}")
-        if (work := current.get()) is None or request.is_event:
+        if (state := current.get()) is None or request.is_event:
             return reply({})
-        if self.steps[work].outcome:  # even if the author caught the stop, the rest is guesswork
-            raise Stopped(self.steps[work].message)
-        return await self._dry_run(request, forward, work)
+        if self.steps[state].outcome:  # even if the author caught the stop, the rest is guesswork
+            raise Stopped(self.steps[state].message)
+        return await self._dry_run(request, forward, state)
 
-    async def _dry_run(self, request: Request, forward: Forward, work: Work) -> Reply:
+    async def _dry_run(self, request: Request, forward: Forward, state: ReconcileState) -> Reply:
         address = dataclasses.replace(request.address, name=request.name, subresource="")
-        line = current_line(work)
+        line = current_line(state)
         if address in self._unborn:
             self.stop(f"it would change {request.name}, which it has only planned to create")
         before = None
@@ -191,7 +197,7 @@ class _Planner:
             self._unborn |= {address} if before is None else set()
             if change := change_between(before, after, request.address.subresource == "status"):
                 change.line = line
-                self.steps[work].changes.append(change)
+                self.steps[state].changes.append(change)
         return answer
 
 

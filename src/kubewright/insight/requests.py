@@ -8,12 +8,12 @@ from urllib.parse import parse_qsl, unquote, urlencode
 
 import msgspec
 
-from kubewright.client.client import Client
-from kubewright.client.endpoint import APPLY
-from kubewright.client.http import Headers, Reply
+from kubewright.client.client import Client, rest_of
+from kubewright.client.http.sender import Headers, Reply
+from kubewright.client.rest.endpoint import APPLY
 from kubewright.model.codec import encode
 from kubewright.model.resource import Api
-from kubewright.runtime.events import EVENT
+from kubewright.runtime.base.apis import EVENT
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ Handler = Callable[[Request, Forward], Awaitable[Reply]]
 
 def intercept(client: Client, handler: Handler) -> None:
     """From now on `handler` answers each request, and may pass it on, or another in its place."""
-    transport: Any = client._transport
+    transport: Any = rest_of(client).transport
     transport._http = _Between(transport._http, handler)
 
 

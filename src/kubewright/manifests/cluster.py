@@ -6,19 +6,20 @@ from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 from typing import Any
 
-from kubewright.client.client import Client
-from kubewright.client.endpoint import ALL_NAMESPACES, JSON_PATCH, MERGE_PATCH, metadata_only
+from kubewright.client.client import Client, rest_of
 from kubewright.client.errors import Conflict, NotFound, NotServed
-from kubewright.client.wire import Head, head_of
+from kubewright.client.rest.endpoint import ALL_NAMESPACES, JSON_PATCH, MERGE_PATCH, metadata_only
+from kubewright.client.wire import PartialObjectMeta, metadata_of
 from kubewright.k8s.lookup import from_dict
 from kubewright.manifests.options import Json
 from kubewright.model import yaml
 from kubewright.model.errors import Error
 from kubewright.model.readiness import is_ready
 from kubewright.model.resource import Resource, describe, untyped
-from kubewright.runtime import marks
+from kubewright.runtime.base import well_known
+from kubewright.runtime.base.apis import CRD
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.webhooks.certificates import CRD, callers
+from kubewright.runtime.webhooks.registration import callers
 
 _Crd = untyped(CRD)
 
@@ -67,12 +68,12 @@ async def _await_served(client: Client, crd: Json) -> None:
         await asyncio.sleep(0.05)
 
 
-async def heads(client: Client, kind: type[Resource]) -> AsyncIterator[Head]:
+async def heads(client: Client, kind: type[Resource]) -> AsyncIterator[PartialObjectMeta]:
     """The metadata of every object of a kind, whether or not it would decode."""
-    pages = client._endpoint(kind).pages(ALL_NAMESPACES, {}, metadata_only("List"))
+    pages = rest_of(client).endpoint(kind).pages(ALL_NAMESPACES, {}, metadata_only("List"))
     async for _, items in pages:
         for raw in items:
-            yield head_of(raw)
+            yield metadata_of(raw)
 
 
 async def _stored_kinds(client: Client, operator: Operator) -> dict[str, type[Resource]]:
@@ -88,21 +89,21 @@ async def _stored_kinds(client: Client, operator: Operator) -> dict[str, type[Re
 
 async def _release_finalizers(client: Client, operator: Operator) -> None:
     """Take the operator's finalizers off every object."""
-    ours = {*marks.finalizers(operator.name), marks.hold_finalizer(operator.name)}
+    ours = {*well_known.finalizers(operator.name), well_known.hold_finalizer(operator.name)}
     for api, name in callers(operator):  # nobody is there to answer them
         if api is not CRD:
             await client.delete(from_dict({"metadata": {"name": name}}, untyped(api)))
     kinds = [r.kind for r in operator.reconcilers if r.api.external]
     kinds += [kind for reconciler in operator.reconcilers for kind in reconciler.owns]
     for kind in [*kinds, *(await _stored_kinds(client, operator)).values()]:
-        endpoint = client._endpoint(kind)
+        endpoint = rest_of(client).endpoint(kind)
         try:
             held = [head async for head in heads(client, kind) if ours & set(head.finalizers or ())]
         except NotServed:
             continue
         for head in held:
             while raw := await endpoint.get(head.namespace, head.name):
-                latest = head_of(raw)
+                latest = metadata_of(raw)
                 kept = [name for name in latest.finalizers or () if name not in ours]
                 body = {
                     "metadata": {"resourceVersion": latest.resource_version, "finalizers": kept}
@@ -155,7 +156,7 @@ async def migrate(client: Client, operator: Operator) -> dict[str, int]:
     counts: dict[str, int] = {}
     for name, kind in (await _stored_kinds(client, operator)).items():
         crd: Any = await client.get(_Crd, name)
-        version, endpoint = kind.__api__.version, client._endpoint(kind)
+        version, endpoint = kind.__api__.version, rest_of(client).endpoint(kind)
         if crd.to_dict()["status"]["storedVersions"] == [version]:
             continue
         await asyncio.sleep(1)  # API servers take a moment to switch, if the CRD has just changed
@@ -172,6 +173,6 @@ async def migrate(client: Client, operator: Operator) -> dict[str, int]:
             {"op": "test", "path": "/metadata/generation", "value": crd.metadata.generation},
             {"op": "replace", "path": "/status/storedVersions", "value": [version]},
         ]
-        crds = client._endpoint(_Crd)
+        crds = rest_of(client).endpoint(_Crd)
         await crds.call("PATCH", "", name, "status", body=steps, content_type=JSON_PATCH)
     return counts

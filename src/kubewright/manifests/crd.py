@@ -7,7 +7,7 @@ from kubewright.model.resource import Resource
 from kubewright.model.schema import columns, scale_paths, schema_of
 from kubewright.model.status import Status
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.webhooks.certificates import CONVERT
+from kubewright.runtime.webhooks.registration import CONVERT
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
 

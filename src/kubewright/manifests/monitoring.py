@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from kubewright.manifests.options import METRICS_PORT, Json, Options
-from kubewright.runtime.measures import Alert
+from kubewright.runtime.base.measures import Alert
 
 _MONITORING = "monitoring.coreos.com/v1"
 _PASSES = "controller_runtime_reconcile"

@@ -6,7 +6,7 @@ from typing import Any
 
 from kubewright.model.errors import Error
 from kubewright.model.names import DNS_LABEL, label_value
-from kubewright.runtime import marks
+from kubewright.runtime.base import well_known
 
 Json = dict[str, Any]
 
@@ -58,7 +58,7 @@ class Options:
     @property
     def mark(self) -> dict[str, str]:
         """On each object, so that `deploy` and `undeploy` can find what an earlier version made."""
-        return {marks.INSTALLATION: label_value(f"{self.namespace}.{self.name}")}
+        return {well_known.INSTALLATION: label_value(f"{self.namespace}.{self.name}")}
 
     def object(
         self, api_version: str, kind: str, name: str, namespace: str | None, /, **body: Any

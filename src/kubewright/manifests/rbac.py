@@ -6,12 +6,10 @@ from typing import Any
 
 from kubewright.manifests.options import Json, Options
 from kubewright.model.resource import Api
-from kubewright.runtime.declarations import VERBS
-from kubewright.runtime.events import EVENT
-from kubewright.runtime.leader import LEASE
-from kubewright.runtime.operator import Operator
-from kubewright.runtime.reconciler import Reconciler
-from kubewright.runtime.webhooks import certificates
+from kubewright.runtime.base.apis import EVENT, LEASE, SECRET
+from kubewright.runtime.base.declarations import VERBS
+from kubewright.runtime.operator import Operator, Reconciler
+from kubewright.runtime.webhooks import registration
 
 _RBAC = "rbac.authorization.k8s.io"
 _READ = "get", "list", "watch"
@@ -55,9 +53,9 @@ def rules(operator: Operator, options: Options) -> tuple[list[Json], list[Json],
         (LEASE, "", ("create",), ""),
         (LEASE, "", ("get", "update", "patch"), operator.name),
     ]
-    if (callers := certificates.callers(operator)) and not options.cert_manager:
+    if (callers := registration.callers(operator)) and not options.cert_manager:
         cluster += [(api, "", ("get", "patch"), name) for api, name in callers]
-        own.append((certificates.SECRET, "", ("get", "update"), certificates.secret_name(operator)))
+        own.append((SECRET, "", ("get", "update"), registration.secret_name(operator)))
     return _merged(cluster), _merged(watched), _merged(own)
 
 

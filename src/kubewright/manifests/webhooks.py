@@ -8,15 +8,9 @@ from kubewright.manifests import rbac
 from kubewright.manifests.options import WEBHOOK_PORT, Json, Options
 from kubewright.model.resource import Api
 from kubewright.model.selector import Selector
-from kubewright.runtime.leader import LEASE
+from kubewright.runtime.base.apis import CONFIGURATIONS, CRD, LEASE, SECRET
 from kubewright.runtime.operator import Operator, Webhook
-from kubewright.runtime.webhooks.certificates import (
-    CONFIGURATIONS,
-    CRD,
-    SECRET,
-    callers,
-    secret_name,
-)
+from kubewright.runtime.webhooks.registration import callers, secret_name
 
 
 class _OwnObject(NamedTuple):

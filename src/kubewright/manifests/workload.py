@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubewright.manifests.options import METRICS_PORT, PROBE_PORT, WEBHOOK_PORT, Json, Options
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.webhooks.certificates import callers, secret_name
+from kubewright.runtime.webhooks.registration import callers, secret_name
 
 RESOURCES = {"requests": {"cpu": "20m", "memory": "96Mi"}, "limits": {"memory": "512Mi"}}
 

@@ -18,11 +18,16 @@ from kubewright.model.scalars import from_wire, to_wire
 M = TypeVar("M", bound=Model)
 T = TypeVar("T")
 
+Json = dict[str, Any]
+"""A JSON object, as it is parsed."""
+
 MAX_DEPTH = 200
 _CLIPPED = b'"\\u0000nested too deeply"'
 _TOO_DEEP = f"Nested more than {MAX_DEPTH} levels deep"
 
 encode = msgspec.json.Encoder(enc_hook=to_wire).encode
+sorted_json = msgspec.json.Encoder(order="sorted").encode
+"""Encodes plain JSON values with sorted keys, so that equal values give equal bytes."""
 
 
 @functools.lru_cache(1024)

@@ -1,1 +1,1 @@
-"""Runs reconcilers: caches, queues, passes, and all that a process in production needs."""
+"""Runs reconcilers: informers, work queues, leader election, webhooks, probes and metrics."""

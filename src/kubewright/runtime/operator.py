@@ -1,4 +1,4 @@
-"""`Operator`: a name, and the functions that belong to it. It holds no running state."""
+"""`Operator`: a name, and the reconcilers, webhooks and background functions that belong to it."""
 
 import inspect
 import re
@@ -6,20 +6,24 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar, overload
 
 from kubewright.model.errors import DefinitionError
 from kubewright.model.names import DNS_LABEL
 from kubewright.model.resource import Resource, api_of
 from kubewright.model.schema import check
 from kubewright.model.selector import Labels
-from kubewright.runtime.declarations import Access
-from kubewright.runtime.measures import Alert
-from kubewright.runtime.reconciler import Handler, Read, Reconciler, checked_handler
+from kubewright.runtime.base.declarations import Access
+from kubewright.runtime.base.key import ObjectKey
+from kubewright.runtime.base.measures import Alert
+from kubewright.runtime.base.spec import Read, ReconcilerSpec, checked_handler
+from kubewright.runtime.context.context import Context
+from kubewright.runtime.context.sync import SyncContext
 
 R = TypeVar("R", bound=Resource)
 Hub = TypeVar("Hub", bound=Resource)
 Task = TypeVar("Task", bound=Callable[[], Awaitable[None]])
+Handler: TypeAlias = Callable[[R, Context], Awaitable[None]] | Callable[[R, SyncContext], None]
 Operation = Literal["CREATE", "UPDATE", "DELETE"]
 Defaulter = Callable[[R], Awaitable[None] | None]
 Warnings = Sequence[str] | None
@@ -28,6 +32,8 @@ Validator = Callable[[R, R | None], Awaitable[Warnings] | Warnings]
 
 @dataclass(frozen=True)
 class Webhook:
+    """An author's defaulter or validator, and the requests that it is called for."""
+
     action: Literal["mutate", "validate"]
     kind: type[Resource]
     function: Callable[..., Any]
@@ -42,10 +48,43 @@ class Webhook:
 
 @dataclass(frozen=True)
 class Conversion:
+    """The functions that convert between an older version of a kind and the stored one."""
+
     old: type[Resource]
     hub: type[Resource]
     up: Callable[[Any], Any]
     down: Callable[[Any], Any]
+
+
+class Reconciler(ReconcilerSpec[R], Generic[R]):
+    """What `@operator.reconciler` makes of a function."""
+
+    @overload
+    def finalizer(self, function: "Handler[R]", /) -> "Handler[R]": ...
+    @overload
+    def finalizer(self, *, when: Callable[[R], bool]) -> "Callable[[Handler[R]], Handler[R]]": ...
+    def finalizer(self, function: Any = None, *, when: Callable[[R], bool] | None = None) -> Any:
+        """Declare cleanup, outside the cluster, that must succeed before an object can go.
+
+        With `when`, only the objects that it is true of carry the finalizer.
+        """
+
+        def register(function: Any) -> Any:
+            if self.cleanup:
+                raise DefinitionError(f"{self.api.kind} already has a finalizer")
+            self.cleanup = checked_handler(function, "obj", "ctx")
+            self.cleanup_when = when
+            return function
+
+        return register(function) if function else register
+
+    def wake(self, name: str, namespace: str = "") -> None:
+        """Have one object reconciled, because of something outside. Any thread may call it."""
+        if self.api.namespaced and not namespace:
+            raise DefinitionError(f"waking a {self.api.kind} needs its namespace")
+        key = ObjectKey(namespace if self.api.namespaced else "", name)
+        for waker in tuple(self.wakers):
+            waker(key)
 
 
 class Operator:
@@ -54,7 +93,7 @@ class Operator:
     The name is stored in the cluster, in field managers, labels and finalizers: never change it.
     `kinds` adds CRDs that nothing here reconciles, such as a configuration kind. `alerts` join the
     runtime's own in the monitoring manifests. `shardable=False` refuses `--shards`, for an operator
-    whose passes rely on seeing each other's writes at once.
+    whose reconciles rely on seeing each other's writes at once.
     """
 
     def __init__(
@@ -70,7 +109,9 @@ class Operator:
                 f"{name!r} cannot name an operator; use at most 40 lower-case letters, digits and "
                 "dashes, starting with a letter"
             )
-        self.name, self.alerts, self.shardable = name, tuple(alerts), shardable
+        self.name = name
+        self.alerts = tuple(alerts)
+        self.shardable = shardable
         self.reconcilers: list[Reconciler[Any]] = []
         self.webhooks: list[Webhook] = []
         self.conversions: list[Conversion] = []
@@ -104,7 +145,7 @@ class Operator:
             when: Only objects that this is true of.
             once: The first success or `Failed` is final.
             concurrency: How many objects are worked on at once.
-            timeout: For one pass; ten minutes by default.
+            timeout: For one reconcile; ten minutes by default.
         """
         api = api_of(kind)
 
@@ -161,19 +202,20 @@ class Operator:
         self, old: type[R], hub: type[Hub], *, up: Callable[[R], Hub], down: Callable[[Hub], R]
     ) -> None:
         """Serve `old` as a further version of `hub`, which is the version that is stored."""
-        a, b = api_of(old), api_of(hub)
-        if (a.name, a.kind, a.namespaced) != (
-            b.name,
-            b.kind,
-            b.namespaced,
-        ) or a.version == b.version:
+        old_api = api_of(old)
+        hub_api = api_of(hub)
+        is_same_kind = old_api.name == hub_api.name and old_api.kind == hub_api.kind
+        is_same_scope = old_api.namespaced == hub_api.namespaced
+        if not (is_same_kind and is_same_scope) or old_api.version == hub_api.version:
             raise DefinitionError(
                 f"{old.__name__} and {hub.__name__} must be two versions of one kind: "
                 "give both the same group=, kind=, plural= and scope="
             )
         for other in self.conversions:
-            if other.hub.__api__.name == b.name and (other.hub is not hub or other.old is old):
-                raise DefinitionError(f"each version of {b.kind} converts once, to one hub")
+            if other.hub.__api__.name == hub_api.name and (
+                other.hub is not hub or other.old is old
+            ):
+                raise DefinitionError(f"each version of {hub_api.kind} converts once, to one hub")
         self.conversions.append(Conversion(old, hub, up, down))
 
     def crds(self) -> list[list[type[Resource]]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from kubewright.client.client import Client
+from kubewright.client.client import Client, rest_of
 from kubewright.model.resource import Api
 from kubewright.scaffold.source import SCALARS, Attribute, Class, Type, factories_first, render
 from kubewright.testing import LocalCluster
@@ -56,7 +56,7 @@ def read_server() -> tuple[str, Json, list[Api]]:
             schemas: Json = {}
             for version in sorted({api.api_version for api in apis}):
                 path = f"/openapi/v3/{'api' if version == 'v1' else 'apis'}/{version}"
-                document = msgspec.json.decode(await client._transport.request("GET", path))
+                document = msgspec.json.decode(await rest_of(client).transport.request("GET", path))
                 schemas |= document["components"]["schemas"]
             return (await client.version()).rpartition(".")[0], schemas, apis
 

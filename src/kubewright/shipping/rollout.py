@@ -5,9 +5,9 @@ import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
 
-from kubewright.client.client import Client
-from kubewright.client.endpoint import ALL_NAMESPACES
+from kubewright.client.client import Client, rest_of
 from kubewright.client.errors import NotServed
+from kubewright.client.rest.endpoint import ALL_NAMESPACES
 from kubewright.k8s.apps.v1 import Deployment, ReplicaSet
 from kubewright.k8s.core.v1 import Pod
 from kubewright.manifests import cluster
@@ -16,8 +16,8 @@ from kubewright.manifests.options import PROBE_PORT, Json, Options
 from kubewright.model.errors import Error
 from kubewright.model.readiness import is_ready
 from kubewright.model.resource import Resource, describe
+from kubewright.runtime.base.apis import CONFIGURATIONS
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.webhooks.certificates import CONFIGURATIONS
 
 # All that an installation can hold but its CRDs and Namespace, in the order in which it can go.
 _KINDS = {
@@ -143,7 +143,7 @@ async def _pod(client: Client, pod: Pod) -> tuple[str, bool]:
         if container.state.running:
             try:
                 path = f"/api/v1/namespaces/{pod.metadata.namespace}/pods/{pod.metadata.name}"
-                await client._transport.request("GET", f"{path}:{PROBE_PORT}/proxy/readyz")
+                await rest_of(client).transport.request("GET", f"{path}:{PROBE_PORT}/proxy/readyz")
             except Error as error:
                 return (
                     f"not ready: {str(error).removeprefix('the server answered HTTP 503 ')}",

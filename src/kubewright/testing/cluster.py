@@ -14,9 +14,9 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
 
+from kubewright import pki
 from kubewright.client import tls
 from kubewright.model.errors import Error
-from kubewright.runtime import pki
 from kubewright.testing.background import Background
 from kubewright.testing.node import simulate
 from kubewright.testing.programs import control_plane

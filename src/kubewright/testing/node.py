@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kubewright.client.client import Client
-from kubewright.client.endpoint import ALL_NAMESPACES
+from kubewright.client.rest.endpoint import ALL_NAMESPACES
 from kubewright.k8s.core.v1 import Node, PersistentVolumeClaim, Pod
 from kubewright.k8s.lookup import from_dict
 from kubewright.model.errors import Error

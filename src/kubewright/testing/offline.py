@@ -17,7 +17,7 @@ from typing import Generic, TypeVar
 from kubewright.client import default_login
 from kubewright.client.client import Client
 from kubewright.client.default_login import NO_CLUSTER, Login
-from kubewright.client.http import Reply
+from kubewright.client.http.sender import Reply
 from kubewright.insight.requests import Address, Forward, Request, intercept, refusal, reply
 from kubewright.k8s.lookup import from_dict
 from kubewright.manifests.options import Json
@@ -26,9 +26,10 @@ from kubewright.model.errors import Error
 from kubewright.model.patch import patched, rebase
 from kubewright.model.resource import Api, Resource
 from kubewright.model.selector import Selector
-from kubewright.runtime import marks
+from kubewright.runtime.base import well_known
+from kubewright.runtime.base.key import ObjectKey
+from kubewright.runtime.manager.manager import Manager
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.runtime import Runtime
 from kubewright.testing.stand_in import StandIn, opener
 
 R = TypeVar("R", bound=Resource)
@@ -80,22 +81,25 @@ async def one_pass(
     home = obj.metadata.namespace or "default"
     address, parent = server.add(obj, home)
     if deleting:
-        held = {"finalizers": list(marks.finalizers(operator.name))}
+        held = {"finalizers": list(well_known.finalizers(operator.name))}
         parent["metadata"] |= held | {"deletionTimestamp": "2000-01-01T00:00:00Z"}
     for other in given:
         server.add(other, home)
     for child in children:
         place, stored = server.add(child, home)
         metadata = stored["metadata"]
-        ours = {marks.OPERATOR: operator.name, marks.OWNER_UID: parent["metadata"]["uid"]}
-        ours[marks.OWNER_SHARD] = str(marks.slot((address.namespace, address.name)))
-        owner = marks.owner(operator.name, api, address.namespace, address.name)
+        ours = {well_known.OPERATOR: operator.name, well_known.OWNER_UID: parent["metadata"]["uid"]}
+        ours[well_known.OWNER_SHARD] = str(well_known.slot((address.namespace, address.name)))
+        owner = well_known.owner(operator.name, api, address.namespace, address.name)
         metadata["labels"] = metadata.get("labels", {}) | ours
-        itself = marks.address(child.__api__.kind, place.namespace, place.name)
-        annotations = metadata.get("annotations", {}) | {marks.OWNER: owner, marks.OBJECT: itself}
+        itself = well_known.address(child.__api__.kind, place.namespace, place.name)
+        annotations = metadata.get("annotations", {}) | {
+            well_known.OWNER: owner,
+            well_known.OBJECT: itself,
+        }
         metadata["annotations"] = annotations
         metadata.pop("ownerReferences", None)
-        if address.namespace in ("", place.namespace) and marks.RETAIN not in annotations:
+        if address.namespace in ("", place.namespace) and well_known.RETAIN not in annotations:
             reference: Json = {
                 "apiVersion": api.api_version,
                 "kind": api.kind,
@@ -105,16 +109,17 @@ async def one_pass(
             metadata["ownerReferences"] = [reference]
     async with _client(operator.name) as client, _no_cluster():
         intercept(client, server.handle)
-        runtime = Runtime(operator, client, passive=True)
-        runtime.providers.open = opener(operator, stand_ins)
+        runtime = Manager(operator, client, open_provider=opener(operator, stand_ins), passive=True)
         async with runtime:
-            controller = next(c for c in runtime.controllers if c.reconciler.api.name == api.name)
-            await controller.listed()
-            if (entry := controller.view.get((address.namespace, address.name))) is None:
+            controller = next(c for c in runtime.controllers if c.spec.api.name == api.name)
+            await controller.wait_for_cache_sync()
+            if (
+                entry := controller.scope.parents.get(ObjectKey(address.namespace, address.name))
+            ) is None:
                 raise Error(f"the labels= of the reconciler do not match this {api.kind}")
             outcome, after = await controller.run_once(entry)
             await asyncio.sleep(0)
-            await runtime.events.flush()
+            await runtime.recorder.flush()
     return PassResult(
         from_dict(server.objects.pop(address), obj.__declared__),
         outcome.reason,
@@ -239,7 +244,9 @@ def _served(api: Api) -> Json:
 def _substance(obj: Json) -> Json:
     """Without the runtime's marks, which `children` need not have in full."""
     metadata = obj["metadata"]
-    notes = {k: v for k, v in metadata.get("annotations", {}).items() if k != marks.APPLIED and v}
+    notes = {
+        k: v for k, v in metadata.get("annotations", {}).items() if k != well_known.APPLIED and v
+    }
     kept = {
         "annotations": notes,
         "labels": metadata.get("labels"),

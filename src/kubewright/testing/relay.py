@@ -16,8 +16,8 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from kubewright import pki
 from kubewright.client import tls
-from kubewright.runtime import pki
 from kubewright.testing.background import Background
 from kubewright.testing.cluster import LocalCluster
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from kubewright.client import default_login
-from kubewright.client.client import Client
+from kubewright.client.client import Client, rest_of
 from kubewright.client.deadlines import Deadlines
 from kubewright.client.default_login import Login
-from kubewright.client.endpoint import Endpoint, metadata_only
 from kubewright.client.errors import NotServed
-from kubewright.client.wire import head_of, version_of
+from kubewright.client.rest.endpoint import Endpoint, metadata_only
+from kubewright.client.wire import metadata_of, version_of
 from kubewright.manifests import cluster as manifests
 from kubewright.manifests import rbac, webhooks
 from kubewright.manifests.crd import crds
@@ -26,10 +26,10 @@ from kubewright.model.errors import Error
 from kubewright.model.readiness import is_ready
 from kubewright.model.resource import Resource
 from kubewright.model.selector import Labels
+from kubewright.runtime.cache.informer import Informer
+from kubewright.runtime.manager.manager import Manager
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.runtime import Runtime
-from kubewright.runtime.store import Store
-from kubewright.runtime.webhooks.certificates import callers
+from kubewright.runtime.webhooks.registration import callers
 from kubewright.runtime.webhooks.server import WebhookServer
 from kubewright.testing.cluster import LocalCluster
 from kubewright.testing.relay import Relay
@@ -90,7 +90,7 @@ async def _await_granted(client: Client, role: Json, account: Json) -> None:
 class Running:
     """What `running` yields."""
 
-    def __init__(self, runtime: Runtime, admin: Client, user: str) -> None:
+    def __init__(self, runtime: Manager, admin: Client, user: str) -> None:
         self._runtime = runtime
         self.client = admin
         """The administrator's client, in the first of the operator's namespaces."""
@@ -133,7 +133,7 @@ class Running:
         while True:
             passes = self.passes
             if self._idle() and await self._caught_up() and self._idle() and passes == self.passes:
-                await self._runtime.events.flush()
+                await self._runtime.recorder.flush()
                 return
             if time.monotonic() > deadline:
                 cause = "; ".join(self.problems()) or f"it is still busy after {passes} passes"
@@ -144,16 +144,15 @@ class Running:
         return all(c.idle and not c.queue.retries_within(0.5) for c in self._runtime.controllers)
 
     async def _caught_up(self) -> bool:
-        views = [view for cache in self._runtime.caches.values() for view in cache.views]
-        stores = [store for view in views for store in view.stores.values()]
+        stores = self._runtime.caches.informers()
         return all(await asyncio.gather(*map(self._is_current, stores)))
 
-    async def _is_current(self, store: Store) -> bool:
-        endpoint = Endpoint(self.client._transport, store.endpoint.api)
+    async def _is_current(self, store: Informer) -> bool:
+        endpoint = Endpoint(rest_of(self.client).transport, store.endpoint.api)
         query = {"labelSelector": str(store.selector)}
         try:
             pages = endpoint.pages(store.namespace, query, metadata_only("List"))
-            heads = [head_of(raw) async for _, items in pages for raw in items]
+            heads = [metadata_of(raw) async for _, items in pages for raw in items]
         except NotServed:
             return not len(store)
         stored = {(head.uid, version_of(head.resource_version)) for head in heads}
@@ -195,8 +194,13 @@ async def running(
         stack.enter_context(default_login.only(kubeconfig))
         await stack.enter_async_context(serving_webhooks(operator, options, admin, client, port))
         with default_login.for_tasks(Login([kubeconfig])):
-            runtime = Runtime(operator, client, namespaces=namespaces, selector=selector)
-            runtime.providers.open = opener(operator, stand_ins)
+            runtime = Manager(
+                operator,
+                client,
+                namespaces=namespaces,
+                selector=selector,
+                open_provider=opener(operator, stand_ins),
+            )
             await stack.enter_async_context(runtime)
         yield Running(runtime, admin, user)
 
@@ -214,7 +218,7 @@ async def serving_webhooks(
     try:
         async with contextlib.AsyncExitStack() as stack:
             server = WebhookServer(operator, client, None)
-            with default_login.for_tasks(Login(client._config.files)):
+            with default_login.for_tasks(Login(rest_of(client).config.files)):
                 await stack.enter_async_context(server.serving(("127.0.0.1", port)))
             await asyncio.sleep(0.5)  # the API server gives no sign of having taken them up
             yield

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from kubewright.model.errors import DefinitionError, Error
+from kubewright.runtime.base.providers import Opener, Provider
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.providers import Opener, Provider
 
 
 class StandIn:

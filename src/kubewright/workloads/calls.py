@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from kubewright.client.errors import ApiError, Unreachable
 from kubewright.k8s.core.v1 import Pod
-from kubewright.runtime.context import Context
+from kubewright.runtime.context.context import Context
 
 MAX_REPLY = 64 << 20
 

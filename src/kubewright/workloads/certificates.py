@@ -12,13 +12,13 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import serialization
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
+from kubewright import pki
 from kubewright.client.tls import client_context
 from kubewright.k8s.core.v1 import Secret
 from kubewright.model.meta import ObjectMeta
 from kubewright.model.scalars import now
-from kubewright.runtime import pki
-from kubewright.runtime.context import Context
-from kubewright.runtime.verdicts import Failed
+from kubewright.runtime.base.exceptions import Failed
+from kubewright.runtime.context.context import Context
 
 _PEM = serialization.Encoding.PEM
 

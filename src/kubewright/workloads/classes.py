@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, TypeVar
 
-from kubewright.client.endpoint import ALL_NAMESPACES
+from kubewright.client.rest.endpoint import ALL_NAMESPACES
 from kubewright.model.annotations import Schema
 from kubewright.model.base import Model
 from kubewright.model.resource import Resource, describe
-from kubewright.runtime.context import Context
-from kubewright.runtime.verdicts import Failed, Wait
+from kubewright.runtime.base.exceptions import Failed, Wait
+from kubewright.runtime.context.context import Context
 
 R = TypeVar("R", bound=Resource)
 

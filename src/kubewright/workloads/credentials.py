@@ -9,7 +9,7 @@ from kubewright.k8s.core.v1 import Secret
 from kubewright.model.annotations import Column, Schema
 from kubewright.model.base import Model
 from kubewright.model.meta import ObjectMeta
-from kubewright.runtime.context import Context
+from kubewright.runtime.context.context import Context
 from kubewright.workloads.pods import digest
 
 Rotation = Annotated[str, Schema(max_length=63)]

@@ -3,8 +3,8 @@
 from kubewright.k8s.batch.v1 import Job
 from kubewright.k8s.core.v1 import Pod
 from kubewright.model.readiness import is_ready
-from kubewright.runtime.context import Context
-from kubewright.runtime.verdicts import Failed, Wait
+from kubewright.runtime.base.exceptions import Failed, Wait
+from kubewright.runtime.context.context import Context
 from kubewright.workloads.pods import trouble
 
 

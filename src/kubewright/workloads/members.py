@@ -8,8 +8,8 @@ from kubewright.client.errors import AlreadyExists, Forbidden, Invalid
 from kubewright.k8s.apps.v1 import StatefulSet
 from kubewright.k8s.core.v1 import PersistentVolumeClaim, Pod
 from kubewright.model.readiness import is_ready
-from kubewright.runtime.context import Context
-from kubewright.runtime.verdicts import Failed, Wait
+from kubewright.runtime.base.exceptions import Failed, Wait
+from kubewright.runtime.context.context import Context, dry_run_create
 from kubewright.workloads.pods import digest, trouble
 from kubewright.workloads.volumes import requested
 
@@ -86,17 +86,13 @@ async def apply_members(ctx: Context, wanted: StatefulSet) -> list[Member]:
 
 async def _try_out(ctx: Context, wanted: StatefulSet) -> None:
     """The server takes a StatefulSet whose pods it would refuse. One deleted would stay gone."""
-    work, pod = ctx._work, wanted.spec.template.to_dict()
-    if not work.reconciler.allows(Pod, "create"):
-        raise work.reconciler.undeclared("a dry run", Pod, 'may=[kw.Access(Pod, "create")]')
+    pod = wanted.spec.template.to_dict()
     claims = [claim.metadata.name for claim in wanted.spec.volume_claim_templates]
     volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
     pod["spec"]["volumes"] = [*pod["spec"].get("volumes", ()), *volumes]
     pod["metadata"]["name"] = f"{wanted.metadata.name}-trial"
-    namespace = wanted.metadata.namespace or work.key[0]
     try:
-        endpoint = work.runtime.cache(Pod).endpoint
-        await endpoint.call("POST", namespace, query={"dryRun": "All"}, body=pod)
+        await dry_run_create(ctx, Pod, wanted.metadata.namespace, pod)
     except (AlreadyExists, Forbidden, Invalid) as error:
         # A full quota says nothing of a pod that takes another's place.
         if isinstance(error, Invalid) or re.search("PodSecurity|PriorityClass", str(error)):

@@ -9,9 +9,9 @@ from kubewright.k8s.lookup import from_dict
 from kubewright.model.base import Model
 from kubewright.model.errors import DecodeError
 from kubewright.model.meta import ObjectMeta
-from kubewright.runtime import marks
-from kubewright.runtime.context import Context
-from kubewright.runtime.verdicts import Failed
+from kubewright.runtime.base import well_known
+from kubewright.runtime.base.exceptions import Failed
+from kubewright.runtime.context.context import Context
 
 M = TypeVar("M", bound=Model)
 
@@ -20,7 +20,7 @@ KEY = "record.json"
 
 async def read_record(ctx: Context, name: str, cls: type[M]) -> M | None:
     found = await ctx.get(ConfigMap, name)
-    if found is None or marks.OWNER not in found.metadata.annotations:
+    if found is None or well_known.OWNER not in found.metadata.annotations:
         return None
     try:
         return from_dict(msgspec.json.decode(found.data.get(KEY, "")), cls)

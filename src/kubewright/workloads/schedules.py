@@ -4,7 +4,7 @@ from datetime import datetime
 
 import cronsim
 
-from kubewright.runtime.verdicts import Failed
+from kubewright.runtime.base.exceptions import Failed
 
 
 def scheduled(name: str, cron: str, since: datetime, *, backwards: bool = False) -> datetime:

@@ -10,8 +10,8 @@ from kubewright.model.base import Model
 from kubewright.model.meta import ObjectMeta
 from kubewright.model.names import ObjectName
 from kubewright.model.scalars import Quantity
-from kubewright.runtime.context import Context
-from kubewright.runtime.verdicts import Failed, Wait
+from kubewright.runtime.base.exceptions import Failed, Wait
+from kubewright.runtime.context.context import Context
 
 DeletionPolicy = Literal["Retain", "Delete"]
 """A field that says what becomes of the data when its resource is deleted."""

@@ -7,13 +7,13 @@ from datetime import timedelta
 import pytest
 
 import kubewright as kw
+from kubewright import pki
 from kubewright.k8s.apps.v1 import Deployment, StatefulSet
 from kubewright.k8s.core.v1 import Pod, Secret
 from kubewright.k8s.policy.v1 import PodDisruptionBudget
 from kubewright.operators.opensearch import OpenSearchCluster, holds, operator, snapshots
 from kubewright.operators.opensearch.samples.stand_ins import Cluster
 from kubewright.operators.opensearch.view import Health, Index
-from kubewright.runtime import pki
 from kubewright.testing import eventually
 from support.world import secret
 

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from kubewright.client.client import Client
-from kubewright.client.endpoint import ALL_NAMESPACES
+from kubewright.client.rest.endpoint import ALL_NAMESPACES
 from kubewright.model.errors import Error
 from kubewright.model.readiness import conditions_of
 from kubewright.model.resource import Resource

@@ -13,7 +13,7 @@ from typing import Any
 
 from kubewright.cli.dev.board import Board
 from kubewright.cli.dev.build import PYTHON, Build, inspect
-from kubewright.client.client import Client
+from kubewright.client.client import Client, rest_of
 from kubewright.client.errors import ApiError
 from kubewright.manifests import cluster as manifests
 from kubewright.model import yaml
@@ -87,7 +87,7 @@ class Session:
                 "Ctrl-C stops and removes everything."
             )
         else:
-            server = self.client._transport.server
+            server = rest_of(self.client).transport.server
             self.board.note(f"Using {server}. Ctrl-C removes the roles, and leaves the CRDs.")
 
     def _stamps(self, build: Build) -> set[tuple[Path, int]]:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import msgspec
 
 from kubewright.client.client import Client
-from kubewright.client.endpoint import ALL_NAMESPACES
-from kubewright.client.wire import Head
+from kubewright.client.rest.endpoint import ALL_NAMESPACES
+from kubewright.client.wire import PartialObjectMeta
 from kubewright.insight.why import keepers
 from kubewright.insight.why.causes import Cause, Weight, cause_in, complaints
 from kubewright.insight.why.references import Reference, references
@@ -18,7 +18,7 @@ from kubewright.manifests.options import Json
 from kubewright.model.errors import Error
 from kubewright.model.readiness import conditions_of, is_ready, status_of
 from kubewright.model.resource import Api, describe, untyped
-from kubewright.runtime import marks
+from kubewright.runtime.base import well_known
 
 MAX_OBJECTS = 300
 EVENTS = 3
@@ -75,7 +75,7 @@ class _Walk:
     def __init__(self, survey: Survey) -> None:
         self.survey, self.cut_short = survey, False
         self._seen: set[str] = set()
-        self._owned: dict[str, dict[str, dict[str, tuple[Api, Head]]]] = {}
+        self._owned: dict[str, dict[str, dict[str, tuple[Api, PartialObjectMeta]]]] = {}
         self._events: dict[str, dict[str, list[Json]]] = {}
 
     async def visit(self, api: Api, obj: Json, relation: str) -> Node:
@@ -187,12 +187,14 @@ class _Walk:
         self.cut_short |= len(self._seen) >= MAX_OBJECTS
         return self.cut_short
 
-    async def _owned_in(self, namespace: str) -> dict[str, dict[str, tuple[Api, Head]]]:
+    async def _owned_in(
+        self, namespace: str
+    ) -> dict[str, dict[str, tuple[Api, PartialObjectMeta]]]:
         if namespace not in self._owned:
             owned = self._owned[namespace] = defaultdict(dict)
             for api, head in [*await self.survey.heads(namespace), *await self.survey.marked()]:
                 uids = [owner.uid for owner in head.owner_references or ()]
-                for uid in uids or [(head.labels or {}).get(marks.OWNER_UID, "")]:
+                for uid in uids or [(head.labels or {}).get(well_known.OWNER_UID, "")]:
                     owned[uid][head.uid] = api, head
         return self._owned[namespace]
 

@@ -2,18 +2,18 @@
 
 from datetime import UTC, datetime
 
-from kubewright.client.endpoint import ALL_NAMESPACES
+from kubewright.client.rest.endpoint import ALL_NAMESPACES
 from kubewright.insight.why.causes import Cause, Weight
 from kubewright.insight.why.survey import Survey
 from kubewright.manifests.options import Json, Options
 from kubewright.model.readiness import conditions_of, observed_generation, status_of
 from kubewright.model.resource import Api
-from kubewright.runtime import marks
+from kubewright.runtime.base import well_known
 
 PATIENCE = 10
 """Seconds for which a change may go unanswered before that means something."""
 
-_OURS = marks.cleanup_finalizer("")
+_OURS = well_known.cleanup_finalizer("")
 
 
 async def holder(survey: Survey, obj: Json) -> Cause:
@@ -27,7 +27,7 @@ async def holder(survey: Survey, obj: Json) -> Cause:
         if finalizer.startswith(_OURS):
             failing = (c for c in conditions_of(obj) if c.get("type") == "Ready")
             said = "".join(f": {c['message']}" for c in failing if c.get("message"))
-            mend = f'Mend that; or annotate it {marks.ABANDON}="true" to skip its cleanup.'
+            mend = f'Mend that; or annotate it {well_known.ABANDON}="true" to skip its cleanup.'
             message = f"its deletion waits for the cleanup behind the finalizer {finalizer}{said}"
             return Cause("StuckFinalizer", message, mend, Weight.ROOT)
         if finalizer not in ("foregroundDeletion", "orphan", "kubernetes.io/pvc-protection"):

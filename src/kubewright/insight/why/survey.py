@@ -8,15 +8,15 @@ from typing import Any
 
 import msgspec
 
-from kubewright.client import discovery
-from kubewright.client.client import Client
-from kubewright.client.endpoint import ALL_NAMESPACES, Endpoint, metadata_only
+from kubewright.client.client import Client, rest_of
 from kubewright.client.errors import ApiError, Forbidden
-from kubewright.client.wire import Head, head_of
+from kubewright.client.rest import discovery
+from kubewright.client.rest.endpoint import ALL_NAMESPACES, Endpoint, metadata_only
+from kubewright.client.wire import PartialObjectMeta, metadata_of
 from kubewright.manifests.options import Json
 from kubewright.model.errors import Error
 from kubewright.model.resource import Api
-from kubewright.runtime import marks
+from kubewright.runtime.base import well_known
 
 _NOT_CHILDREN = "Event", "ComponentStatus", "Endpoints", "EndpointSlice", "ControllerRevision"
 
@@ -27,7 +27,7 @@ class Unreadable(Exception):
 
 class Survey:
     def __init__(self, client: Client, apis: list[Api]) -> None:
-        self._transport = client._transport
+        self._transport = rest_of(client).transport
         self.apis: dict[tuple[str, str], Api] = {}
         for api in apis:  # the preferred version comes first
             self.apis.setdefault((api.group, api.kind), api)
@@ -67,19 +67,19 @@ class Survey:
             [_decoded(api, raw) for raw in await self._list(api, namespace, query)] if api else []
         )
 
-    async def heads(self, namespace: str, **query: str) -> list[tuple[Api, Head]]:
+    async def heads(self, namespace: str, **query: str) -> list[tuple[Api, PartialObjectMeta]]:
         """The metadata of everything in a namespace, or in the cluster."""
         apis = [api for api in self.apis.values() if api.kind not in _NOT_CHILDREN]
         apis = [api for api in apis if api.namespaced or namespace == ALL_NAMESPACES]
         lists = [self._list(api, namespace, query, metadata_only("List")) for api in apis]
         found = zip(apis, await asyncio.gather(*lists), strict=True)
-        return [(api, head_of(raw)) for api, items in found for raw in items]
+        return [(api, metadata_of(raw)) for api, items in found for raw in items]
 
-    async def marked(self) -> list[tuple[Api, Head]]:
+    async def marked(self) -> list[tuple[Api, PartialObjectMeta]]:
         """The children of kubewright's operators, which may be in any namespace."""
         unread = set(self.unread)
         try:
-            return await self.heads(ALL_NAMESPACES, labelSelector=marks.OWNER_UID)
+            return await self.heads(ALL_NAMESPACES, labelSelector=well_known.OWNER_UID)
         finally:
             self.unread = unread  # few users may list across namespaces, and that is no news
 

@@ -17,10 +17,10 @@ from kubewright.manifests.monitoring import monitoring
 from kubewright.manifests.options import Json, Options
 from kubewright.manifests.workload import RESOURCES, workload
 from kubewright.model import yaml
-from kubewright.runtime import marks
+from kubewright.runtime.base import well_known
+from kubewright.runtime.leaderelection.shards import MAX_SHARDS
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.shards import MOST
-from kubewright.runtime.webhooks.certificates import callers
+from kubewright.runtime.webhooks.registration import callers
 
 _HOME, _WATCHED = "zz-release-ns", "zz-watched-ns"
 _POD = "imagePullSecrets", "nodeSelector", "tolerations", "affinity", "priorityClassName"
@@ -135,7 +135,7 @@ def _schema(values: dict[str, tuple[Any, str]], operator: Operator) -> Json:
             inner = {key: {"type": types[type(item)]} for key, item in value.items()}
             properties[name] |= {"properties": inner, "additionalProperties": False}
     properties["replicas"]["minimum"] = 0
-    properties["shards"] |= {"minimum": 0, "maximum": MOST if operator.shardable else 0}
+    properties["shards"] |= {"minimum": 0, "maximum": MAX_SHARDS if operator.shardable else 0}
     properties["image"]["properties"]["pullPolicy"]["enum"] = ["Always", "IfNotPresent", "Never"]
     for name in ("watchNamespaces", "extraArgs"):
         properties[name]["items"] = {"type": "string", "minLength": 1}
@@ -174,7 +174,7 @@ def _value(expression: str) -> str:
 def _text(objects: Iterable[Json]) -> str:
     listed = list(objects)
     for obj in listed:  # Helm keeps its own record of what belongs to a release
-        obj["metadata"]["labels"].pop(marks.INSTALLATION, None)
+        obj["metadata"]["labels"].pop(well_known.INSTALLATION, None)
     text = "".join(f"---\n{yaml.dump([obj])}" for obj in listed).replace("{{", '{{ "{{" }}')
     text = re.sub(
         r"zz-value-(\w+)", lambda m: f"{{{{ toJson {bytes.fromhex(m[1]).decode()} }}}}", text

@@ -10,7 +10,7 @@ from kubewright.manifests.formats import GENERATED, Release, document
 from kubewright.manifests.options import WEBHOOK_PORT, Json, Options
 from kubewright.manifests.workload import deployment
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.webhooks.certificates import CONVERT, callers
+from kubewright.runtime.webhooks.registration import CONVERT, callers
 
 _CERTIFICATES = "/tmp/k8s-webhook-server/serving-certs"
 """Where OLM mounts the certificate that it manages."""

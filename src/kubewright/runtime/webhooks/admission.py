@@ -1,32 +1,33 @@
-"""An AdmissionReview in, a typed call, and a verdict or a patch out."""
+"""Answers an AdmissionReview by calling an author's defaulter or validator with typed objects."""
 
 import base64
 import inspect
 import logging
 from typing import Any
 
-from kubewright.model.codec import convert, encode
+from kubewright.model.codec import Json, convert, encode
 from kubewright.model.errors import DecodeError
 from kubewright.model.patch import json_patch
 from kubewright.model.redact import Redactor
-from kubewright.runtime import marks
+from kubewright.runtime.base import well_known
+from kubewright.runtime.base.exceptions import Denied
+from kubewright.runtime.base.result import result_of
+from kubewright.runtime.base.threads import in_thread
 from kubewright.runtime.operator import Webhook
-from kubewright.runtime.outcome import outcome_of
-from kubewright.runtime.sync import in_thread
-from kubewright.runtime.verdicts import Denied
-
-Json = dict[str, Any]
 
 log = logging.getLogger("kubewright.webhooks")
 
 
 async def admit(hook: Webhook, request: Json) -> Json:
-    new, old = request.get("object"), request.get("oldObject")
+    """Return the response to one admission request."""
+    new = request.get("object")
+    old = request.get("oldObject")
     redact = Redactor()
-    for secret in (new, old) if hook.kind.__api__.kind == "Secret" else ():
-        redact.learn(secret or {})
+    if hook.kind.__api__.kind == "Secret":
+        redact.learn(new or {})
+        redact.learn(old or {})
     try:
-        if new and old and _essence(new) == _essence(old):
+        if new and old and _reviewed_part(new) == _reviewed_part(old):
             return {"allowed": True}
         if hook.action == "mutate":
             return await _default(hook, request["object"])
@@ -35,19 +36,21 @@ async def admit(hook: Webhook, request: Json) -> Json:
     except Denied as denial:
         status = {"code": 403, "reason": "Forbidden", "message": redact(str(denial))}
     except Exception as error:
-        failure = outcome_of(error)
+        failure = result_of(error)
         log.error("%s failed: %s", hook.path, redact(failure.trace or failure.message))
         status = {"code": 500, "message": redact(f"the webhook failed: {failure.message}")}
     return {"allowed": False, "status": status}
 
 
-def _essence(obj: Json) -> Json:
-    """What a deletion needs may always change, or a rule that is made later could block one."""
+def _reviewed_part(obj: Json) -> Json:
+    """Return an object without what a deletion must change, so that no later rule can block one."""
     ignored = ("finalizers", "ownerReferences", "managedFields", "generation", "resourceVersion")
     metadata = {key: value for key, value in obj["metadata"].items() if key not in ignored}
     given = (metadata.get("annotations") or {}).items()
-    notes = {key: value for key, value in given if key not in (marks.ABANDON, marks.CASCADE)}
-    return obj | {"metadata": metadata | {"annotations": notes}}
+    annotations = {
+        key: value for key, value in given if key not in (well_known.ABANDON, well_known.CASCADE)
+    }
+    return obj | {"metadata": metadata | {"annotations": annotations}}
 
 
 async def _default(hook: Webhook, data: Json) -> Json:
@@ -66,7 +69,7 @@ async def _default(hook: Webhook, data: Json) -> Json:
 async def _validate(hook: Webhook, new: Json | None, old: Json | None) -> list[str]:
     try:
         previous = convert(old, hook.kind) if old else None
-    except DecodeError:  # it must stay possible to mend or delete it
+    except DecodeError:  # It must stay possible to fix or delete it.
         if new is None:
             return []
         previous = None

@@ -1,4 +1,4 @@
-"""Where the serving certificate comes from: a folder, or a Secret that every replica tends.
+"""Where the serving certificate comes from: a folder, or a Secret that every replica keeps current.
 
 The Secret moves through a rotation in steps, each a guarded write that any replica may make:
 
@@ -15,60 +15,30 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from yarl import URL
 
+from kubewright import pki
 from kubewright.client import tls
-from kubewright.client.client import Client
-from kubewright.client.endpoint import JSON_PATCH, Endpoint
+from kubewright.client.client import Client, rest_of
+from kubewright.client.rest.endpoint import JSON_PATCH, Endpoint
+from kubewright.model.codec import Json
 from kubewright.model.errors import Error
-from kubewright.model.resource import Api
-from kubewright.runtime import marks, pki
+from kubewright.runtime.base import well_known
+from kubewright.runtime.base.apis import SECRET
 from kubewright.runtime.operator import Operator
-
-Json = dict[str, Any]
+from kubewright.runtime.webhooks.registration import callers, secret_name
 
 log = logging.getLogger("kubewright.webhooks")
 
-CONVERT = "/convert"
 LIFETIME = timedelta(days=365)
 SETTLE_POLLS = 6
 """API servers learn of a caBundle by a watch; this many polls is far more than that takes."""
 
-_ADMISSION = "admissionregistration.k8s.io"
-SECRET = Api("", "v1", "Secret", "secrets", external=True)
-CRD = Api(
-    "apiextensions.k8s.io",
-    "v1",
-    "CustomResourceDefinition",
-    "customresourcedefinitions",
-    namespaced=False,
-    external=True,
-)
-CONFIGURATIONS = {
-    action: Api(_ADMISSION, "v1", kind, f"{kind.lower()}s", namespaced=False, external=True)
-    for action, kind in (
-        ("mutate", "MutatingWebhookConfiguration"),
-        ("validate", "ValidatingWebhookConfiguration"),
-    )
-}
-
-
-def secret_name(operator: Operator) -> str:
-    return f"{operator.name}-webhook-tls"
-
-
-def callers(operator: Operator) -> list[tuple[Api, str]]:
-    """The objects that make the API server call this operator."""
-    found = {(CONFIGURATIONS[hook.action], operator.name) for hook in operator.webhooks}
-    found |= {(CRD, conversion.hub.__api__.name) for conversion in operator.conversions}
-    return sorted(found, key=lambda caller: (caller[0].kind, caller[1]))
-
 
 class Folder:
-    """Someone else, such as cert-manager, issues and injects."""
+    """A certificate in a folder, which someone else, such as cert-manager, issues and injects."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -81,6 +51,8 @@ class Folder:
 
 @dataclass
 class _Caller:
+    """A webhook configuration or a CRD, as it is stored."""
+
     endpoint: Endpoint
     obj: Json
 
@@ -93,10 +65,13 @@ class _Caller:
 
 
 class SelfManaged:
+    """A certificate that the operator issues, stores in a Secret, injects and rotates itself."""
+
     def __init__(self, operator: Operator, client: Client) -> None:
-        self._operator, self._client = operator, client
-        self._secrets = Endpoint(client._transport, SECRET)
-        self._settle = SETTLE_POLLS * client._transport.deadlines.certificate_poll
+        self._operator = operator
+        self._client = client
+        self._secrets = Endpoint(rest_of(client).transport, SECRET)
+        self._settle = SETTLE_POLLS * rest_of(client).deadlines.certificate_poll
         self._trusted: tuple[bytes, float] = b"", 0
         """The bundle that every caller has, and since when this replica has seen it so."""
 
@@ -117,7 +92,9 @@ class SelfManaged:
             raise Error(f"the Secret {namespace}/{name} is missing; apply the manifests again")
         secret = msgspec.json.decode(raw)
         data = {key: base64.b64decode(value) for key, value in (secret.get("data") or {}).items()}
-        asked = (secret["metadata"].get("annotations") or {}).pop(marks.ROTATE, None) is not None
+        asked = (secret["metadata"].get("annotations") or {}).pop(
+            well_known.ROTATE, None
+        ) is not None
         stepped = self._step(data, sorted(hosts), asked)
         if stepped != data or asked:
             await self._secrets.call("PUT", namespace, name, body=secret | {"data": stepped})
@@ -129,7 +106,7 @@ class SelfManaged:
 
     async def _callers(self) -> AsyncIterator[_Caller]:
         for api, name in callers(self._operator):
-            endpoint = Endpoint(self._client._transport, api)
+            endpoint = Endpoint(rest_of(self._client).transport, api)
             if raw := await endpoint.get("", name):
                 yield _Caller(endpoint, msgspec.json.decode(raw))
 
@@ -150,7 +127,8 @@ class SelfManaged:
         return data
 
     async def _inject(self, caller: _Caller, bundle: bytes) -> bool:
-        encoded, metadata = base64.b64encode(bundle).decode(), caller.obj["metadata"]
+        encoded = base64.b64encode(bundle).decode()
+        metadata = caller.obj["metadata"]
         steps = [
             {"op": "add", "path": f"{pointer}/caBundle", "value": encoded}
             for pointer, config in caller.configs()

@@ -10,15 +10,13 @@ import msgspec
 
 from kubewright.model.annotations import admits_none, unwrap
 from kubewright.model.base import Model, hints, is_set
-from kubewright.model.codec import convert, encode
+from kubewright.model.codec import Json, convert, encode
 from kubewright.model.errors import Error
 from kubewright.model.names import label_value
 from kubewright.model.resource import Resource, describe
 from kubewright.model.selector import is_key
+from kubewright.runtime.base.result import result_of
 from kubewright.runtime.operator import Conversion
-from kubewright.runtime.outcome import outcome_of
-
-Json = dict[str, Any]
 
 log = logging.getLogger("kubewright.webhooks")
 
@@ -43,7 +41,7 @@ def review(conversions: Sequence[Conversion], request: Json) -> Json:
 def _failure(data: Json, error: BaseException) -> Json:
     metadata = data.get("metadata", {})
     what = describe(data.get("kind", ""), metadata.get("namespace"), metadata.get("name"))
-    outcome = outcome_of(error)
+    outcome = result_of(error)
     log.error("Cannot convert %s: %s", what, _encodable(outcome.trace or outcome.message))
     message = f"cannot convert {what} from {data.get('apiVersion')}: {outcome.message}"
     return {"result": {"status": "Failure", "message": _encodable(message)}}
@@ -74,7 +72,8 @@ def _step(
     result = function(convert(_zero_filled(data, source), source))
     if not isinstance(result, target):
         raise Error(f"{function.__name__} returned {type(result).__name__}, not {target.__name__}")
-    converted, metadata = result.to_dict(), dict(data.get("metadata", {}))
+    converted = result.to_dict()
+    metadata = dict(data.get("metadata", {}))
     for name in ("labels", "annotations"):
         if is_set(result.metadata, name):
             edited = converted["metadata"][name]  # in the source's own metadata, or as additions
@@ -108,7 +107,8 @@ def _zero_filled(data: Any, hint: Any) -> Any:
     if data is None and admits_none(hint):
         return None
     hint = unwrap(hint)[0][0]
-    origin, args = typing.get_origin(hint) or hint, typing.get_args(hint)
+    origin = typing.get_origin(hint) or hint
+    args = typing.get_args(hint)
     if isinstance(origin, type) and issubclass(origin, Model) and isinstance(data or {}, dict):
         filled = dict(data or {})
         for name, inner in hints(origin).items():

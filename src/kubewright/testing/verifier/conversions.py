@@ -8,8 +8,8 @@ from kubewright.model.base import reads_alike
 from kubewright.model.codec import convert
 from kubewright.model.resource import Resource
 from kubewright.model.schema import schema_of
+from kubewright.runtime.base.result import result_of
 from kubewright.runtime.operator import Conversion
-from kubewright.runtime.outcome import outcome_of
 from kubewright.runtime.webhooks.conversion import to_version
 from kubewright.testing.verifier.changes import changes_of
 from kubewright.testing.verifier.messages import Json
@@ -47,7 +47,7 @@ def _loss(
         back = to_version(conversions, away, here.api_version)
         before, after = (convert(side | {"metadata": {}}, cls) for side in (data, back))
     except Exception as error:
-        problem = f"it cannot be converted: {outcome_of(error).message}"
+        problem = f"it cannot be converted: {result_of(error).message}"
         return Finding(step=step, problem=problem, line=definition(function))
     if reads_alike(before, after):
         return None

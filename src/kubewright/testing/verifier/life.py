@@ -18,10 +18,10 @@ from typing import Any, NoReturn
 from kubewright.client.client import Client
 from kubewright.insight.lines import current_line
 from kubewright.model.errors import Error
+from kubewright.runtime.cache.informer import Informer
+from kubewright.runtime.manager.manager import Manager
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.runtime import Runtime
-from kubewright.runtime.store import Store
-from kubewright.runtime.work import Work, current
+from kubewright.runtime.reconcile.state import ReconcileState, current
 from kubewright.testing.runner import QUICK
 from kubewright.testing.stand_in import StandIn
 from kubewright.testing.verifier.messages import Birth, KindName, Rest, Said
@@ -99,14 +99,14 @@ async def _run(
             loop.call_soon_threadsafe(orders.put_nowait, order)
 
     threading.Thread(target=line.listen, args=[obey], daemon=True).start()
-    for reconciler in operator.reconcilers:
-        reconciler.concurrency = 1
     outside = Outside(stand_ins, birth.saved)
     line.tell("born", outside.state())
     deadlines = dataclasses.replace(QUICK, retry=1000)  # `rest` decides when time passes
     client = Client(birth.kubeconfig, field_manager=operator.name, deadlines=deadlines)
     witness = Witness(line, outside, birth.lagging)
-    runtime = Runtime(operator, client, tracer=witness)
+    runtime = Manager(
+        operator, client, observer=witness, open_provider=witness.open_provider, concurrency=1
+    )
     witness.attend(runtime)
     async with runtime:
         while True:
@@ -116,7 +116,7 @@ async def _run(
 
 @dataclasses.dataclass
 class _Orders:
-    runtime: Runtime
+    runtime: Manager
     witness: Witness
 
     async def rest(self, stored: Stored) -> Rest | None:
@@ -127,17 +127,17 @@ class _Orders:
             return None
         while calm < (POLLS if self.witness.unready else 1) and self.witness.writes == writes:
             before = self.witness.disturbances
-            if not sum(controller.queue.hurry() for controller in self.runtime.controllers):
+            if not sum(controller.queue.fire_timers() for controller in self.runtime.controllers):
                 break
             await self.idle()
             calm = calm + 1 if self.witness.disturbances == before else 0
-        await self.runtime.events.flush()
+        await self.runtime.recorder.flush()
         return Rest(self.witness.outside.state()) if self.witness.writes == writes else None
 
     async def repeat(self) -> None:
         await self.idle()
         for controller in self.runtime.controllers:
-            for store in controller.view.stores.values():
+            for store in controller.scope.parents:
                 for entry in store.entries():
                     controller.queue.add(entry.key)
         await self.idle()
@@ -156,11 +156,10 @@ class _Orders:
         ):
             await asyncio.sleep(0.002)
 
-    def _stores(self) -> list[Store]:
-        views = [view for cache in self.runtime.caches.values() for view in cache.views]
-        return [store for view in views for store in view.stores.values()]
+    def _stores(self) -> list[Informer]:
+        return self.runtime.caches.informers()
 
-    def _is_current(self, store: Store, stored: Stored) -> bool:
+    def _is_current(self, store: Informer, stored: Stored) -> bool:
         kind = store.endpoint.api.group, store.endpoint.api.kind
         if kind not in stored or (
             kind == self.witness.lagging and not self.witness.flowing.is_set()
@@ -171,8 +170,8 @@ class _Orders:
 
 
 def _capture_output(line: Line, birth: Birth) -> None:
-    def say(text: str, work: Work | None) -> None:
-        line.tell("said", Said("the log", text, current_line(work)))
+    def say(text: str, state: ReconcileState | None) -> None:
+        line.tell("said", Said("the log", text, current_line(state)))
 
     class Output(io.TextIOWrapper):
         def write(self, text: str) -> int:
@@ -184,12 +183,12 @@ def _capture_output(line: Line, birth: Birth) -> None:
         """An author's own records count unredacted, as any other handler would get them."""
 
         def emit(self, record: logging.LogRecord) -> None:
-            work = current.get()
+            state = current.get()
             with contextlib.suppress(TypeError, ValueError):
                 text = self.format(record)
                 text += "".join(f" {v}" for k, v in vars(record).items() if k not in standard)
                 ours = record.name.startswith("kubewright.") and ".operators." not in record.name
-                say(work.redact(text) if work and ours else text, work)
+                say(state.redact(text) if state and ours else text, state)
 
     standard = {*vars(logging.makeLogRecord({})), "message"}
     file = birth.output.open("ab", buffering=0)

@@ -14,7 +14,7 @@ import msgspec
 
 from kubewright.model.base import Model
 from kubewright.model.errors import Error
-from kubewright.runtime.providers import Provider
+from kubewright.runtime.base.providers import Provider
 from kubewright.testing.stand_in import StandIn
 
 Around = Callable[[str], contextlib.AbstractContextManager[None]]

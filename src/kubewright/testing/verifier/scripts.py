@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kubewright.client.errors import ApiError
-from kubewright.runtime import marks
+from kubewright.runtime.base import well_known
 from kubewright.testing.verifier.changes import Change
 from kubewright.testing.verifier.judge import Script, same_verdicts
 from kubewright.testing.verifier.messages import STATUS, KindName
@@ -85,7 +85,7 @@ class Scripts:
         await trial.stop()
         for ident, obj in trial.record.objects["create"].items():
             metadata = obj["metadata"]
-            owner = metadata.get("annotations", {}).get(marks.OWNER, "")
+            owner = metadata.get("annotations", {}).get(well_known.OWNER, "")
             unique = ident.kind in _UNIQUE or is_retained(obj) or "generateName" in metadata
             if owner and not unique and owner.split("/")[1].partition(".")[0] not in once:
                 await trial.stage.delete(ident)

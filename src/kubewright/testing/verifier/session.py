@@ -13,8 +13,8 @@ from kubewright.manifests import rbac
 from kubewright.manifests.crd import crds
 from kubewright.manifests.options import Options
 from kubewright.model.errors import Error
+from kubewright.runtime.base.apis import CRD
 from kubewright.runtime.operator import Operator
-from kubewright.runtime.webhooks.certificates import CRD
 from kubewright.testing.cluster import LocalCluster
 from kubewright.testing.runner import install, serving_webhooks
 from kubewright.testing.stand_in import StandIn

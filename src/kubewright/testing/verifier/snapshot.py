@@ -7,14 +7,14 @@ from collections.abc import Collection, Mapping
 from fnmatch import fnmatch
 from typing import Any
 
-from kubewright.runtime import marks
+from kubewright.runtime.base import well_known
 from kubewright.testing.verifier.messages import Json
 from kubewright.testing.verifier.samples import Ident, kind_of
 from kubewright.testing.verifier.stage import MADE_BY, TOUCHED
 
 _MADE = {kind for made in MADE_BY.values() for _, kind in made} | {"Endpoints", "EndpointSlice"}
 _NOT_COMPARED = re.compile(
-    rf"{marks.APPLIED}|{marks.OWNER_UID}|{TOUCHED}|(deployment|pv|volume|volume.beta)\.kubernetes\.io/.*"
+    rf"{well_known.APPLIED}|{well_known.OWNER_UID}|{TOUCHED}|(deployment|pv|volume|volume.beta)\.kubernetes\.io/.*"
 )
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _TIME = re.compile(
@@ -27,12 +27,12 @@ _EPOCH = re.compile(r"(?<![\w.])(\d{10})(\d{3}|\d{6}|\d{9}|\.\d+)?(?!\w)")
 
 def is_derived(ident: Ident, obj: Json, samples: Collection[Ident]) -> bool:
     """Made by Kubernetes from something else, which is compared in its place."""
-    ours = marks.OPERATOR in obj["metadata"].get("labels", {})
+    ours = well_known.OPERATOR in obj["metadata"].get("labels", {})
     return ident.kind in _MADE and ident not in samples and not ours
 
 
 def is_retained(obj: Json) -> bool:
-    return bool(obj["metadata"].get("annotations", {}).get(marks.RETAIN) == "true")
+    return bool(obj["metadata"].get("annotations", {}).get(well_known.RETAIN) == "true")
 
 
 def snapshot(objects: Mapping[Ident, Json], outside: Json, uids: Mapping[str, str]) -> Json:
@@ -50,7 +50,7 @@ def _essence(obj: Json) -> Json:
     kept: Json = {"name": metadata["name"], "deleting": "deletionTimestamp" in metadata}
     for part in ("labels", "annotations"):
         kept[part] = {k: v for k, v in metadata.get(part, {}).items() if not _NOT_COMPARED.match(k)}
-    lasting = marks.children_finalizer("*")  # the runtime leaves it on once it was needed
+    lasting = well_known.children_finalizer("*")  # the runtime leaves it on once it was needed
     kept["finalizers"] = {
         f: True for f in metadata.get("finalizers", ()) if not fnmatch(f, lasting)
     }

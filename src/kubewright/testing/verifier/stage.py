@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import msgspec
 
-from kubewright.client.client import Client
-from kubewright.client.endpoint import ALL_NAMESPACES, APPLY, MERGE_PATCH, Endpoint
+from kubewright.client.client import Client, rest_of
 from kubewright.client.errors import ApiError, Conflict, NotFound, NotServed
-from kubewright.client.objects import delete_options
+from kubewright.client.rest.endpoint import ALL_NAMESPACES, APPLY, MERGE_PATCH, Endpoint
+from kubewright.client.rest.objects import delete_options
 from kubewright.client.wire import Page, parse
 from kubewright.k8s.lookup import from_dict
 from kubewright.model.errors import Error
@@ -110,7 +110,7 @@ class Stage:
         """It moves with every write to the cluster."""
         path = "/api/v1/namespaces/default/podtemplates"
         return parse(
-            await self.client._transport.request("GET", path), Page
+            await rest_of(self.client).transport.request("GET", path), Page
         ).metadata.resource_version
 
     async def lull(self, revision: str) -> None:
@@ -188,7 +188,7 @@ class Stage:
     async def _include(self, api_version: str, kind: str) -> Api:
         name = api_version.rpartition("/")[0], kind
         if name not in self.endpoints:
-            endpoint = self.client._endpoint(await self.client.kind(api_version, kind))
+            endpoint = rest_of(self.client).endpoint(await self.client.kind(api_version, kind))
             self.endpoints[name] = endpoint
             for made in MADE_BY.get(name, ()):
                 await self._include(*made)
@@ -198,7 +198,7 @@ class Stage:
         known = self.endpoints.get(kind_of(obj))
         if known and known.api.api_version == obj["apiVersion"]:
             return known
-        return self.client._endpoint(await self.client.kind(obj["apiVersion"], obj["kind"]))
+        return rest_of(self.client).endpoint(await self.client.kind(obj["apiVersion"], obj["kind"]))
 
     async def _list(self, endpoint: Endpoint) -> tuple[str, list[Json]]:
         page = msgspec.json.decode(await endpoint.call("GET", ALL_NAMESPACES))

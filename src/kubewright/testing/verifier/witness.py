@@ -7,15 +7,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from kubewright.client.errors import Unreachable
-from kubewright.client.http import Reply
+from kubewright.client.http.sender import Reply
 from kubewright.insight import lines
 from kubewright.insight.requests import Forward, Request, intercept, refusal
 from kubewright.model.resource import describe
-from kubewright.runtime.outcome import Outcome
-from kubewright.runtime.providers import Provider
-from kubewright.runtime.runtime import Runtime
-from kubewright.runtime.verdicts import Verdict, Wait
-from kubewright.runtime.work import Work, current
+from kubewright.runtime.base.exceptions import Verdict, Wait
+from kubewright.runtime.base.providers import Provider
+from kubewright.runtime.base.result import Result
+from kubewright.runtime.manager.manager import Manager
+from kubewright.runtime.reconcile.state import ReconcileState, current
 from kubewright.testing.verifier.messages import (
     SIMULATED,
     STATUS,
@@ -41,12 +41,11 @@ class Witness:
         self.flowing.set()
         self.writes = self.disturbances = 0
         self.unready: set[str] = set()
-        self._running: dict[Work, asyncio.Task[Any] | None] = {}
+        self._running: dict[ReconcileState, asyncio.Task[Any] | None] = {}
 
-    def attend(self, runtime: Runtime) -> None:
+    def attend(self, runtime: Manager) -> None:
         self._runtime = runtime
         intercept(runtime.client, self._handle)
-        runtime.providers.open = self._open
 
     def crash(self) -> NoReturn:
         try:
@@ -56,38 +55,40 @@ class Witness:
         self.line.die()
 
     @contextlib.contextmanager
-    def span(self, work: Work) -> Iterator[Callable[[Outcome], None]]:
-        def finish(outcome: Outcome) -> None:
+    def span(self, state: ReconcileState) -> Iterator[Callable[[Result], None]]:
+        def finish(outcome: Result) -> None:
             content = outcome.state in ("ready", "skipped")
-            (self.unready.discard if content else self.unready.add)(str(work))
-            verdict = outcome.state, outcome.reason, work.redact(outcome.message)
-            errors = list(_leaves(work.ending))
+            (self.unready.discard if content else self.unready.add)(str(state))
+            verdict = outcome.state, outcome.reason, state.redact(outcome.message)
+            errors = list(_leaves(state.error))
             planned = all(isinstance(error, Verdict) for error in errors)
             nature = planned, any(isinstance(error, _BUGS) for error in errors)
-            ending = Ending(str(work), *verdict, lines.ending_line(work), *nature, work.seeded)
+            ending = Ending(
+                str(state), *verdict, lines.ending_line(state), *nature, [*state.initial_fields]
+            )
             self.line.tell("ended", ending)
 
-        self._running[work] = asyncio.current_task()
+        self._running[state] = asyncio.current_task()
         try:
             yield finish
         finally:
-            del self._running[work]
+            del self._running[state]
 
     def whereabouts(self) -> tuple[str, lines.Line | None] | None:
         found = [(str(w), lines.waiting_line(w, task)) for w, task in tuple(self._running.items())]
         return next(iter(found), None)
 
     async def _handle(self, request: Request, forward: Forward) -> Reply:
-        work = current.get()
+        state = current.get()
         if request.method == "CONNECT":
             raise Wait(SIMULATED, f"no container runs in Pod {request.name} to be reached")
         if "sendInitialEvents" in request.query:  # the local etcd cannot, and takes time to say so
             return refusal(400, "BadRequest", "")
         if request.is_event:
             self.line.tell("said", Said("an Event", request.body.get("note", ""), None))
-        if not request.is_write or request.is_event or work is None:
+        if not request.is_write or request.is_event or state is None:
             return self._lagged(request, await forward(request))
-        act = self._act_of(request, work)
+        act = self._act_of(request, state)
         fate = self._before(act)
         self.writes += 1
         if fate == "failure":
@@ -98,16 +99,16 @@ class Witness:
             raise Unreachable("the reply was lost (injected by verify)")
         return answer
 
-    def _act_of(self, request: Request, work: Work) -> Act:
+    def _act_of(self, request: Request, state: ReconcileState) -> Act:
         address, body = request.address, request.body
-        kinds = (c.api for c in self._runtime.caches.values() if address.is_of(c.endpoint.api))
+        kinds = (c.api for c in self._runtime.caches if address.is_of(c.endpoint.api))
         kind = next((api.kind for api in kinds), address.plural)
         what, target = f"{request.verb} {kind}", describe(kind, address.namespace, request.name)
-        line = lines.current_line(work)
+        line = lines.current_line(state)
         steps = body if isinstance(body, list) else []
         if address.subresource == "status":
             if edited := [s for s in steps[1:] if not s["path"].startswith(_KEPT)]:
-                line = line or _assignment(work, edited[0])
+                line = line or _assignment(state, edited[0])
             what, target = f"{STATUS} {_verdict_in(steps)}", f"the status of {target}"
             self.line.tell("said", Said("a status", json.dumps(body, ensure_ascii=False), line))
         elif steps and steps[-1]["path"] == "/metadata/finalizers":
@@ -115,11 +116,11 @@ class Witness:
         elif (address.group, address.plural) == ("", "secrets") and not steps:
             self.line.tell("secret", (target, body.get("data") or {}))
         guarded = (address.group, address.plural, address.namespace, address.name)
-        line = line or lines.ending_line(work)
-        return Act(str(work), what, target, line, guarded=guarded if steps else None)
+        line = line or lines.ending_line(state)
+        return Act(str(state), what, target, line, guarded=guarded if steps else None)
 
     def _lagged(self, request: Request, answer: Reply) -> Reply:
-        apis = [cache.endpoint.api for cache in self._runtime.caches.values()]
+        apis = [cache.endpoint.api for cache in self._runtime.caches]
         lags = any((a.group, a.kind) == self.lagging and request.address.is_of(a) for a in apis)
         if not lags or "watch" not in request.query or answer[0] >= 300:
             return answer
@@ -133,7 +134,7 @@ class Witness:
         return answer[0], answer[1], (read_late, answer[2][1])
 
     @contextlib.asynccontextmanager
-    async def _open(
+    async def open_provider(
         self, source: Provider[..., Any], args: Any, kwargs: dict[str, Any]
     ) -> AsyncIterator[Any]:
         if not self.outside.replaces(source):
@@ -143,10 +144,10 @@ class Witness:
 
     @contextlib.contextmanager
     def _call(self, source: Provider[..., Any], name: str) -> Iterator[None]:
-        if (work := current.get()) is None:
+        if (state := current.get()) is None:
             yield
             return
-        act = Act(str(work), f"call {name}", source.name, lines.current_line(work), is_call=True)
+        act = Act(str(state), f"call {name}", source.name, lines.current_line(state), is_call=True)
         fate, before = self._before(act), self.outside.state(source)
         if fate == "failure":
             raise self.outside.failure(source)
@@ -196,11 +197,11 @@ def _leaves(error: BaseException | None) -> Iterator[BaseException | None]:
         yield error
 
 
-def _assignment(work: Work, step: dict[str, Any]) -> lines.Line | None:
+def _assignment(state: ReconcileState, step: dict[str, Any]) -> lines.Line | None:
     """The runtime writes the status, but the line of interest is the one that set the field."""
     names = step["path"].split("/")[2:3] or sorted(step["value"])
-    fields = work.reconciler.kind.__fields__["status"].factory
+    fields = state.spec.kind.__fields__["status"].factory
     attributes = [a for a, spec in getattr(fields, "__fields__", {}).items() if spec.name in names]
     pattern = "|".join(rf"status\.{a}\b[^=]*=[^=]|status\.{a}\.\w+\(" for a in attributes)
-    found = lines.definition(lines.handler_of(work), pattern)
+    found = lines.definition(lines.handler_of(state), pattern)
     return None if "def " in found.text else found

@@ -1,0 +1,1 @@
+"""Credentials: tokens, client certificates, credential plugins and OpenID Connect."""

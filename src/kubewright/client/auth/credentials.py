@@ -1,0 +1,144 @@
+"""The current credential, renewed once for all callers when it ages or is refused."""
+
+import asyncio
+import base64
+import logging
+import math
+import ssl
+import time
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from kubewright.client import tls
+from kubewright.client.config import Config, User
+from kubewright.client.deadlines import Deadlines
+from kubewright.client.errors import ConfigError
+
+log = logging.getLogger("kubewright.client")
+
+
+@dataclass(frozen=True, repr=False)
+class IssuedToken:
+    """What a plugin or an identity provider hands out."""
+
+    token: str = ""
+    identity: bytes = b""
+    expires: float = math.inf
+    """By the wall clock, which keeps running while a laptop sleeps."""
+
+
+@dataclass(frozen=True, repr=False)
+class Credential:
+    headers: list[tuple[str, str]]
+    tls: ssl.SSLContext | bool
+    expires: float
+
+
+class Credentials:
+    def __init__(self, config: Config, deadlines: Deadlines) -> None:
+        self._config, self._deadlines = config, deadlines
+        self._lock = asyncio.Lock()
+        self._current: Credential | None = None
+        self._refused = False
+        self._grant: IssuedToken | None = None
+        self._tls: tuple[tuple[bytes, bytes], ssl.SSLContext] | None = None
+
+    async def get(self) -> Credential:
+        if credential := self._usable():
+            return credential
+        async with self._lock:
+            if credential := self._usable():
+                return credential
+            try:
+                self._current = await self._load()
+            except ConfigError as error:
+                if self._current is None or self._refused or self._grant:
+                    raise
+                log.warning("Keeping the last good credential: %s", error)  # files in mid-swap
+                self._current = Credential(
+                    self._current.headers, self._current.tls, time.time() + 5
+                )
+            self._refused = False
+            return self._current
+
+    def refuse(self, credential: Credential) -> None:
+        """Report a 401. A late one, for a credential that has been replaced, changes nothing."""
+        if credential is self._current:
+            self._refused = True
+
+    def _usable(self) -> Credential | None:
+        current = self._current
+        return current if current and not self._refused and time.time() < current.expires else None
+
+    async def _load(self) -> Credential:
+        cluster, user = self._config.cluster, self._config.user
+        headers = _impersonation(user)
+        if self._config.url_login:  # as in Go, it goes before any token
+            headers.append(("Authorization", f"Basic {self._config.url_login}"))
+        if not cluster.server.startswith("https:"):  # like kubectl: no secret goes out in the clear
+            return Credential(headers, True, math.inf)
+        token = _token(user)
+        certificate = tls.material(user.client_certificate_data, user.client_certificate)
+        identity = b""
+        if certificate:
+            identity = certificate + b"\n" + tls.material(user.client_key_data, user.client_key)
+        expires = time.time() + self._deadlines.credential_reload
+        if user.auth_provider or (user.exec and not (token or identity or user.username)):
+            if self._grant is None or self._refused or self._grant.expires <= time.time():
+                self._grant = await self._obtain()
+            token, identity = token or self._grant.token, identity or self._grant.identity
+            expires = min(expires, self._grant.expires)
+        if self._config.url_login:
+            return Credential(headers, self._context(identity), expires)
+        if token := token.strip():
+            if not token.isprintable():
+                raise ConfigError("the token holds a line break or a control character")
+            headers.append(("Authorization", f"Bearer {token}"))
+        elif user.username:
+            pair = base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
+            headers.append(("Authorization", f"Basic {pair}"))
+        return Credential(headers, self._context(identity), expires)
+
+    async def _obtain(self) -> IssuedToken:
+        from kubewright.client.auth import exec_plugin, oidc
+
+        source = oidc.obtain if self._config.user.auth_provider else exec_plugin.obtain
+        return await source(self._config, self._deadlines.credential_plugin)
+
+    def _context(self, identity: bytes) -> ssl.SSLContext:
+        """Connections are pooled by context, so a new one is made only for new certificates."""
+        cluster = self._config.cluster
+        authority = tls.material(cluster.certificate_authority_data, cluster.certificate_authority)
+        insecure = cluster.insecure_skip_tls_verify
+        if authority and insecure:
+            raise ConfigError(
+                "the kubeconfig has both a certificate authority and insecure-skip-tls-verify; "
+                "remove one"
+            )
+        if self._tls is None or self._tls[0] != (authority, identity):
+            context = tls.client_context(authority, identity, insecure=insecure)
+            self._tls = (authority, identity), context
+        return self._tls[1]
+
+
+def _token(user: User) -> str:
+    """As in kubectl, `tokenFile` wins, and `token` serves while that file cannot be read."""
+    try:
+        return tls.material("", user.token_file).decode(errors="replace").strip() or user.token
+    except ConfigError:
+        if not user.token:
+            raise
+        return user.token
+
+
+def _impersonation(user: User) -> list[tuple[str, str]]:
+    if not user.as_user:
+        if user.as_uid or user.as_groups or user.as_user_extra:
+            raise ConfigError("the kubeconfig impersonates groups or a UID, but has no `as` user")
+        return []
+    headers = [("Impersonate-User", user.as_user)]
+    headers += [("Impersonate-Uid", user.as_uid)] if user.as_uid else []
+    headers += [("Impersonate-Group", group) for group in user.as_groups]
+    for key, values in user.as_user_extra.items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    return headers

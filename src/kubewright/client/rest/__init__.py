@@ -1,0 +1,1 @@
+"""The Kubernetes API on top of HTTP: paths, verbs, retries, discovery and watches."""

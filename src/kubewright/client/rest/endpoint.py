@@ -1,0 +1,117 @@
+"""One kind's verbs, on bytes. The typed client and the cache are both built on it."""
+
+import functools
+from collections.abc import AsyncIterator
+from typing import Any
+from urllib.parse import quote
+
+from kubewright.client.errors import ApiError, NotFound, NotServed
+from kubewright.client.rest import discovery
+from kubewright.client.rest.transport import JSON, Query, Transport
+from kubewright.client.wire import Page, parse
+from kubewright.model.codec import encode
+from kubewright.model.errors import Error
+from kubewright.model.redact import Redactor
+from kubewright.model.resource import Api
+
+ALL_NAMESPACES = "*"
+"""As `namespace=` of a list or a watch: every namespace."""
+
+PAGE_SIZE = 500
+APPLY = "application/apply-patch+yaml"
+MERGE_PATCH = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+
+
+def metadata_only(suffix: str = "") -> str:
+    return f"{JSON};as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1,{JSON}"
+
+
+def name_selector(name: str) -> str:
+    """Return the field selector for one name. RBAC objects' names may need the escaping."""
+    escaped = name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
+    return f"metadata.name={escaped}"
+
+
+class Endpoint:
+    def __init__(self, transport: Transport, api: Api) -> None:
+        self.transport, self.api = transport, api
+        self.holds_secrets = (api.group, api.kind) == ("", "Secret")
+        self._prefix = discovery.prefix(api.group, api.version)
+
+    async def path(self, namespace: str, name: str | None = None, subresource: str = "") -> str:
+        if self.api.guessed:
+            self.api = await discovery.find(self.transport, self.api.api_version, self.api.kind)
+        path = self._prefix
+        if self.api.namespaced and (name is not None or namespace != ALL_NAMESPACES):
+            path += f"/namespaces/{_segment(namespace)}"
+        path += f"/{self.api.plural}"
+        if name is not None:
+            path += f"/{_segment(name)}"
+        return f"{path}/{subresource}" if subresource else path
+
+    async def call(
+        self,
+        method: str,
+        namespace: str,
+        name: str | None = None,
+        subresource: str = "",
+        *,
+        query: Query | None = None,
+        body: Any = None,
+        **options: Any,
+    ) -> bytes:
+        path = await self.path(namespace, name, subresource)
+        try:
+            data = None if body is None else encode(body)
+        except TypeError as error:
+            raise Error(f"cannot send this {self.api.kind}: {error}") from None
+        try:
+            return await self.transport.request(method, path, query, data, **options)
+        except NotServed:
+            raise self.not_served(subresource) from None
+        except ApiError as error:
+            if self.holds_secrets and body:  # a server's complaint can quote what it was sent
+                error.args = (_redactor_for(body)(str(error)),)
+            raise
+
+    async def get(self, namespace: str, name: str, **options: Any) -> bytes | None:
+        try:
+            return await self.call("GET", namespace, name, **options)
+        except NotFound:
+            return None
+
+    async def pages(
+        self, namespace: str, query: Query, accept: str = JSON
+    ) -> AsyncIterator[tuple[str, list[bytes]]]:
+        """Each page's resourceVersion and items, all from one consistent moment."""
+        query = {**query, "limit": str(PAGE_SIZE)}
+        while True:
+            page = parse(await self.call("GET", namespace, query=query, accept=accept), Page)
+            yield page.metadata.resource_version, [bytes(item) for item in page.items or ()]
+            if not page.metadata.continue_:
+                return
+            query = {**query, "continue": page.metadata.continue_}
+
+    def not_served(self, subresource: str = "") -> NotServed:
+        what = f"{self.api.name}/{subresource}" if subresource else self.api.name
+        mend = "check that it is installed" if self.api.external else "run `kubewright install`"
+        return NotServed(f"the cluster does not serve {what} {self.api.version}; {mend}", 404)
+
+
+@functools.lru_cache(256)
+def _segment(name: str) -> str:
+    if name in ("", ".", "..", ALL_NAMESPACES) or "/" in name or "%" in name:
+        raise Error(f"{name!r} cannot be the name of an object or a namespace")
+    return quote(name, safe="")
+
+
+def _redactor_for(body: Any) -> Redactor:
+    redactor = Redactor()
+    if isinstance(body, dict):
+        redactor.learn(body)
+    else:
+        for step in body:
+            value = step.get("value")
+            redactor.learn({"data": value if isinstance(value, dict) else {"": value}})
+    return redactor

@@ -1,0 +1,208 @@
+"""List, then watch, for ever. Whatever breaks is reported as a change, and then tried again."""
+
+import asyncio
+import contextlib
+import random
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from typing import NamedTuple
+
+from kubewright.client.errors import ApiError, Expired, NotServed, Unreachable, api_error
+from kubewright.client.rest.endpoint import ALL_NAMESPACES, Endpoint, metadata_only, name_selector
+from kubewright.client.rest.transport import JSON
+from kubewright.client.wire import (
+    Page,
+    PartialObjectMeta,
+    RawWatchEvent,
+    metadata_of,
+    parse,
+    version_of,
+)
+from kubewright.model.errors import Error
+
+MAX_LINE = 64 << 20
+"""Far above the 3 MiB that an API server accepts by default."""
+
+
+class Change(NamedTuple):
+    type: str
+    """LISTING, ITEM..., LISTED for a whole list; WATCHING or BROKEN; or the server's event type."""
+    head: PartialObjectMeta = PartialObjectMeta()
+    raw: bytes = b""
+    error: Error | None = None
+
+
+class _LastChange(NamedTuple):
+    """The latest change that a watch has delivered."""
+
+    head: PartialObjectMeta
+    is_deletion: bool
+
+
+class Reflector:
+    def __init__(
+        self, endpoint: Endpoint, namespace: str, selectors: dict[str, str], bodies: bool = True
+    ) -> None:
+        self._endpoint, self._namespace, self._selectors = endpoint, namespace, selectors
+        self._accept = JSON if bodies else metadata_only()
+        self._accept_list = JSON if bodies else metadata_only("List")
+        self._accept_head = metadata_only("List")
+        self._deadlines = endpoint.transport.deadlines
+        self._version = ""
+        self._can_stream = True
+        self._last_change: _LastChange | None = None
+
+    async def changes(self) -> AsyncGenerator[Change, None]:
+        pause, last_failure = 0.0, 0.0
+        while True:
+            streaming = not self._version and self._can_stream
+            is_resumed = bool(self._version)
+            try:
+                if not self._version and not streaming:
+                    async for change in self._list():
+                        yield change
+                async with contextlib.aclosing(self._watch(streaming, is_resumed)) as watch:
+                    async for change in watch:
+                        yield change
+                continue
+            except Error as error:
+                code = error.code if isinstance(error, ApiError) else 0
+                if streaming and not self._version and code in (400, 405, 410, 422, 500):
+                    self._can_stream = False
+                    continue
+                if isinstance(error, Expired | NotServed) or "Too large resource" in str(error):
+                    self._version = ""
+                calm = time.monotonic() - last_failure > 120
+                last_failure = time.monotonic()
+                if isinstance(error, Expired) and calm:
+                    pause = 0
+                    continue
+                if isinstance(error, NotServed):
+                    error = self._endpoint.not_served()
+                if not isinstance(error, Expired):
+                    yield Change("BROKEN", error=error)
+            if self._version:
+                await self._check_history()
+            pause = max(0 if calm else 2 * pause, self._deadlines.watch_backoff)
+            pause = min(pause, self._deadlines.watch_backoff_max)
+            await asyncio.sleep(pause * random.uniform(1, 2))
+
+    async def _list(self) -> AsyncIterator[Change]:
+        # Never resourceVersion=0: that may be answered from a cache that is older than our own last
+        # write, and it turns paging off.
+        self._last_change = None
+        yield Change("LISTING")
+        version = ""
+        pages = self._endpoint.pages(self._namespace, self._selectors, self._accept_list)
+        async for version, items in pages:  # noqa: B007
+            for raw in items:
+                head = metadata_of(raw)
+                self._note_item(head)
+                yield Change("ITEM", head, raw)
+        self._version = version
+        yield Change("LISTED", PartialObjectMeta(resource_version=version))
+
+    async def _watch(self, listing: bool, is_resumed: bool) -> AsyncGenerator[Change, None]:
+        query = self._selectors | {"watch": "true", "allowWatchBookmarks": "true"}
+        query["timeoutSeconds"] = str(random.randint(300, 600))
+        if listing:
+            query |= {"sendInitialEvents": "true", "resourceVersionMatch": "NotOlderThan"}
+            self._last_change = None
+            yield Change("LISTING")
+        else:
+            query["resourceVersion"] = self._version
+        path, began = await self._endpoint.path(self._namespace), self._version
+        started = time.monotonic()
+        try:
+            async with self._endpoint.transport.stream(path, query, self._accept) as read:
+                if is_resumed:
+                    await self._check_history()
+                    if not self._version:
+                        return
+                if not listing:
+                    yield Change("WATCHING")
+                async for text in lines(read, self._deadlines.watch_silence):
+                    line = parse(text, RawWatchEvent)
+                    raw = bytes(line.object)
+                    if line.type == "ERROR":
+                        raise api_error(0, raw)
+                    head = metadata_of(raw)
+                    if not listing:
+                        self._version = head.resource_version
+                        if line.type != "BOOKMARK":
+                            self._last_change = _LastChange(head, line.type == "DELETED")
+                        yield Change(line.type, head, raw)
+                    elif line.type == "ADDED":
+                        self._note_item(head)
+                        yield Change("ITEM", head, raw)
+                    elif "k8s.io/initial-events-end" in (head.annotations or ()):
+                        listing, self._version = False, head.resource_version
+                        yield Change("LISTED", head)
+                        yield Change("WATCHING")
+                    else:
+                        break  # a plain watch: this server does not know about streaming lists
+        except TimeoutError:
+            pass  # It has gone silent, and is opened anew.
+        if listing:
+            self._can_stream = False
+        elif self._version == began and time.monotonic() - started < min(
+            1, self._deadlines.watch_silence
+        ):
+            raise Unreachable("the watch was closed as soon as it opened; check any proxy between")
+
+    def _note_item(self, head: PartialObjectMeta) -> None:
+        last = self._last_change
+        if not last or version_of(head.resource_version) > version_of(last.head.resource_version):
+            self._last_change = _LastChange(head, False)
+
+    async def _check_history(self) -> None:
+        """Have the next watch start with a list, unless the server still has the past that we saw.
+
+        After etcd is restored from a backup, a watch from the lost future reports no error. It
+        stays silent until the resourceVersions catch up, and misses all that happens until then.
+        """
+        last = self._last_change
+        namespace = last.head.namespace if last else self._namespace.replace(ALL_NAMESPACES, "none")
+        query = {"fieldSelector": name_selector(last.head.name if last else "_"), "limit": "1"}
+        try:
+            raw = await self._endpoint.call("GET", namespace, query=query, accept=self._accept_head)
+            page = parse(raw, Page)
+        except Error as error:
+            is_outage = error.code >= 500 if isinstance(error, ApiError) else True
+            if is_outage:  # Anything can happen to etcd during one.
+                self._version = ""
+            return
+        is_earlier = 0 < version_of(page.metadata.resource_version) < version_of(self._version)
+        now = metadata_of(bytes(page.items[0])) if page.items else None
+        if is_earlier or (last and not _could_follow(last, now)):
+            self._version = ""
+
+
+def _could_follow(last: _LastChange, now: PartialObjectMeta | None) -> bool:
+    """Tell whether an object's present state shows that its last known change is still stored."""
+    if now is None or now.uid != last.head.uid:
+        return last.is_deletion
+    return version_of(now.resource_version) >= version_of(last.head.resource_version)
+
+
+async def lines(
+    read: Callable[[], Awaitable[bytes]], silence: float | None, *, whole_only: bool = True
+) -> AsyncIterator[bytes]:
+    """Lines, in time linear in their length. Raises `TimeoutError` after `silence`."""
+    pending = bytearray()
+    while True:
+        async with asyncio.timeout(silence):
+            chunk = await read()
+        if not chunk:
+            if pending and not whole_only:
+                yield bytes(pending)
+            return
+        *whole, rest = chunk.split(b"\n")
+        if whole and pending:
+            whole[0] = bytes(pending) + whole[0]
+            pending.clear()
+        pending += rest
+        if len(pending) > MAX_LINE:
+            raise Unreachable(f"the server sent a line of more than {MAX_LINE >> 20} MiB")
+        for line in filter(None, whole) if whole_only else whole:
+            yield line

@@ -1,0 +1,77 @@
+"""The labels, annotations and finalizers that the runtime stores. These names never change."""
+
+import zlib
+
+from kubewright.model.resource import Api
+
+OPERATOR = "kubewright.dev/operator"
+"""Label on a child: its operator's name. The watch on children selects by it."""
+OWNER_UID = "kubewright.dev/owner-uid"
+"""Label on a child: its parent's UID, which unlike a name always fits a label."""
+OWNER = "kubewright.dev/owner"
+"""Annotation on a child: its parent, by name, so that retained data finds a re-created parent."""
+OBJECT = "kubewright.dev/object"
+"""Annotation on a child: its own kind, namespace and name, which a copy of it does not match."""
+OWNER_SHARD = "kubewright.dev/owner-shard"
+"""Label on a child: its parent's slot. It is there without shards too, so they can be turned on."""
+RETAIN = "kubewright.dev/retain"
+"""Annotation on a child that outlives its parent."""
+APPLIED = "kubewright.dev/applied"
+"""Annotation on a child: a hash of what was last applied."""
+ABANDON = "kubewright.dev/abandon"
+"""Annotation that a user sets to "true" to delete an object without its cleanup."""
+CASCADE = "kubewright.dev/cascade"
+"""Annotation on a terminating parent: whether its deletion takes its remote children too."""
+ROTATE = "kubewright.dev/rotate"
+"""Annotation that a user sets on the webhook's Secret to have the certificate replaced now."""
+SHARDS = "kubewright.dev/shards"
+"""Annotation on the Lease: which replica holds which slots."""
+BEAT = "beat.kubewright.dev/"
+"""Starts an annotation on the Lease, which one replica keeps changing while it lives."""
+WOKEN = "kubewright.dev/woken"
+"""Annotation by which one replica wakes an object of another's."""
+INSTALLATION = "kubewright.dev/installation"
+"""Label on what installs an operator: its namespace and name."""
+SLOTS = 120
+
+
+def slot(key: tuple[str, str]) -> int:
+    return zlib.crc32("/".join(key).encode()) % SLOTS
+
+
+def shard_label(operator: str) -> str:
+    """On a parent, with `--shards`: its slot."""
+    return f"shard.kubewright.dev/{operator}"
+
+
+def owner(operator: str, api: Api, namespace: str, name: str) -> str:
+    return f"{operator}/{api.kind}{'.' if api.group else ''}{api.group}/{namespace}/{name}"
+
+
+def moved_owner(mark: str, namespace: str) -> str:
+    """Return the value of `OWNER` for the parent of the same name in another namespace."""
+    parts = mark.split("/")
+    return "/".join([*parts[:2], namespace, *parts[3:]])
+
+
+def address(kind: str, namespace: str, name: str) -> str:
+    """Return the value of `OBJECT`."""
+    return f"{kind}/{namespace}/{name}"
+
+
+def cleanup_finalizer(operator: str) -> str:
+    return f"kubewright.dev/{operator}"
+
+
+def children_finalizer(operator: str) -> str:
+    """Stands in for an owner reference, which cannot cross namespaces."""
+    return f"kubewright.dev/{operator}.children"
+
+
+def hold_finalizer(operator: str) -> str:
+    """On a child that its parent's cleanup needs."""
+    return f"kubewright.dev/{operator}.held"
+
+
+def finalizers(operator: str) -> tuple[str, str]:
+    return cleanup_finalizer(operator), children_finalizer(operator)

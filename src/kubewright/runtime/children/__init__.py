@@ -1,0 +1,1 @@
+"""Creating, updating, adopting and deleting the children of a parent."""

@@ -1,0 +1,237 @@
+"""Which objects a reconcile deletes. `deletion.py` then checks each choice against the server."""
+
+import contextlib
+import logging
+from collections.abc import Sequence
+from datetime import timedelta
+
+from kubewright.client.errors import Conflict, NotFound, NotServed, TooManyRequests
+from kubewright.client.rest.objects import Propagation
+from kubewright.client.wire import metadata_of
+from kubewright.model.resource import Resource, describe
+from kubewright.runtime.base import well_known
+from kubewright.runtime.base.exceptions import Failed, Stale, Wait
+from kubewright.runtime.base.result import result_of
+from kubewright.runtime.cache.entry import CachedObject
+from kubewright.runtime.cache.kind_cache import KindCache
+from kubewright.runtime.children import adoption, deletion
+from kubewright.runtime.children.cascade import Cascade, cascade_of
+from kubewright.runtime.reconcile import ownership, patching, reads
+from kubewright.runtime.reconcile.ownership import Relation, is_held, relation
+from kubewright.runtime.reconcile.state import ReconcileState
+
+log = logging.getLogger("kubewright.children")
+
+_DATA_KINDS = {("", "PersistentVolumeClaim"), ("", "Secret")}
+
+
+async def delete(state: ReconcileState, obj: Resource, propagation: Propagation) -> None:
+    """Delete an object that the author names."""
+    kind = obj.__declared__
+    reconciler = state.spec
+    may_delete_any = reconciler.allows(kind, "delete")
+    if not may_delete_any and not reconciler.is_owned(kind):
+        raise reconciler.undeclared("delete", kind, f'may=[kw.Access({kind.__name__}, "delete")]')
+    cache = state.caches.of(kind)
+    key = state.key_for(cache, obj.metadata.namespace, obj.metadata.name)
+    entry = await reads.latest_known(state, cache, key, obj)
+    if entry is None or obj.metadata.uid not in ("", entry.uid) or _is_terminating(state, entry):
+        return
+    if may_delete_any:
+        await deletion.delete(state, cache, entry, None, propagation)
+        return
+    is_ours = True
+
+    def check_ours(fresh: CachedObject) -> bool:
+        nonlocal is_ours
+        is_ours = ownership.is_listed(state, fresh)
+        return is_ours
+
+    await deletion.delete(state, cache, entry, check_ours, propagation)
+    if not is_ours:
+        await reads.lookup(state, cache, key)  # The parent is reconciled again when it goes.
+        raise Failed("Conflict", f"{describe(cache.api.kind, *key)} is not ours to delete")
+
+
+async def prune(state: ReconcileState, kinds: Sequence[type[Resource]]) -> None:
+    """Delete the children of these kinds, or of all, that the reconcile has not asked for."""
+    for kind in kinds:
+        if not state.spec.is_owned(kind):
+            raise state.spec.undeclared("prune", kind, f"owns=[{kind.__name__}]")
+    cascade = await cascade_of(state) if state.parent.deleting else Cascade.DELETE
+    for kind in kinds or state.spec.owns:
+        cache = state.caches.of(kind)
+        candidates = await reads.children(state, cache, absent_ok=True)
+        candidates += await _unlabelled_children(state, cache)
+        for entry in candidates:
+            if cascade is Cascade.DELETE or not (
+                cascade is Cascade.ORPHAN or state.is_remote(entry.key)
+            ):
+                await _prune_one(state, cache, entry)
+
+
+async def refresh_children(state: ReconcileState) -> None:
+    """Bring the cache up to date with the parent's children, before the last chance to see them."""
+    for cache in state.scope.children:
+        with contextlib.suppress(NotServed):
+            await reads.refresh_children(state, cache)
+
+
+async def remote_children(state: ReconcileState) -> dict[CachedObject, KindCache]:
+    """Return the children that the garbage collector cannot reach, and that are not retained."""
+    found = {}
+    for cache in state.scope.children:
+        for entry in await reads.children(state, cache, absent_ok=True):
+            if state.is_remote(entry.key) and _is_prunable(state, entry):
+                found[entry] = cache
+    return found
+
+
+async def delete_remote_children(state: ReconcileState, cascade: Cascade) -> None:
+    """Do for the children in other namespaces what the garbage collector does for the rest."""
+    for entry, cache in (await remote_children(state)).items():
+        if cascade is Cascade.DELETE:
+            await _prune_one(state, cache, entry)
+        elif cascade is Cascade.UNKNOWN:
+            message = (
+                f"{describe(cache.api.kind, *entry.key)} was kept, because the API server no "
+                "longer shows whether this deletion was meant to orphan it. Delete it by hand."
+            )
+            log.warning("%s", message)
+            state.record_event("Warning", "ChildKept", message)
+
+
+async def orphan_local_children(state: ReconcileState) -> None:
+    """Remove any reference to the parent that was written after the garbage collector looked."""
+
+    def operations(entry: CachedObject) -> patching.Operations:
+        owners = [owner.uid for owner in metadata_of(entry.body).owner_references or ()]
+        if state.uid not in owners:
+            return []
+        return [{"op": "remove", "path": f"/metadata/ownerReferences/{owners.index(state.uid)}"}]
+
+    for cache in state.scope.children:
+        for entry in await reads.children(state, cache, absent_ok=True):
+            await patching.patch_with_optimistic_lock(state, cache, entry, operations)
+
+
+async def release_holds(state: ReconcileState) -> None:
+    """Remove our finalizer from the parent's children, and from any copies that it came with."""
+    for cache in state.scope.children:
+        for entry in await reads.children_and_copies(state, cache, absent_ok=True):
+            if entry.owner == state.owner_key or ownership.is_listed(state, entry):
+                await deletion.release_hold(state, cache, entry)
+
+
+async def delete_stale_children(state: ReconcileState) -> None:
+    """Delete the children of an earlier parent of this name, as the garbage collector should.
+
+    It can miss a parent that is deleted and created again while its own watch is down, and the new
+    parent would then wait for its children's names for ever.
+    """
+
+    def is_garbage(entry: CachedObject) -> bool:
+        if relation(state, entry) is not Relation.STALE or _is_terminating(state, entry):
+            return False
+        return len(metadata_of(entry.body).owner_references or ()) == 1
+
+    def may_delete(entry: CachedObject) -> bool:
+        return is_garbage(entry) and not (entry.unconfirmed or is_held(state, entry))
+
+    for cache, informer_set in state.scope.children.items():
+        informers = informer_set
+        for entry in [
+            e for informer in informers for e in ownership.annotated_for(informer, state.owner_key)
+        ]:
+            if may_delete(entry):
+                if await deletion.delete(state, cache, entry, may_delete, "Background"):
+                    name = describe(cache.api.kind, *entry.key)
+                    log.info("Deleted %s, which an earlier parent of this name left", name)
+            elif is_garbage(entry) and is_held(state, entry):
+                await _inherit(state, cache, entry)
+            elif entry.deleting and relation(state, entry) is Relation.COPY:
+                await deletion.release_hold(state, cache, entry)
+
+
+async def evict(state: ReconcileState, pod: Resource) -> None:
+    cache = state.caches.of(pod.__declared__)
+    key = state.key_for(cache, pod.metadata.namespace, pod.metadata.name)
+    try:
+        await state.track_write(cache, key, state.services.client.evict(pod))
+    except TooManyRequests as error:
+        raise Wait("DisruptionBudget", str(error), timedelta(seconds=5)) from None
+    except (Conflict, NotFound):
+        pass
+    if cache.informer_sets:  # The reply does not hold the pod.
+        await cache.fetch(key)
+
+
+async def _prune_one(state: ReconcileState, cache: KindCache, entry: CachedObject) -> None:
+    def is_unwanted(entry: CachedObject) -> bool:
+        return _is_prunable(state, entry) and not state.desired.includes(cache, entry.key)
+
+    if not is_unwanted(entry):
+        return
+    if doubt := _doubt_about_pruning(state, cache):
+        message = f"{describe(cache.api.kind, *entry.key)} is not pruned yet, because {doubt}"
+        log.warning("%s", state.redact(message))
+        state.record_event("Warning", "PruneSkipped", message)
+        state.requeue.with_backoff |= state.desired.failure is not None
+        return
+    await deletion.delete_unwanted(state, cache, entry, is_unwanted, "which is no longer wanted")
+
+
+def _doubt_about_pruning(state: ReconcileState, cache: KindCache) -> str:
+    """Say why the reconcile may not have asked for every child that it wants, if it may not."""
+    if state.desired.failure is not None:
+        result = result_of(state.desired.failure)
+        return f"a call in this reconcile failed: {result.message or result.state}"
+    holds_data = (cache.api.group, cache.api.kind) in _DATA_KINDS
+    if state.stage_errors and (holds_data or not state.open_stages):
+        return "a stage of this reconcile did not finish"
+    return ""
+
+
+def _is_prunable(state: ReconcileState, entry: CachedObject) -> bool:
+    is_child = relation(state, entry) is Relation.CHILD
+    return is_child and not entry.retained and not _is_terminating(state, entry)
+
+
+def _is_terminating(state: ReconcileState, entry: CachedObject) -> bool:
+    return entry.deleting and not is_held(state, entry)
+
+
+async def _unlabelled_children(state: ReconcileState, cache: KindCache) -> list[CachedObject]:
+    if state.spec.api.external:
+        return []
+    is_edited = state.generation > 1 and state.generation != state.observed_generation()
+    try:
+        finder = state.scope.unlabelled[cache]
+        keys = await finder.of(state.uid, state.caches.epoch, refresh=is_edited)
+    except NotServed:
+        return []
+    found = []
+    for key in sorted(keys):
+        entry = None if state.desired.includes(cache, key) else await cache.fetch(key)
+        if entry and well_known.OPERATOR not in entry.labels and _is_prunable(state, entry):
+            found.append(entry)
+        else:
+            keys.discard(key)
+    return found
+
+
+async def _inherit(state: ReconcileState, cache: KindCache, entry: CachedObject) -> None:
+    """Take over a child that is still held, which means that its parent's cleanup never ran."""
+    parent = await state.scope.cache.fetch(state.key)
+    if parent is None or parent.uid != state.uid:
+        raise Stale
+    if not state.parent.deleting:
+        await adoption.require_children_finalizer(state)
+    label = f"/metadata/labels/{well_known.OWNER_UID.replace('/', '~1')}"
+    paths = label, "/metadata/ownerReferences/0/uid"
+    steps = [{"op": "replace", "path": path, "value": state.uid} for path in paths]
+
+    def operations(entry: CachedObject) -> patching.Operations:
+        return steps if relation(state, entry) is Relation.STALE else []
+
+    await patching.patch_with_optimistic_lock(state, cache, entry, operations)

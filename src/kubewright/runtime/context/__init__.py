@@ -1,0 +1,1 @@
+"""The `ctx` object that an author's function receives."""

@@ -1,0 +1,1 @@
+"""Turning watch events into reconciles: the work queue, the workers, and sharding."""

@@ -1,0 +1,426 @@
+"""A controller: it turns watch events into keys in a work queue, and keys into reconciles."""
+
+import asyncio
+import contextvars
+import dataclasses
+import logging
+import random
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from kubewright.model.codec import decode
+from kubewright.model.resource import Resource
+from kubewright.model.selector import EVERYTHING, Selector
+from kubewright.runtime.base import exits, well_known
+from kubewright.runtime.base.key import ObjectKey
+from kubewright.runtime.base.measures import Gauge
+from kubewright.runtime.base.result import SKIPPED, Result, result_of
+from kubewright.runtime.base.spec import ReconcilerSpec
+from kubewright.runtime.base.stats import Histogram
+from kubewright.runtime.cache.entry import CachedObject
+from kubewright.runtime.cache.informer import CacheEvent, Writer
+from kubewright.runtime.cache.kind_cache import Dependent, KindCache
+from kubewright.runtime.controller.observer import ReconcileObserver
+from kubewright.runtime.controller.partition import Partition
+from kubewright.runtime.controller.reconciliation import Reconciliation
+from kubewright.runtime.controller.workqueue import WorkQueue
+from kubewright.runtime.reconcile.fights import Fights
+from kubewright.runtime.reconcile.ownership import annotated_for
+from kubewright.runtime.reconcile.scope import ControllerScope, Services
+from kubewright.runtime.reconcile.state import Dependency, ObjectState, ReconcileState, current
+from kubewright.runtime.reconcile.unlabelled import UnlabelledChildren
+
+log = logging.getLogger("kubewright.reconcile")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ControllerOptions:
+    """How a manager runs each of its controllers."""
+
+    selector: Selector = EVERYTHING
+    """Only the parents with these labels are reconciled."""
+    partition: Partition = dataclasses.field(default_factory=Partition)
+    observer: ReconcileObserver | None = None
+    concurrency: int | None = None
+    """It takes the place of each reconciler's own."""
+
+
+class RequiredWatch(NamedTuple):
+    """What must be cached of one kind."""
+
+    kind: type[Resource]
+    selector: Selector
+    bodies: bool
+
+
+class Completion(NamedTuple):
+    """How a reconcile ended, and after how many seconds the next is due, if one is."""
+
+    result: Result
+    requeue_after: float | None = None
+
+
+class Measurement(NamedTuple):
+    """The values that `ctx.measure` last gave one gauge for one parent, by label."""
+
+    key: ObjectKey
+    gauge: Gauge
+    values: Mapping[str, float]
+
+
+def required_watches(
+    spec: ReconcilerSpec[Any], operator_name: str, options: ControllerOptions
+) -> list[RequiredWatch]:
+    """Return all the watches that a reconciler works from."""
+    children = _child_selector(operator_name, options)
+    watches = [RequiredWatch(spec.kind, _parent_selector(spec, options), bodies=True)]
+    watches += [RequiredWatch(kind, children, bodies=True) for kind in spec.owns]
+    watches += [RequiredWatch(it.kind, it.selector, not it.metadata_only) for it in spec.reads]
+    if _may_leave_selector(spec):
+        watches.append(RequiredWatch(spec.kind, options.selector, bodies=False))
+    return watches
+
+
+def _parent_selector(spec: ReconcilerSpec[Any], options: ControllerOptions) -> Selector:
+    labels = spec.selector if spec.api.external else EVERYTHING
+    return labels & options.partition.parent_selector(spec) & options.selector
+
+
+def _child_selector(operator_name: str, options: ControllerOptions) -> Selector:
+    return Selector.of({well_known.OPERATOR: operator_name}) & options.partition.child_selector()
+
+
+def _may_leave_selector(spec: ReconcilerSpec[Any]) -> bool:
+    """Tell whether a parent could lose its labels while it needs cleanup, and so go unseen."""
+    return bool(spec.api.external and spec.selector and (spec.cleanup or spec.owns))
+
+
+class Controller:
+    """Runs one reconciler for all the objects of its kind."""
+
+    def __init__(
+        self, spec: ReconcilerSpec[Any], services: Services, options: ControllerOptions
+    ) -> None:
+        self.spec = spec
+        self.name = spec.api.kind.lower()
+        self.concurrency = options.concurrency or spec.concurrency
+        deadlines = services.deadlines
+        self.queue = WorkQueue(self._schedule_workers, deadlines.retry, deadlines.retry_max)
+        self.running: dict[asyncio.Task[None], ObjectKey] = {}
+        self.results: Counter[str] = Counter()
+        self.durations = Histogram()
+        self.started = False
+        self._services = services
+        self._options = options
+        self._context = contextvars.copy_context()
+        self._is_scheduled = False
+        self._object_states: dict[ObjectKey, ObjectState] = {}
+        self._awaiting_list: set[ObjectKey] = set()
+        """The keys that came up while the parents' informer was outdated."""
+        self._owner_prefix = well_known.owner(services.operator_name, spec.api, "", "")[:-1]
+        self._predicates = {services.caches.of(it.kind): it for it in spec.reads if it.changes}
+        self.scope = self._new_scope()
+        self._unfiltered = self.scope.parents
+        """All parents, even those of an external kind that no longer have the labels."""
+        self._add_event_handlers()
+
+    def _new_scope(self) -> ControllerScope:
+        caches = self._services.caches
+        cache = caches.of(self.spec.kind)
+        child_selector = _child_selector(self._services.operator_name, self._options)
+        child_caches = [caches.of(kind) for kind in self.spec.owns]
+        return ControllerScope(
+            name=self.name,
+            spec=self.spec,
+            scheduler=self,
+            cache=cache,
+            parents=cache.watch(_parent_selector(self.spec, self._options)),
+            children={it: it.watch(child_selector) for it in child_caches},
+            unlabelled={it: UnlabelledChildren(it, self.spec.api.kind) for it in child_caches},
+            fights=Fights(),
+        )
+
+    def _add_event_handlers(self) -> None:
+        scope = self.scope
+        scope.parents.listeners.append(self.on_parent_event)
+        scope.cache.sync_listeners.append(self._on_parents_listed)
+        for informers in scope.children.values():
+            informers.listeners.append(self._on_child_event)
+        if _may_leave_selector(self.spec):
+            self._unfiltered = scope.cache.watch(self._options.selector, bodies=False)
+            self._unfiltered.listeners.append(self._on_unfiltered_event)
+        for index in self.spec.indexes:
+            self._services.caches.of(index.kind).dependencies.indexes.append(index)
+
+    async def start(self) -> None:
+        await self.wait_for_cache_sync()
+        self.started = True
+        self._schedule_workers()
+
+    async def wait_for_cache_sync(self) -> None:
+        """Wait until parents and children have been listed, or are known not to list."""
+        for informers in (self.scope.parents, self._unfiltered, *self.scope.children.values()):
+            for informer in informers:
+                await informer.answered.wait()
+
+    async def run_once(self, parent: CachedObject) -> Completion:
+        """Reconcile one parent in a passive manager, whose controllers are never started."""
+        return await asyncio.create_task(self._reconcile(parent))
+
+    def stop(self) -> None:
+        self.started = False
+        self.queue.close()
+
+    @property
+    def is_stopping(self) -> bool:
+        return not self.started
+
+    @property
+    def idle(self) -> bool:
+        return self.started and not self.running and not self.queue
+
+    def is_selected(self, parent: CachedObject) -> bool:
+        return self._options.selector.matches(parent.labels)
+
+    def all_keys(self) -> Iterator[ObjectKey]:
+        """Yield every key that a first list would put in the queue."""
+        for parent in self.scope.parents.entries():
+            yield parent.key
+        if not _may_leave_selector(self.spec):
+            return
+        for parent in self._unfiltered.entries():
+            if self._has_our_finalizer(parent):
+                yield parent.key
+        for informers in self.scope.children.values():
+            yield from filter(None, map(self._parent_of, informers.entries()))
+
+    def unfinished_keys(self) -> Iterator[ObjectKey]:
+        """Yield the keys that are being reconciled, or whose status has yet to be saved."""
+        yield from self.running.values()
+        for key, remembered in self._object_states.items():
+            if remembered.unsaved_status:
+                yield key
+
+    def measurements(self) -> Iterator[Measurement]:
+        for key, remembered in self._object_states.items():
+            for gauge, values in (remembered.measures or {}).items():
+                yield Measurement(key, gauge, values)
+
+    # What puts a key in the queue.
+
+    def wake(self, key: ObjectKey) -> None:
+        """Queue a key at an author's request. Any thread may call this."""
+        self._services.loop.call_soon_threadsafe(self._wake, key)
+
+    def _wake(self, key: ObjectKey) -> None:
+        if not self._options.partition.forward_wake(self.scope, key):
+            self.queue.add(key)
+
+    def is_requeued(self, key: ObjectKey) -> bool:
+        return self.queue.is_requeued(key)
+
+    def requeue(self, key: ObjectKey) -> None:
+        self.queue.add(key)
+
+    def passes_predicate(self, cache: KindCache, event: CacheEvent) -> bool:
+        """Return False for an edit that a `kw.Watch` with `changes=` says is of no interest."""
+        watch = self._predicates.get(cache)
+        old = event.old
+        new = event.new
+        if not (watch and watch.changes and old and new and old.raw and new.raw):
+            return True
+        if old.uid != new.uid or old.labels != new.labels or old.deleting != new.deleting:
+            return True
+        try:
+            before = watch.changes(decode(old.body, watch.kind))
+            after = watch.changes(decode(new.body, watch.kind))
+        except (Exception, SystemExit):  # The reconcile that reads the object gets the error.
+            return True
+        return before is not after and before != after
+
+    def enqueue_dependent(self, key: ObjectKey, writer: Writer, changed_uid: str) -> None:
+        if not (isinstance(writer, ReconcileState) and self._is_own_write(writer, key)):
+            self.queue.add(key)
+        elif changed_uid != writer.uid:
+            # The reconcile changed something that it had read, other than its own parent. It is
+            # requeued when it ends, unless it fails, in which case the backoff does that.
+            writer.requeue.at_once = True
+
+    def on_parent_event(self, event: CacheEvent) -> None:
+        parent = event.new or event.old
+        assert parent
+        is_other_object = event.new is None or event.old is None or event.old.uid != event.new.uid
+        if is_other_object:
+            self.queue.forget(parent.key)
+        if is_other_object or not self._is_own_write(event.writer, parent.key):
+            self.queue.add(parent.key, low_priority=event.initial)
+
+    def _on_unfiltered_event(self, event: CacheEvent) -> None:
+        parent = event.new
+        if parent is None or self.spec.selector.matches(parent.labels):
+            return
+        if self._has_our_finalizer(parent) and not self._is_own_write(event.writer, parent.key):
+            self.queue.add(parent.key)
+
+    def _on_child_event(self, event: CacheEvent) -> None:
+        for child in (event.old, event.new):
+            key = self._parent_of(child) if child else None
+            if key and not self._is_own_write(event.writer, key):
+                self.queue.add(key, low_priority=event.initial)
+
+    def _on_parents_listed(self) -> None:
+        while self._awaiting_list:
+            self.queue.add(self._awaiting_list.pop(), low_priority=True)
+
+    def _is_own_write(self, writer: Writer, key: ObjectKey) -> bool:
+        return (
+            isinstance(writer, ReconcileState) and writer.scope is self.scope and writer.key == key
+        )
+
+    def _has_our_finalizer(self, parent: CachedObject) -> bool:
+        ours = well_known.finalizers(self._services.operator_name)
+        return any(name in parent.finalizers for name in ours)
+
+    def _parent_of(self, child: CachedObject) -> ObjectKey | None:
+        if not child.owner.startswith(self._owner_prefix):
+            return None
+        namespace, _, name = child.owner.removeprefix(self._owner_prefix).partition("/")
+        return ObjectKey(namespace, name)
+
+    # What takes a key out of the queue.
+
+    def _schedule_workers(self) -> None:
+        # They start later, since an informer may be half way through a list, and since further
+        # changes to a key may then be folded into one reconcile.
+        if self.started and not self._is_scheduled:
+            self._is_scheduled = True
+            self._services.loop.call_soon(self._start_workers, context=self._context)
+
+    def _start_workers(self) -> None:
+        self._is_scheduled = False
+        while self.started and self.queue and len(self.running) < self.concurrency:
+            key = self.queue.take()
+            task = self._services.loop.create_task(self._run_worker(key))
+            self.running[task] = key
+
+    async def _run_worker(self, key: ObjectKey) -> None:
+        completion = Completion(Result("error"))
+        try:
+            completion = await self._process_item(key)
+        except Exception as error:
+            failure = result_of(error)
+            log.error("%s %s: %s", self.name, "/".join(key), failure.trace or failure.message)
+        finally:
+            self.queue.done(key, failed=completion.result.retried, after=completion.requeue_after)
+            task = asyncio.current_task()
+            assert task
+            del self.running[task]
+            self._schedule_workers()
+
+    async def _process_item(self, key: ObjectKey) -> Completion:
+        informer = self.scope.parents.for_namespace(key.namespace)
+        if informer is not None and informer.outdated:
+            self._awaiting_list.add(key)
+            return Completion(SKIPPED)
+        partition = self._options.partition
+        if await partition.relabel(self.scope, key):
+            return Completion(SKIPPED)  # The new label is a change, which queues the key again.
+        parent = None
+        if partition.owns(key):
+            parent = self.scope.parents.get(key) or await self._fetch_if_deselected(key)
+        else:
+            await self._hand_over(key)
+        if parent and not self.is_selected(parent):
+            parent = None
+        remembered = self._object_states.get(key)
+        if remembered is not None and (parent is None or parent.uid != remembered.uid):
+            self._remember(key, ObjectState(remembered.uid), remembered.dependencies)
+        if parent is None:
+            self._services.providers.release(Dependent(self, key))
+            return Completion(SKIPPED)
+        return await self._reconcile(parent)
+
+    async def _hand_over(self, key: ObjectKey) -> None:
+        """Save a pending status for the parent's next replica. It may hold an outside id."""
+        remembered = self._object_states.get(key)
+        parent = self.scope.parents.get(key)
+        if remembered and remembered.unsaved_status and parent and parent.uid == remembered.uid:
+            state = ReconcileState(self._services, self.scope, parent, remembered)
+            await Reconciliation(state).flush_pending_writes()
+
+    async def _fetch_if_deselected(self, key: ObjectKey) -> CachedObject | None:
+        """Fetch an external parent that has lost its labels, but has our finalizer or children."""
+        parent = self._unfiltered.get(key)
+        if parent is None or not _may_leave_selector(self.spec):
+            return None
+        owner_key = well_known.owner(self._services.operator_name, self.spec.api, *key)
+        informers = [it for informers in self.scope.children.values() for it in informers]
+        children = [child for it in informers for child in annotated_for(it, owner_key)]
+        if self._has_our_finalizer(parent) or any(not child.retained for child in children):
+            return await self.scope.cache.fetch(key)
+        return None
+
+    async def _reconcile(self, parent: CachedObject) -> Completion:
+        remembered = self._object_states.get(parent.key) or ObjectState(parent.uid)
+        state = ReconcileState(self._services, self.scope, parent, remembered)
+        current.set(state)
+        exits.in_author_code.set(True)
+        started_at = time.monotonic()
+        result = Result("error")
+        try:
+            result = await self._run_observed(state)
+        finally:
+            dropped = remembered.dependencies - state.dependencies
+            remembered.dependencies = state.dependencies
+            self._remember(parent.key, remembered, dropped)
+            has_crashed = bool(result.trace) or result.reason == "Timeout"
+            self._services.providers.release(state.dependent, has_crashed)
+            self.durations.observe(time.monotonic() - started_at)
+        if state.requeue.at_once and not result.retried:
+            self.queue.add(parent.key)
+        delays = [result.after, state.requeue.delay]
+        if self.spec.every and result is not SKIPPED:
+            delays.append(self.spec.every * random.uniform(0.9, 1))
+        requeue_after = min((delay for delay in delays if delay is not None), default=None)
+        if state.requeue.with_backoff:
+            result = dataclasses.replace(result, is_incomplete=True)
+        completion = Completion(result, requeue_after)
+        self._count(completion)
+        return completion
+
+    async def _run_observed(self, state: ReconcileState) -> Result:
+        observer = self._options.observer
+        if observer is None:
+            return await Reconciliation(state).run()
+        with observer.span(state) as finish:
+            result = await Reconciliation(state, keeps_error=True).run()
+            finish(result)
+        return result
+
+    def _remember(self, key: ObjectKey, remembered: ObjectState, dropped: set[Dependency]) -> None:
+        """Keep a parent's state if it has any, and stop watching the reads that it has dropped."""
+        for dependency in dropped:
+            tracker = dependency.cache.dependencies
+            tracker.remove(dependency.key, dependency.selector, Dependent(self, key))
+        if remembered:
+            self._object_states[key] = remembered
+        else:
+            self._object_states.pop(key, None)
+
+    def _count(self, completion: Completion) -> None:
+        """Count a reconcile under controller-runtime's names for results."""
+        result = completion.result
+        if result.state in ("error", "failed"):
+            self.results["error"] += 1
+        elif result.retried:
+            self.results["requeue"] += 1
+        elif completion.requeue_after is not None:
+            self.results["requeue_after"] += 1
+        else:
+            self.results["success"] += 1
+        if result.state == "failed":
+            self.results["terminal"] += 1
+        if result.reason == "Timeout":
+            self.results["timeout"] += 1

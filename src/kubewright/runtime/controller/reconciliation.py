@@ -1,0 +1,285 @@
+"""One reconcile, from the parent's cached bytes to the write of its status."""
+
+import asyncio
+import contextlib
+import inspect
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from kubewright.client.errors import Forbidden
+from kubewright.client.rest.objects import Undecodable
+from kubewright.client.wire import metadata_of
+from kubewright.model.errors import Error
+from kubewright.runtime.base import well_known
+from kubewright.runtime.base.exceptions import Failed, Stale
+from kubewright.runtime.base.result import READY, SKIPPED, STALE, Result, Timeout, result_of
+from kubewright.runtime.base.threads import debugging, in_thread
+from kubewright.runtime.children import adoption, cascade, pruning
+from kubewright.runtime.children.cascade import Cascade
+from kubewright.runtime.context.context import Context
+from kubewright.runtime.context.sync import SyncContext
+from kubewright.runtime.reconcile import finalizers
+from kubewright.runtime.reconcile.state import DesiredChildren, ReconcileState
+from kubewright.runtime.reconcile.status import (
+    StatusOnly,
+    StatusRefused,
+    StatusWriter,
+    write_status,
+)
+
+log = logging.getLogger("kubewright.reconcile")
+
+_UNTRIED_REASONS = ("Conflict", "Invalid", "OperatorMisconfigured", "Undecodable")
+"""The runtime gives these to a one-shot request that was never tried, so they are not final."""
+
+
+class Reconciliation:
+    """Runs the author's function for one parent, with finalizers before and the status after."""
+
+    def __init__(self, state: ReconcileState, keeps_error: bool = False) -> None:
+        self._state = state
+        self._spec = state.spec
+        self._keeps_error = keeps_error
+        self._status: StatusWriter | None = None
+        self._thread: asyncio.Future[Any] | None = None
+        self._cleanup_finalizer = well_known.cleanup_finalizer(state.operator_name)
+        self._children_finalizer = well_known.children_finalizer(state.operator_name)
+
+    async def run(self) -> Result:
+        state = self._state
+        try:
+            result = await self._reconcile_within_deadline()
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            if isinstance(error, asyncio.CancelledError) and state.scope.scheduler.is_stopping:
+                state.closed = True  # The process is stopping, and has waited long enough.
+                with contextlib.suppress(Exception):
+                    await asyncio.wait_for(self._record(SKIPPED), 2)
+                raise
+            result = result_of(error)
+            if self._keeps_error:
+                state.error = error
+        state.closed = True
+        result = await self._record(result)
+        if self._thread and not self._thread.done():
+            # A thread cannot be stopped. No other reconcile may overlap it, and its edits count.
+            await asyncio.wait([self._thread])
+            self._thread.exception()  # Retrieving it keeps asyncio from logging it.
+            await self._record(SKIPPED)
+        return result
+
+    async def flush_pending_writes(self) -> None:
+        """Finish what an earlier reconcile left unconfirmed or unsaved."""
+        state = self._state
+        remembered = state.object_state
+        if not (remembered.unconfirmed_writes or remembered.unsaved_status):
+            return
+        await state.refetch_unconfirmed()
+        self._use_latest_parent()
+        unsaved = remembered.unsaved_status
+        if unsaved:
+            remembered.unsaved_status = None
+            try:
+                await write_status(state, unsaved)
+            except StatusRefused as error:
+                log.error("An earlier reconcile's status is lost: %s", state.redact(str(error)))
+            self._use_latest_parent()
+
+    def _use_latest_parent(self) -> None:
+        state = self._state
+        latest = state.scope.parents.get(state.key) or state.parent
+        if latest.uid != state.uid:
+            raise Stale
+        state.parent = latest
+        state.generation = latest.generation
+
+    async def _reconcile_within_deadline(self) -> Result:
+        services = self._state.services
+        limit = self._spec.timeout or services.deadlines.reconcile
+        deadline = asyncio.timeout(None)
+
+        def expire() -> None:
+            if not debugging():  # It is asked only now, since a breakpoint can be met at any time.
+                deadline.reschedule(0)
+
+        timer = services.loop.call_later(limit, expire)
+        try:
+            async with deadline:
+                return await self._reconcile()
+        except TimeoutError:
+            if deadline.expired():
+                raise Timeout(f"the reconcile took more than {limit:g} s") from None
+            raise
+        finally:
+            timer.cancel()
+
+    async def _reconcile(self) -> Result:
+        state = self._state
+        spec = self._spec
+        await self.flush_pending_writes()
+        await pruning.delete_stale_children(state)
+        try:
+            obj = state.typed(state.parent, spec.kind)
+        except Undecodable as error:
+            return await self._handle_undecodable(error)
+        is_selected = spec.selector.matches(state.parent.labels)
+        is_selected = is_selected and (spec.when is None or bool(spec.when(obj)))
+        if not spec.api.external:
+            self._status = StatusWriter(state, obj)
+        if state.parent.deleting or (spec.api.external and not is_selected):
+            return await self._finalize(obj)
+        if not is_selected:
+            return SKIPPED
+        if self._needs_cleanup(obj):
+            await finalizers.change(state, add=[self._cleanup_finalizer])
+        elif self._cleanup_finalizer in state.parent.finalizers:
+            await self._remove_leftover_finalizer()
+        if spec.once and _is_finished(obj.status):
+            return SKIPPED
+        try:
+            await self._call(spec.function, obj)
+        finally:
+            if state.added_children_finalizer:
+                with contextlib.suppress(Error, Stale):  # If it stays on, it does no harm.
+                    await adoption.release_parent(state)
+        if state.requeue.postponed:
+            raise state.requeue.postponed
+        return READY
+
+    async def _remove_leftover_finalizer(self) -> None:
+        try:
+            await finalizers.change(self._state, remove=[self._cleanup_finalizer])
+        except Forbidden:  # A version that adds none to an external kind may not patch it.
+            hint = f'may=[kw.Access({self._spec.kind.__name__}, "patch")]'
+            log.warning("An earlier version left a finalizer. To have it removed, add %s", hint)
+
+    def _needs_cleanup(self, obj: Any) -> bool:
+        when = self._spec.cleanup_when
+        return self._spec.cleanup is not None and (when is None or bool(when(obj)))
+
+    async def _finalize(self, obj: Any) -> Result:
+        """Clean up for a parent that is terminating, or is external and no longer selected."""
+        state = self._state
+        state.finalizing = True
+        ours = [self._cleanup_finalizer, self._children_finalizer]
+        present = state.parent.finalizers
+        annotations = metadata_of(state.parent.body).annotations or {}
+        is_abandoned = annotations.get(well_known.ABANDON) == "true"
+        if not is_abandoned:
+            await self._clean_up(obj)
+        if any(name in present for name in ours):
+            await pruning.release_holds(state)
+        if self._status and any(name not in ours for name in present):
+            await self._status.save()  # The parent stays for now, so its status still matters.
+        await finalizers.change(state, remove=ours)
+        self._status = None
+        return SKIPPED
+
+    async def _clean_up(self, obj: Any) -> None:
+        """Run the author's finalizer, and then deal with the children that Kubernetes will not."""
+        state = self._state
+        present = state.parent.finalizers
+        propagation = None
+        if state.parent.deleting and self._children_finalizer in present:
+            await pruning.refresh_children(state)
+            propagation = await cascade.cascade_of(state)
+            if await pruning.remote_children(state):
+                await cascade.record(state, propagation)
+        if self._cleanup_finalizer in present and obj is not None and self._needs_cleanup(obj):
+            assert self._spec.cleanup
+            await self._call(self._spec.cleanup, obj)
+        state.desired = DesiredChildren()  # No child is wanted now, whatever the cleanup asked for.
+        if not state.parent.deleting:
+            await pruning.prune(state, ())
+        elif propagation is Cascade.ORPHAN:
+            await pruning.orphan_local_children(state)
+        elif propagation is not None:
+            await pruning.delete_remote_children(state, propagation)
+
+    async def _handle_undecodable(self, error: Undecodable) -> Result:
+        state = self._state
+        if state.parent.deleting:
+            if self._cleanup_finalizer in state.parent.finalizers and self._spec.cleanup:
+                message = f"deleted without its cleanup, since it cannot be read: {error.cause}"
+                log.warning("%s was %s", state, message)
+                state.record_event("Warning", "CleanupSkipped", message)
+            return await self._finalize(None)
+        if not self._spec.selector.matches(state.parent.labels):
+            return SKIPPED
+        if not self._spec.api.external:
+            self._status = StatusWriter(state, StatusOnly.of(state.parent))
+        raise Failed("Undecodable", f"not a valid {self._spec.api.kind}: {error.cause}")
+
+    async def _call(self, function: Callable[..., Any], obj: Any) -> None:
+        """Call an author's function, and raise what ended it or any of its stages."""
+        try:
+            await self._invoke(function, obj)
+        except Exception as error:
+            if not self._state.stage_errors:
+                raise
+            self._state.stage_errors.append(error)
+        self._state.check_stages()
+
+    async def _invoke(self, function: Callable[..., Any], obj: Any) -> None:
+        if inspect.iscoroutinefunction(function):
+            await function(obj, Context(self._state, self._status))
+            return
+        self._thread = in_thread(function, obj, SyncContext(self._state, self._status))
+        returned = await asyncio.shield(self._thread)
+        if inspect.iscoroutine(returned):
+            returned.close()
+            raise TypeError(f"{function!r} returned a coroutine; make it an async def")
+
+    async def _record(self, result: Result) -> Result:
+        """Write the status, however the reconcile ended, and report a failure."""
+        status = self._status
+        try:
+            is_new = True
+            if status and result.reason:
+                is_new = status.set_ready_condition(result)
+            self._log(result, is_new)
+            if status:
+                await status.save()
+        except StatusRefused as error:
+            if not status or result.reason == "InvalidStatus":
+                self._report_unwritten_status(str(error))
+                return result
+            status.discard_edits()
+            return await self._record(Result("error", "InvalidStatus", str(error)))
+        except Exception as error:
+            failure = result_of(error)
+            if failure.state != "stale":
+                self._report_unwritten_status(failure.message)
+            return result if result.retried else STALE
+        return result
+
+    def _report_unwritten_status(self, cause: str) -> None:
+        """Say so in the log and in an Event, since the status itself cannot."""
+        state = self._state
+        log.warning("Cannot write the status of %s: %s", state, state.redact(cause))
+        state.record_event("Warning", "StatusNotWritten", cause)
+
+    def _log(self, result: Result, is_new: bool) -> None:
+        """Log a result. One that the status already shows is logged only if it is an error."""
+        if not (is_new or result.retried or log.isEnabledFor(logging.DEBUG)):
+            return
+        text = f"{result.reason}: {result.trace or result.message}".strip(": \n")
+        text = self._state.redact(text)
+        if result.state == "error" or (result.state == "failed" and is_new):
+            log.error("%s", text)
+            if is_new:
+                self._state.record_event("Warning", result.reason, result.message)
+        else:
+            level = logging.INFO if is_new and self._status and result.reason else logging.DEBUG
+            log.log(level, "%s", text or result.state)
+
+
+def _is_finished(status: Any) -> bool:
+    """Tell whether a one-shot request has succeeded or failed for good."""
+    ready = status.condition("Ready")
+    if ready and ready.status == "True":
+        return True
+    stalled = status.condition("Stalled")
+    return bool(stalled and stalled.reason not in _UNTRIED_REASONS)

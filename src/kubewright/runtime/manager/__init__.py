@@ -1,0 +1,1 @@
+"""Starting and stopping a whole operator, with its probes, metrics, logs and traces."""

@@ -1,0 +1,211 @@
+"""The manager: one operator's caches, controllers and tasks, started and stopped together."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Sequence
+from typing import Self
+
+from kubewright.client.client import Client, rest_of
+from kubewright.client.errors import NotServed
+from kubewright.model.resource import describe
+from kubewright.model.selector import Labels, Selector
+from kubewright.runtime.base import exits
+from kubewright.runtime.base.providers import Opener, Providers, open_real
+from kubewright.runtime.cache.cache_set import CacheSet
+from kubewright.runtime.controller.controller import (
+    Controller,
+    ControllerOptions,
+    required_watches,
+)
+from kubewright.runtime.controller.observer import ReconcileObserver
+from kubewright.runtime.controller.partition import Partition
+from kubewright.runtime.controller.sharding import ShardFilter
+from kubewright.runtime.leaderelection.elector import LeaderElector, LeadershipLost
+from kubewright.runtime.manager.tasks import BackgroundFunctions, Supervisor, wait_for_all
+from kubewright.runtime.operator import Operator
+from kubewright.runtime.reconcile.recorder import EventRecorder
+from kubewright.runtime.reconcile.scope import Services
+
+log = logging.getLogger("kubewright.runtime")
+
+
+class Manager:
+    """`async with Manager(operator, client):` runs an operator until the block ends.
+
+    Args:
+        namespaces: The namespaces to watch. With none, it watches all.
+        selector: Only the parents with these labels are reconciled.
+        elector: Decides when this replica may act. Without one, it always may.
+        shards: This replica's share of the objects, if `elector` hands out slots.
+        observer: Is told of each reconcile.
+        open_provider: Opens a provider's client. Tests and tools put a stand-in there.
+        concurrency: Takes the place of each reconciler's own.
+        passive: It fills its caches, but starts no reconcile and no background function.
+    """
+
+    def __init__(
+        self,
+        operator: Operator,
+        client: Client,
+        *,
+        namespaces: Sequence[str] = (),
+        selector: Labels | None = None,
+        elector: LeaderElector | None = None,
+        shards: ShardFilter | None = None,
+        observer: ReconcileObserver | None = None,
+        open_provider: Opener = open_real,
+        concurrency: int | None = None,
+        passive: bool = False,
+    ) -> None:
+        operator.crds()  # It raises now for a type that cannot work.
+        rest = rest_of(client)
+        self.operator = operator
+        self.name = operator.name
+        self.client = client
+        self.elector = elector
+        self.shards = shards
+        self.deadlines = rest.deadlines
+        self._supervisor = Supervisor(rest.deadlines)
+        self.background = BackgroundFunctions(operator.tasks, self._supervisor)
+        self.recorder = EventRecorder(rest.transport, operator.name)
+        self.providers = Providers(open_provider)
+        namespaces = list(dict.fromkeys(namespaces))
+        self.caches = CacheSet(rest, namespaces, operator.name, self._supervisor.spawn)
+        self.caches.may_list_again = not passive  # Dry runs would look like a restored etcd.
+        self.controllers: list[Controller] = []
+        self.started = False
+        self.leadership_lost: LeadershipLost | None = None
+        self.ended = asyncio.Event()
+        """Set when it cannot go on."""
+        self._options = ControllerOptions(
+            selector=Selector.of(selector),
+            partition=shards or Partition(),
+            observer=observer,
+            concurrency=concurrency,
+        )
+        self._is_passive = passive
+        self._is_stopping = False
+
+    async def __aenter__(self) -> Self:
+        exits.contain(asyncio.get_running_loop())
+        spawn = self._supervisor.spawn
+        self._start_watches()
+        self._create_controllers()
+        if self.shards:
+            selector = self._options.selector
+            self.shards.start(self.controllers, self.caches, selector, self.background, spawn)
+        spawn("Events", self.recorder.run)
+        if self.elector:
+            rest_of(self.client).transport.before_write = self.elector.check
+            spawn("election", self._run_election)
+        self._starting = spawn("start", self._start_controllers)
+        self.started = True
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.stop(0 if self.leadership_lost else self.deadlines.shutdown)
+
+    def problems(self) -> list[str]:
+        """Say why this replica could not do its job now. A standby with warm caches could."""
+        found = ["shutting down"] if self._is_stopping else []
+        parent_endpoints = {controller.scope.cache.endpoint for controller in self.controllers}
+        for informer in self.caches.informers():
+            # A kind that is only read or owned may be an optional part of the cluster.
+            is_optional = informer.endpoint not in parent_endpoints
+            if not informer.watching and not (
+                is_optional and isinstance(informer.error, NotServed)
+            ):
+                found.append(f"{informer}: {informer.error or 'not listed yet'}")
+        if self.elector and self.elector.error:
+            found.append(f"the Lease: {self.elector.error}")
+        return list(dict.fromkeys(found))
+
+    async def stop(self, grace_period: float) -> None:
+        """Take no more work, let running reconciles end, and release the Lease if they all did."""
+        self._is_stopping = True
+        self.caches.may_list_again = False
+        if self.elector:
+            self.elector.wind_down()
+        self._starting.cancel()
+        self.background.close()
+        for reconciler, controller in zip(
+            self.operator.reconcilers, self.controllers, strict=False
+        ):
+            controller.stop()
+            reconciler.wakers.remove(controller.wake)
+        has_drained = await self._drain(grace_period)
+        await self.providers.close(1)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.recorder.flush(), 0.5)
+        for task in self._supervisor.tasks:
+            task.cancel()
+        await wait_for_all(set(self._supervisor.tasks), 1)
+        for controller in self.controllers:
+            controller.stop()  # The reconciles that have just ended may have set timers.
+        if self.elector and has_drained:
+            await self.elector.release()
+
+    async def _drain(self, grace_period: float) -> bool:
+        """Wait for the author's code to end, cancel the rest, and tell whether all was in time."""
+        names = {task: task.get_name() for task in self.background.tasks}
+        for controller in self.controllers:
+            for task, key in controller.running.items():
+                names[task] = describe(controller.spec.api.kind, *key)
+        late = await wait_for_all(names.keys(), grace_period)
+        if late and not self.leadership_lost:
+            listed = ", ".join(sorted(names[task] for task in late))
+            log.warning("Stopping without waiting longer for: %s", listed)
+        for task in late:
+            task.cancel()
+        await wait_for_all(late, 2.5)
+        return not late
+
+    def _start_watches(self) -> None:
+        """Start the widest watches first, so that they serve the narrower needs too."""
+        watches = [
+            watch
+            for reconciler in self.operator.reconcilers
+            for watch in required_watches(reconciler, self.name, self._options)
+        ]
+        watches.sort(key=lambda watch: (not watch.bodies, len(watch.selector.terms)))
+        for watch in watches:
+            self.caches.of(watch.kind).watch(watch.selector, watch.bodies)
+
+    def _create_controllers(self) -> None:
+        services = Services(
+            operator_name=self.name,
+            client=self.client,
+            caches=self.caches,
+            recorder=self.recorder,
+            providers=self.providers,
+            deadlines=self.deadlines,
+            loop=asyncio.get_running_loop(),
+        )
+        for reconciler in self.operator.reconcilers:
+            controller = Controller(reconciler, services, self._options)
+            self.controllers.append(controller)
+            reconciler.wakers.append(controller.wake)
+
+    async def _run_election(self) -> None:
+        assert self.elector
+        try:
+            await self.elector.run()
+        except LeadershipLost as error:
+            self.leadership_lost = error
+            for controller in self.controllers:
+                controller.stop()
+                for task in controller.running:
+                    task.cancel()
+            self.ended.set()
+
+    async def _start_controllers(self) -> None:
+        if self._is_passive:
+            return
+        if self.elector:
+            await self.elector.won.wait()
+        if not self.shards:  # With shards, both of these follow the slots.
+            if self.elector and self.elector.has_stood_by:
+                self.caches.list_again("a watch may have fallen behind the previous leader")
+            self.background.set_enabled(True)
+        await asyncio.gather(*(controller.start() for controller in self.controllers))

@@ -1,0 +1,1 @@
+"""The state of one reconcile, and its reads and its writes to the parent."""

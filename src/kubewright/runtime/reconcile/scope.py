@@ -1,0 +1,60 @@
+"""What a reconcile is given by its manager and by its controller. It can reach nothing else."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from kubewright.client.client import Client
+from kubewright.client.deadlines import Deadlines
+from kubewright.runtime.base.key import ObjectKey
+from kubewright.runtime.base.providers import Providers
+from kubewright.runtime.base.spec import ReconcilerSpec
+from kubewright.runtime.cache.cache_set import CacheSet
+from kubewright.runtime.cache.kind_cache import InformerSet, KindCache, Subscriber
+from kubewright.runtime.reconcile.fights import Fights
+from kubewright.runtime.reconcile.recorder import EventRecorder
+from kubewright.runtime.reconcile.unlabelled import UnlabelledChildren
+
+
+@dataclass(frozen=True, kw_only=True)
+class Services:
+    """What all the controllers of one operator share."""
+
+    operator_name: str
+    client: Client
+    caches: CacheSet
+    recorder: EventRecorder
+    providers: Providers
+    deadlines: Deadlines
+    loop: asyncio.AbstractEventLoop
+
+
+class Scheduler(Subscriber, Protocol):
+    """A controller, as one of its reconciles sees it."""
+
+    @property
+    def is_stopping(self) -> bool:
+        """The controller takes no more work."""
+
+    def is_requeued(self, key: ObjectKey) -> bool:
+        """Tell whether something has asked for another reconcile while this one runs."""
+
+    def requeue(self, key: ObjectKey) -> None:
+        """Reconcile this key again as soon as its running reconcile ends."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ControllerScope:
+    """What all the reconciles of one controller share."""
+
+    name: str
+    spec: ReconcilerSpec[Any]
+    scheduler: Scheduler
+    cache: KindCache
+    """The cache of the parents' kind."""
+    parents: InformerSet
+    children: Mapping[KindCache, InformerSet]
+    """For each kind in `owns=`, the informers of the objects that have the operator's label."""
+    unlabelled: Mapping[KindCache, UnlabelledChildren]
+    fights: Fights

@@ -1,0 +1,297 @@
+"""The state of one reconcile, and what is remembered of an object from one to the next."""
+
+import contextvars
+from collections.abc import Awaitable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from kubewright.client.errors import ApiError
+from kubewright.client.rest.objects import typed
+from kubewright.model.codec import Json
+from kubewright.model.errors import Error
+from kubewright.model.redact import Redactor
+from kubewright.model.resource import Resource, describe
+from kubewright.model.selector import EVERYTHING, Selector
+from kubewright.runtime.base import well_known
+from kubewright.runtime.base.exceptions import Stale, Wait
+from kubewright.runtime.base.key import ObjectKey
+from kubewright.runtime.base.measures import Gauge
+from kubewright.runtime.cache.dependencies import DependencyKey
+from kubewright.runtime.cache.entry import CachedObject
+from kubewright.runtime.cache.kind_cache import Dependent, KindCache
+from kubewright.runtime.reconcile.recorder import EventType, Subject
+from kubewright.runtime.reconcile.scope import ControllerScope, Services
+
+R = TypeVar("R", bound=Resource)
+T = TypeVar("T")
+
+current: contextvars.ContextVar["ReconcileState | None"] = contextvars.ContextVar(
+    "reconcile", default=None
+)
+"""The reconcile that this task or thread belongs to, for logs."""
+
+
+class Dependency(NamedTuple):
+    """One read that a reconcile has made."""
+
+    cache: KindCache
+    key: DependencyKey
+    selector: Selector
+
+
+class ObjectRef(NamedTuple):
+    """One object of any kind."""
+
+    cache: KindCache
+    key: ObjectKey
+
+
+class StatusEdit(NamedTuple):
+    """A status as it was before a reconcile, and as that reconcile left it."""
+
+    before: Json
+    after: Json
+
+
+class InitialFieldRef(NamedTuple):
+    """A field of a child that was passed in `initial=`."""
+
+    kind: str
+    key: ObjectKey
+    path: list[str]
+
+
+class ObjectState(msgspec.Struct):
+    """What outlasts a reconcile. It is kept only for a parent that has any, and goes with it."""
+
+    uid: str
+    dependencies: set[Dependency] = msgspec.field(default_factory=set)
+    unconfirmed_writes: set[ObjectRef] = msgspec.field(default_factory=set)
+    """The objects whose last write got no answer, and may or may not have happened."""
+    unsaved_status: StatusEdit | None = None
+    """The edits of a reconcile whose status write did not get through."""
+    restarts: int = 0
+    """How many reconciles in a row have started again just before a deletion."""
+    measures: dict[Gauge, Mapping[str, float]] | None = None
+
+    def __bool__(self) -> bool:
+        return bool(
+            self.dependencies
+            or self.unconfirmed_writes
+            or self.unsaved_status
+            or self.restarts
+            or self.measures
+        )
+
+
+class Requeue(msgspec.Struct):
+    """The requests for another reconcile that come up during one."""
+
+    at_once: bool = False
+    """The reconcile changed something that it had read."""
+    with_backoff: bool = False
+    """Something was left undone, as if the reconcile had failed."""
+    delay: float | None = None
+    postponed: Wait | None = None
+    """Why a child was left as it is for now. It keeps the parent from being Ready."""
+
+    def after(self, delay: float) -> None:
+        self.delay = delay if self.delay is None else min(self.delay, delay)
+
+    def postpone(self, reason: Wait) -> None:
+        assert reason.poll is not None
+        self.postponed = self.postponed or reason
+        self.after(reason.poll)
+
+
+class DesiredChildren(msgspec.Struct):
+    """The children that a reconcile has asked for, and whether that list can be trusted."""
+
+    failure: BaseException | None = None
+    """The first call on `ctx` that failed, even if the author caught its error."""
+    confirmed_reads: set[Dependency] | None = None
+    """The reads that have been checked against the server, ahead of a deletion."""
+    _names: set[tuple[str, str, ObjectKey]] = msgspec.field(default_factory=set)
+
+    def add(self, cache: KindCache, key: ObjectKey) -> None:
+        self._names.add((cache.api.group, cache.api.kind, key))
+
+    def includes(self, cache: KindCache, key: ObjectKey) -> bool:
+        return (cache.api.group, cache.api.kind, key) in self._names
+
+
+class ReadVersions:
+    """The objects that a reconcile found absent, and the Secrets and ConfigMaps that it read.
+
+    Other kinds have a status, which would change their version all the time.
+    """
+
+    __slots__ = ("_versions",)
+
+    def __init__(self) -> None:
+        self._versions: dict[ObjectRef, int | None] = {}
+
+    def record_read(self, cache: KindCache, key: ObjectKey, entry: CachedObject | None) -> None:
+        if entry is None:
+            self._versions[ObjectRef(cache, key)] = None
+        elif not cache.api.group and cache.api.kind in ("ConfigMap", "Secret"):
+            self._versions[ObjectRef(cache, key)] = entry.version
+        else:
+            self.forget(cache, key)
+
+    def record_write(self, cache: KindCache, written: CachedObject) -> None:
+        if self._versions and ObjectRef(cache, written.key) in self._versions:
+            self.record_read(cache, written.key, written)
+
+    def forget(self, cache: KindCache, key: ObjectKey) -> None:
+        self._versions.pop(ObjectRef(cache, key), None)
+
+    def is_outdated_by(self, cache: KindCache, entry: CachedObject) -> bool:
+        return self._versions.get(ObjectRef(cache, entry.key), entry.version) != entry.version
+
+
+class _Observed(msgspec.Struct, rename="camel"):
+    """The one field of a status that `observed_generation` decodes."""
+
+    observed_generation: Any = None
+
+
+class _WithStatus(msgspec.Struct):
+    """The one field of a parent that `observed_generation` decodes."""
+
+    status: _Observed | None = None
+
+
+class ReconcileState:
+    """One reconcile of one parent: what it has read and asked for, and how it is to go on."""
+
+    def __init__(
+        self,
+        services: Services,
+        scope: ControllerScope,
+        parent: CachedObject,
+        object_state: ObjectState,
+    ) -> None:
+        self.services = services
+        self.scope = scope
+        self.object_state = object_state
+        self.operator_name = services.operator_name
+        self.caches = services.caches
+        self.spec = scope.spec
+
+        self.parent = parent
+        """The parent as this reconcile knows it. Only the reconcile's own writes move it on."""
+        self.key = parent.key
+        self.uid = parent.uid
+        self.generation = parent.generation
+        self.owner_key = well_known.owner(self.operator_name, self.spec.api, *parent.key)
+        """The value of the owner annotation on this parent's children."""
+
+        self.redact = Redactor()
+        self.dependencies: set[Dependency] = set()
+        self.read_versions = ReadVersions()
+        self.desired = DesiredChildren()
+        self.initial_fields: list[InitialFieldRef] = []
+        self.requeue = Requeue()
+        self.stage_errors: list[Exception] = []
+        """What ended each stage that did not finish."""
+        self.open_stages = 0
+        self.error: BaseException | None = None
+        """What ended the reconcile early. It is kept only for an observer."""
+
+        self.cache_epoch = services.caches.epoch
+        self.restarts = object_state.restarts
+        object_state.restarts = 0
+        self.needs_children_finalizer = False
+        self.added_children_finalizer = False
+        self.finalizing = False
+        self.closed = False
+
+    def __str__(self) -> str:
+        return describe(self.spec.api.kind, *self.key)
+
+    @property
+    def dependent(self) -> Dependent:
+        """This parent, as caches and providers know it."""
+        return Dependent(self.scope.scheduler, self.key)
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise Error(f"the reconcile of {self} has ended; its ctx cannot be used any more")
+
+    def check_stages(self) -> None:
+        """Raise the errors of the stages that did not finish, if there are any."""
+        if self.stage_errors:
+            raise ExceptionGroup("not every stage finished", self.stage_errors)
+
+    def check_parent_present(self) -> None:
+        """Raise `Stale` rather than write a child for a parent that is known to be going away."""
+        latest = self.scope.parents.get(self.key)
+        if not self.finalizing and (latest is None or latest.uid != self.uid or latest.deleting):
+            raise Stale
+
+    def key_for(self, cache: KindCache, namespace: str | None, name: str) -> ObjectKey:
+        """Return an object's key. Its namespace is the parent's by default."""
+        if not cache.api.namespaced:
+            return ObjectKey("", name)
+        namespace = namespace or self.key.namespace
+        if not namespace:
+            raise Error(f"{self} has no namespace for its {cache.api.kind} to default to; give one")
+        return ObjectKey(namespace, name)
+
+    def is_remote(self, key: ObjectKey) -> bool:
+        """Tell whether an object lies where an owner reference to the parent cannot reach."""
+        return self.key.namespace not in ("", key.namespace)
+
+    def observed_generation(self) -> Any:
+        """Return what the parent's stored status has as `observedGeneration`, or None."""
+        try:
+            status = msgspec.json.decode(self.parent.body, type=_WithStatus).status
+        except msgspec.ValidationError:
+            return None
+        return status.observed_generation if status else None
+
+    def record_dependency(
+        self, cache: KindCache, key: DependencyKey, selector: Selector = EVERYTHING
+    ) -> None:
+        """Watch what was read from now on, since it may change while the reconcile still runs."""
+        self.check_open()
+        self.dependencies.add(Dependency(cache, key, selector))
+        cache.dependencies.add(key, selector, self.dependent)
+
+    def record_event(self, type: EventType, reason: str, message: str) -> None:
+        subject = Subject(self.spec.api, self.key, self.uid)
+        self.services.recorder.emit(subject, type, reason, self.redact(message))
+
+    def typed(self, entry: CachedObject, kind: type[R]) -> R:
+        """Decode a private copy of an object. A Secret's values are redacted from then on."""
+        if kind.__api__.kind == "Secret" and not kind.__api__.group:
+            self.redact.learn(msgspec.json.decode(entry.body))
+        return typed(entry.body, kind)
+
+    async def write(
+        self, cache: KindCache, method: str, key: ObjectKey, subresource: str = "", **request: Any
+    ) -> CachedObject:
+        """Send a write as this reconcile's own, so that its watch event does not wake it."""
+        query = {"fieldManager": self.operator_name, **request.pop("query", {})}
+        writing = cache.write(method, key, self, subresource, query=query, **request)
+        written = await self.track_write(cache, key, writing)
+        self.read_versions.record_write(cache, written)
+        return written
+
+    async def track_write(self, cache: KindCache, key: ObjectKey, writing: Awaitable[T]) -> T:
+        """Await a write. If no clear answer comes, the object is fetched before the next read."""
+        try:
+            return await writing
+        except BaseException as error:
+            if not isinstance(error, ApiError) or error.code >= 500:
+                self.object_state.unconfirmed_writes.add(ObjectRef(cache, key))
+            raise
+
+    async def refetch_unconfirmed(self) -> None:
+        """Find out what became of the writes that got no answer."""
+        unconfirmed = self.object_state.unconfirmed_writes
+        for written in tuple(unconfirmed):
+            await written.cache.fetch(written.key)
+            unconfirmed.discard(written)
