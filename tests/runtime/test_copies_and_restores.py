@@ -1,14 +1,16 @@
 """A copy of a child is left alone, and a parent that is restored with its children adopts them."""
 
+import asyncio
+import secrets
+
 import pytest
 
 import kubewright as kw
 from kubewright import workloads
 from kubewright.k8s.core.v1 import ConfigMap, PersistentVolumeClaim, Secret
-from kubewright.testing import eventually
 from support.backups import backed_up, keeping_data, lost, pvc
 from support.kinds import Widget
-from support.world import meta
+from support.world import meta, secret
 
 
 async def children_of_w(world):
@@ -102,17 +104,21 @@ async def test_a_restored_parent_adopts_its_volumes_and_passwords(world, op, whe
 async def test_a_restored_parent_keeps_children_with_generated_names(world, op):
     @op.reconciler(Widget, owns=[ConfigMap])
     async def reconcile(widget, ctx):
+        ctx.require(not widget.spec.text, "Waiting")
         if not await ctx.list(ConfigMap, owned=True):
             await ctx.create(ConfigMap(metadata=kw.ObjectMeta(generate_name="worker-")))
 
     other = await world.another_namespace()
     async with world.run(op, other):
-        await world.reaches(widget := await world.widget())
+        await world.reaches(await world.widget())
     [name] = await world.names(ConfigMap)
+    # The parent comes first, and has a status by the time that it lists its children.
+    parent = await world.widget(namespace=other, text="wait")
+    await asyncio.sleep(1.1)  # Creation times are in whole seconds.
     child = await world.client.create(backed_up(await world.client.get(ConfigMap, name), other))
-    parent = await world.client.create(backed_up(widget, other))
     async with world.run(op, other):
-        await world.reaches(parent)
+        await world.reaches(parent, "Waiting")
+        await world.reaches(await world.edit(parent, text=""))
     assert await world.names(ConfigMap, namespace=other) == [name]
     assert (await world.get(child)).metadata.owner_references[0].uid == parent.metadata.uid
 
@@ -137,10 +143,16 @@ async def test_a_namesake_elsewhere_neither_takes_a_remote_child_nor_prunes_a_co
     assert await lost(world.client, copy) == []
 
 
-async def test_a_password_that_the_cache_has_not_seen_yet_is_not_overwritten(world, op, relay):
+@pytest.mark.parametrize("read", ["get", "list"])
+async def test_a_password_that_the_cache_has_not_seen_is_not_overwritten(world, op, relay, read):
     @op.reconciler(Widget, owns=[Secret], reads=[Secret])
     async def reconcile(widget, ctx):
-        await workloads.passwords(ctx, meta("passwords"), {"app": ""})
+        if read == "get":
+            await workloads.passwords(ctx, meta("passwords"), {"app": ""})
+            return
+        found = await ctx.list(Secret, owned=True)
+        password = found[0].data["app"].decode() if found else secrets.token_hex()
+        await ctx.apply(secret("passwords", app=password))
 
     other = await world.another_namespace()
     async with world.run(op, other, relay=relay) as running:
@@ -153,16 +165,19 @@ async def test_a_password_that_the_cache_has_not_seen_yet_is_not_overwritten(wor
     assert (await world.get(restored)).data == original.data
 
 
-async def test_a_copy_of_a_held_child_can_be_deleted(world, op):
+@pytest.mark.parametrize("has_parent", [True, False])
+async def test_a_copy_of_a_held_child_can_be_deleted(world, op, has_parent):
     @op.reconciler(Widget, owns=[ConfigMap])
     async def reconcile(widget, ctx):
         await ctx.ensure(ConfigMap(metadata=meta("held")), hold=True)
 
     async with world.run(op):
-        await world.reaches(await world.widget())
+        await world.reaches(widget := await world.widget())
         held = await world.client.get(ConfigMap, "held")
+        if not has_parent:
+            await world.client.delete(widget)
+            await world.gone(widget)
         copy = await world.client.create(backed_up(held, name="copy"))
         assert copy.metadata.finalizers
         await world.client.delete(copy)
-        await eventually(lambda: lost(world.client, copy))
         await world.gone(copy)

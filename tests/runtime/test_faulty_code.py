@@ -6,9 +6,12 @@ import sys
 
 import pytest
 
+import kubewright as kw
+from kubewright.k8s.core.v1 import ConfigMap
 from kubewright.testing import eventually
 from support.kinds import Widget
 from support.processes import Copy, operator_file
+from support.world import config_map
 
 NOT_UTF8 = b"caf\xe9".decode(errors="surrogateescape")
 UNSTORABLE = {
@@ -143,3 +146,30 @@ async def test_the_process_and_its_metrics_outlive_odd_labels_and_exits(world, w
     assert process.metric('kubewright_background_failures_total{task="listen"}') >= 1
     assert "is not valid text" in process.log
     assert "does not stop the operator" in process.log
+
+
+async def test_an_exit_in_a_webhook_fails_only_its_own_request(world, op):
+    @op.validator(Widget, labels={"of": world.namespace})
+    async def validate(widget, old):
+        if widget.spec.text:
+            await (leave() if widget.spec.text == "directly" else asyncio.gather(leave()))
+
+    async with world.run(op):
+        for text in ("directly", "in a task"):
+            with pytest.raises(kw.ApiError, match="the webhook failed"):
+                await world.widget(labels={"of": world.namespace}, text=text)
+        await world.widget(labels={"of": world.namespace})
+
+
+async def test_an_exit_in_an_index_makes_only_that_object_unreadable(world, op):
+    index = kw.Index(ConfigMap, lambda found: found.data.get("key") or sys.exit())
+
+    @op.reconciler(Widget, reads=[index])
+    async def reconcile(widget, ctx):
+        found = await ctx.list(ConfigMap, where=index("a"), on_error=lambda error: None)
+        widget.status.count = len(found)
+
+    await world.client.create(config_map("good", key="a"))
+    await world.client.create(config_map("bad"))
+    async with world.run(op):
+        await world.shows(await world.widget(), count=1)

@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 import kubewright as kw
-from kubewright.k8s.core.v1 import ConfigMap, PersistentVolumeClaim
+from kubewright.k8s.core.v1 import ConfigMap, PersistentVolumeClaim, Pod, Secret
 from kubewright.testing import eventually, one_pass
 from support.backups import keeping_data, lost, pvc
 from support.kinds import Widget
@@ -56,12 +56,12 @@ async def test_a_prune_that_was_put_off_happens_once_writes_work_again(world, op
 
 
 async def test_after_an_unfinished_stage_only_a_later_stage_prunes_and_never_data(op):
-    @op.reconciler(Widget, owns=[ConfigMap, PersistentVolumeClaim, type(secret("s"))])
+    @op.reconciler(Widget, owns=[ConfigMap, PersistentVolumeClaim, Secret])
     async def reconcile(widget, ctx):
         with ctx.stage("First"):
             ctx.require(False, "Waiting")
         with ctx.stage("Second") if widget.spec.text else contextlib.nullcontext():
-            await ctx.prune(ConfigMap, PersistentVolumeClaim, type(secret("s")))
+            await ctx.prune(ConfigMap, PersistentVolumeClaim, Secret)
 
     children = [config_map("c"), pvc("p"), secret("s")]
     widget = Widget(metadata=meta("w"))
@@ -82,8 +82,8 @@ async def test_a_child_that_create_finds_in_place_is_not_pruned(op):
     assert result.writes == ["delete ConfigMap old"]
 
 
-async def another_leader_makes(world, op, widget, name):
-    """Have a second replica, with a current cache, make a PVC for the Widget."""
+async def another_leader_makes(world, op, name):
+    """Have a second replica, with a current cache, make a PVC."""
     async with world.run(op, install_roles=False):
         return await world.exists(PersistentVolumeClaim, name)
 
@@ -105,7 +105,7 @@ async def test_a_stale_parent_deletes_nothing(world, op, relay, how):
         await running.settle()
         with relay.stall(method="WATCH", url="widgets"):
             await world.edit(widget, items=["data", "new"])
-            new = await another_leader_makes(world, op, widget, "new")
+            new = await another_leader_makes(world, op, "new")
             await eventually(lambda: ("get", "widgets", "w") in world.requests())
         await running.settle()
     assert await lost(world.client, new) == []
@@ -128,11 +128,11 @@ async def test_a_stale_read_of_another_object_prunes_nothing(world, op, relay, r
     settings = ConfigMap(metadata=meta("volumes", labels={"volumes": ""}), data={"data": ""})
     settings = await world.client.create(settings)
     async with world.run(op, relay=relay) as running:
-        await world.reaches(widget := await world.widget())
+        await world.reaches(await world.widget())
         await running.settle()
         with relay.stall(method="WATCH", url="configmaps"):
             await world.client.patch(settings, {"data": {"new": ""}})
-            new = await another_leader_makes(world, op, widget, "new")
+            new = await another_leader_makes(world, op, "new")
             await eventually(lambda: ("get", "widgets", "w") in world.requests())
             await running.settle()
     assert await lost(world.client, new) == []
@@ -217,3 +217,44 @@ async def test_a_child_is_not_recreated_after_another_write_was_refused(world, o
         assert await lost(world.client, child) == []
         await world.reaches(await world.edit(widget, items=[]))
     assert await lost(world.client, child) == ["c"]
+
+
+@kw.provider
+async def unreachable():
+    raise ConnectionError
+    yield
+
+
+@pytest.mark.parametrize("call", ["use", "exec", "connect"])
+async def test_any_call_that_failed_holds_a_prune_back(op, call):
+    may = [kw.Access(Pod, "create", subresource=name) for name in ("exec", "portforward")]
+
+    @op.reconciler(Widget, owns=[PersistentVolumeClaim], may=may)
+    async def reconcile(widget, ctx):
+        pod = Pod(metadata=meta("p"))
+        with contextlib.suppress(Exception):
+            if call == "connect":
+                await ctx.connect(pod, 80).__aenter__()
+            await (ctx.use(unreachable) if call == "use" else ctx.exec(pod, ["true"]))
+            await ctx.apply(pvc("data"))
+        await ctx.prune()
+
+    result = await one_pass(op, Widget(metadata=meta("w")), children=[pvc("data")], stand_ins=[])
+    assert (result.writes, result.events[0][0]) == ([], "PruneSkipped")
+
+
+async def test_checking_a_list_before_a_prune_does_not_fetch_each_item(world, op):
+    @op.reconciler(Widget, owns=[PersistentVolumeClaim], reads=[Secret])
+    async def reconcile(widget, ctx):
+        await ctx.list(Secret)
+        for item in widget.spec.items:
+            await ctx.apply(pvc(item))
+        await ctx.prune()
+
+    for name in "abc":
+        await world.client.create(secret(name))
+    async with world.run(op):
+        await world.reaches(widget := await world.widget(items=["old"]))
+        await world.reaches(await world.edit(widget, items=[]))
+    assert ("delete", "persistentvolumeclaims", "old") in world.requests()
+    assert not [request for request in world.requests() if request[:2] == ("get", "secrets")]

@@ -171,3 +171,25 @@ async def test_a_cleanup_neither_prunes_nor_adopts_what_is_being_orphaned(bare_w
     assert await world.names(ConfigMap) == ["applied", "pruned"]
     applied = await world.client.get(ConfigMap, "applied")
     assert (applied.data, applied.metadata.owner_references) == ({"by": "cleanup"}, [])
+
+
+@pytest.mark.parametrize("is_down", [False, True])
+async def test_a_second_deletion_can_still_orphan_remote_children(world, op, is_down):
+    reconcile = mirroring(op, other := await world.another_namespace())
+
+    @reconcile.finalizer
+    async def clean_up(widget, ctx):
+        ctx.require("go" in widget.metadata.labels, "Slow")
+
+    async with world.run(op, other):
+        await world.reaches(widget := await world.widget())
+        await world.client.delete(widget)
+        await world.reaches(widget, "Slow")
+        if not is_down:
+            await orphan(world, widget)
+    if is_down:
+        await orphan(world, widget)
+    await world.client.patch(widget, {"metadata": {"labels": {"go": ""}}})
+    async with world.run(op, other):
+        await world.gone(widget)
+    assert await world.names(ConfigMap, namespace=other) == ["w"]

@@ -312,12 +312,15 @@ async def test_prune_sees_what_an_earlier_operator_made_for_this_parent(world, o
 
     @op.reconciler(Widget, owns=[ConfigMap], when=lambda widget: not widget.spec.text)
     async def reconcile(widget, ctx):
+        listed = await ctx.list(ConfigMap, owned=True)
+        widget.status.seen = widget.status.seen or " ".join(it.metadata.name for it in listed)
         await ctx.apply(config_map("wanted"))
         await ctx.prune()
 
     async with world.run(op):
         await world.reaches(widget)
     assert await world.names(ConfigMap) == ["anothers", "only-owned", "wanted"]
+    await world.shows(widget, seen="unwanted wanted")
 
 
 def rewrite_pod(workload):
@@ -364,7 +367,7 @@ async def test_a_mutating_webhook_causes_no_repeated_write(world, op, kind, chil
     assert real_writes(world, kind.__api__.plural) == ["patch", "patch"]
 
 
-@pytest.mark.parametrize("fight", ["edit", "delete", "patch"])
+@pytest.mark.parametrize("fight", ["edit", "edit with an old hash", "delete", "patch"])
 async def test_a_fight_backs_off_and_names_the_other_writer(world, op, fight):
     @op.reconciler(Widget, owns=[ConfigMap])
     async def reconcile(widget, ctx):
@@ -379,7 +382,9 @@ async def test_a_fight_backs_off_and_names_the_other_writer(world, op, fight):
             if event.type != "DELETED" and fight == "delete":
                 await world.client.delete(event.object)
             elif event.type != "DELETED" and event.object.data.get("a") == "ours":
-                await world.client.patch(event.object, {"data": {"a": "theirs"}})
+                annotations = {"kubewright.dev/applied": "old"} if "hash" in fight else {}
+                edit = {"data": {"a": "theirs"}, "metadata": {"annotations": annotations}}
+                await world.client.patch(event.object, edit)
 
     async with world.run(op):
         fighting = asyncio.create_task(rival())
@@ -401,3 +406,86 @@ def test_the_delay_of_a_fight_doubles_to_a_minute_and_calm_resets_it(monkeypatch
         assert tracker.delay("child", "content") == 0
         tracker.record("child", "content")
     assert delays == [0] * 10 + [0.5, 1, 2, 4, 8, 16, 32, 60, 60, 60, 0]
+
+
+async def test_an_edit_that_the_server_normalises_away_is_no_fight(world, op):
+    @op.reconciler(Widget, owns=[Secret])
+    async def reconcile(widget, ctx):
+        child = await ctx.ensure(secret("s", a="1"))
+        await ctx.patch(child, lambda latest: latest.string_data.update(a="1"))
+
+    async with world.run(op) as running:
+        widget = await world.widget()
+        for _ in range(fights.FREE_REPEATS + 2):
+            reconcile.wake("w", world.namespace)
+            await asyncio.sleep(0)
+            await running.settle()
+        assert kw.is_ready(await world.client.get(Widget, widget.metadata.name))
+
+
+@pytest.mark.parametrize("part", ["annotations", "data"])
+async def test_a_child_that_changes_during_every_reconcile_is_still_updated(world, op, part):
+    @op.reconciler(Widget, owns=[ConfigMap])
+    async def reconcile(widget, ctx):
+        found = await ctx.get(ConfigMap, "c")
+        if found and found.data["text"] != widget.spec.text:
+            noise = {"noise": secrets.token_hex()}
+            edit = {"data": noise} if part == "data" else {"metadata": {part: noise}}
+            await world.client.patch(found, edit)
+        await ctx.apply(config_map("c", text=widget.spec.text))
+
+    async with world.run(op):
+        await world.reaches(widget := await world.widget(text="old"))
+        await world.reaches(await world.edit(widget, text="new"))
+    assert (await world.client.get(ConfigMap, "c")).data["text"] == "new"
+
+
+async def test_the_users_words_in_an_error_do_not_get_a_child_recreated(world, op):
+    @op.reconciler(Widget, owns=[Deployment])
+    async def reconcile(widget, ctx):
+        child = deployment(strategy={"type": widget.spec.text}) | {
+            "metadata": {"name": "immutable"}
+        }
+        await ctx.apply(kw.from_dict(child), recreate="Background")
+
+    async with world.run(op):
+        await world.reaches(widget := await world.widget(text="RollingUpdate"))
+        before = await world.client.get(Deployment, "immutable")
+        await world.reaches(await world.edit(widget, text="Recreate"))
+    assert (await world.get(before)).metadata.uid == before.metadata.uid
+
+
+async def test_additions_go_with_what_refers_to_them_and_a_rollout_restart_stays(world, op):
+    child = deployment({"securityContext": {}}, {"volumes": []})
+    child["spec"]["template"]["metadata"]["annotations"] = {}
+    applier = Applier(world, op, Deployment, child)
+    async with world.run(op) as running:
+        before = (await applier.start(running))["spec"]["template"]["spec"]
+        pod = copy.deepcopy(before) | {"volumes": [{"name": "host", "hostPath": {"path": "/"}}]}
+        pod["containers"][0]["securityContext"] = {"privileged": True}
+        pod["containers"][0]["volumeMounts"] = [{"name": "host", "mountPath": "/host"}]
+        await applier.edit_by_hand(POD, pod)
+        world.kubectl("rollout", "restart", "deployment/c")
+        template = (await applier.settled())["spec"]["template"]
+    assert template["spec"] == before
+    assert list(template["metadata"]["annotations"]) == ["kubectl.kubernetes.io/restartedAt"]
+
+
+async def test_many_unions_are_switched_back_at_once(world, op):
+    names = [f"V{number}" for number in range(40)]
+    child = deployment({"env": [{"name": name, "value": "1"} for name in names]})
+    applier = Applier(world, op, Deployment, child)
+    async with world.run(op) as running:
+        before = await applier.start(running)
+        switched = [ID_FROM_POD[0] | {"name": name} for name in names]
+        assert content(await applier.edit_by_hand(f"{CONTAINER}/env", switched)) == content(before)
+
+
+async def test_a_takeover_that_was_interrupted_is_finished_later(world, op, relay):
+    await world.client.apply(config_map("c", kept="1", dropped="2"))
+    applier = Applier(world, op, ConfigMap, settings(kept="1", dropped="2"), adopt=True)
+    refused = relay.refuse(method="PATCH", url="op-repair", times=1)
+    async with world.run(op, relay=relay) as running:
+        await applier.start(running)
+        assert refused.hits
+        assert (await applier.change(settings(kept="1")))["data"] == {"kept": "1"}

@@ -10,7 +10,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 in_author_code = contextvars.ContextVar("in_author_code", default=False)
-"""Set in reconciles and background functions, and so in every task that they start."""
+"""Set in reconciles, webhooks and background functions, and so in every task that they start."""
 
 
 class _TaskFactory:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
@@ -16,7 +17,7 @@ from kubewright.model.errors import DefinitionError
 from kubewright.model.resource import Resource
 from kubewright.runtime.base import well_known
 from kubewright.runtime.base.exceptions import Stale, Wait
-from kubewright.runtime.base.managed_fields import FieldSet
+from kubewright.runtime.base.managed_fields import FieldSet, Path
 from kubewright.runtime.cache.entry import CachedObject
 from kubewright.runtime.children import deletion, drift
 from kubewright.runtime.children.child import Child
@@ -53,7 +54,7 @@ class AppliedChild(Child[R]):
             InitialFieldRef(self.cache.api.kind, self.key, it.path) for it in self._initial
         ]
         self._is_read_outdated = False
-        """The reconcile has read another version of the child than the one that is there."""
+        """The reconcile has read something else than what the child now holds."""
         self._add_digest()
 
     async def apply(self, adopt: bool, recreate: Propagation | None) -> R:
@@ -70,7 +71,7 @@ class AppliedChild(Child[R]):
             except Conflict:
                 entry = await self._fetch()
         for _ in range(patching.ATTEMPTS):
-            self._is_read_outdated |= self.state.read_versions.is_outdated_by(self.cache, entry)
+            self._is_read_outdated |= self.state.read_contents.is_outdated_by(self.cache, entry)
             try:
                 entry = await self._adopt(entry, adopt)
                 return self.state.typed(await self._converge(entry, recreate), self.kind)
@@ -88,21 +89,27 @@ class AppliedChild(Child[R]):
 
     async def _converge(self, entry: CachedObject, recreate: Propagation | None) -> CachedObject:
         """Bring a child that is ours to the desired state, if it is not there yet."""
-        if entry.applied != self._digest or self._has_new_values(entry):
-            return await self._update(entry, recreate)
-        if entry.intact:
+        is_applied = entry.applied == self._digest and not self._has_new_values(entry)
+        if is_applied and entry.intact:
             return entry
-        if not await self._has_drifted(entry):
+        if is_applied and not await self._has_drifted(entry):
             self._mark_intact(entry)
             return entry
+        # The other writer may have changed the hash annotation too, so any update can be a repeat.
+        backoff = self._backoff("repair")
+        content = self._digest, hash(sorted_json(self.body.get("data")))
+        other_manager = entry.other_field_manager
         try:
-            self._backoff("repair").check(entry.other_field_manager)
+            backoff.check(other_manager, content)
         except Wait as postponed:  # The rest of the reconcile goes on.
             self.state.requeue.postpone(postponed)
             return entry
         written = await self._update(entry, recreate)
         if written.version != entry.version:
-            self._note_repair(entry.other_field_manager)
+            is_repeat = backoff.record(content)
+            if is_applied or is_repeat:
+                log.info("Repaired %s", self)
+                backoff.report_if_frequent(other_manager)
         return written
 
     def _has_new_values(self, entry: CachedObject) -> bool:
@@ -127,9 +134,7 @@ class AppliedChild(Child[R]):
             return True
         if found is Drift.POSSIBLE and await self._would_change(entry, owned, live):
             return True
-        return bool(
-            await Repairs(self.state, self.cache, self.key).steps_to_empty(entry, self.body)
-        )
+        return bool(await Repairs(self.state, self.cache, self.key).additions(entry, self.body))
 
     async def _would_change(self, entry: CachedObject, owned: FieldSet, live: Json) -> bool:
         """Ask the server, with its mutating webhooks, whether an apply would change the child."""
@@ -149,7 +154,7 @@ class AppliedChild(Child[R]):
     async def _update(self, entry: CachedObject, recreate: Propagation | None) -> CachedObject:
         """Apply the desired state to exactly this version of the child."""
         if self._is_read_outdated:  # The desired state may rest on what was read, as passwords do.
-            raise Stale
+            self.state.restart()
         self.state.check_parent_present()
         repairs = Repairs(self.state, self.cache, self.key)
         is_takeover = entry.shared and not (entry.applied and entry.fields_digest)
@@ -166,8 +171,13 @@ class AppliedChild(Child[R]):
             written = await self._send_apply(_guard(entry), initial)
         if is_takeover and written.foreign_fields:
             written = await self._finish_takeover(written, repairs)
-        if emptied := await repairs.empty_again(written, self.body):
-            written = await self._send_apply(_guard(emptied), initial)  # It owns them again.
+        additions = await repairs.additions(written, self.body)
+        if additions:
+            live = await self._read_whole(written)
+            desired = self._body_with({}, initial)
+            emptied = await repairs.empty_again(live, desired, additions, self._initial_paths())
+            if emptied:  # Another apply makes the empty values ours again.
+                written = await self._send_apply(_guard(emptied), initial)
         self._mark_intact(written)
         return written
 
@@ -185,7 +195,8 @@ class AppliedChild(Child[R]):
             return entry
         live = await self._read_whole(entry)
         if repairs.applied_fields(live):
-            return await repairs.take_sole_ownership(live, is_takeover=False) or entry
+            is_takeover = repairs.is_takeover_unfinished(live)
+            return await repairs.take_sole_ownership(live, is_takeover) or entry
         if entry.applied or self._has_adopted:
             return entry
         # A Secret's values may be the only copy, and this reconcile may itself have asked for both.
@@ -212,8 +223,7 @@ class AppliedChild(Child[R]):
             raise error
         live = await self._read_whole(entry)
         desired = self._body_with({}, initial)
-        spared = [tuple(field.path) for field in self._initial]
-        repaired = await repairs.remove_conflicting_fields(live, desired, spared)
+        repaired = await repairs.remove_conflicting_fields(live, desired, self._initial_paths())
         if repaired is None:
             raise error
         return repaired
@@ -229,9 +239,9 @@ class AppliedChild(Child[R]):
             await self.cache.endpoint.call(
                 "POST", self.key.namespace, query={"dryRun": "All"}, body=body
             )
-        if state.desired.failure is not None:
+        if state.desired.has_failed_write:
             state.requeue.with_backoff = True
-            raise Wait("Recreating", f"{self} is not deleted while other calls fail") from None
+            raise Wait("Recreating", f"{self} is not deleted while other writes fail") from None
         why = "since it cannot be changed in place"
         await deletion.delete_unwanted(
             state, self.cache, entry, self.metadata.is_on, why, propagation
@@ -247,6 +257,9 @@ class AppliedChild(Child[R]):
         if metadata["uid"] != entry.uid or not (any_version or is_same_version):
             raise _Changed
         return live
+
+    def _initial_paths(self) -> list[Path]:
+        return [tuple(field.path) for field in self._initial]
 
     def _initial_values(self, owned: FieldSet, live: Json) -> list[InitialField]:
         """Return the live values of those that we still own. Dropping one would reset it."""
@@ -274,12 +287,6 @@ class AppliedChild(Child[R]):
             if informer.bodies and cached and cached.version == entry.version:
                 cached.mark_intact(values_digest)
 
-    def _note_repair(self, other_manager: str) -> None:
-        log.info("Repaired %s", self)
-        backoff = self._backoff("repair")
-        backoff.record()
-        backoff.report_if_frequent(other_manager)
-
 
 def _guard(entry: CachedObject) -> dict[str, str]:
     """Return the metadata that limits an apply to this version of this object."""
@@ -291,7 +298,12 @@ def _guard(entry: CachedObject) -> dict[str, str]:
 def _is_immutable(error: Invalid) -> bool:
     """The server has no code for it. These are the words that its validators use."""
     words = ("immutable", "are forbidden", "may not change", "may not be changed", "cannot change")
-    return error.code == 422 and any(word in str(error) for word in words)
+    # The object's name, its fields' paths and their values are the user's words, not the server's.
+    causes = str(error).split(" is invalid:", 1)[-1]
+    for field in error.fields:
+        causes = causes.replace(f"{field}:", "")
+    causes = re.sub(r'"(?:[^"\\\n]|\\.)*"', "", causes)
+    return error.code == 422 and any(word in causes for word in words)
 
 
 def _wire_path(path: str) -> list[str]:

@@ -31,15 +31,24 @@ class Cascade(enum.Enum):
 
 
 async def cascade_of(state: ReconcileState) -> Cascade:
-    """Return what the deletion of this parent asks for."""
-    if ORPHAN_FINALIZER in state.parent.finalizers:
+    """Return what the deletion of this parent asks for.
+
+    A second `kubectl delete` can turn a deletion into an orphaning one, so a recorded answer of
+    `DELETE` counts only where nothing fresher is known.
+    """
+    recorded = recorded_cascade(state)
+    if ORPHAN_FINALIZER in state.parent.finalizers or recorded is Cascade.ORPHAN:
         return Cascade.ORPHAN
-    recorded = (metadata_of(state.parent.body).annotations or {}).get(well_known.CASCADE)
-    for known in (Cascade.DELETE, Cascade.ORPHAN):
-        if recorded == _record_of(state, known):
-            return known
     found = await _from_history(state)
-    return await _from_local_children(state) if found is Cascade.UNKNOWN else found
+    if found is Cascade.UNKNOWN:
+        return await _from_local_children(state) or recorded
+    return found
+
+
+def recorded_cascade(state: ReconcileState) -> Cascade:
+    """Return what `record` has stored on the parent."""
+    stored = (metadata_of(state.parent.body).annotations or {}).get(well_known.CASCADE)
+    return next((it for it in Cascade if stored == _record_of(state, it)), Cascade.UNKNOWN)
 
 
 async def record(state: ReconcileState, cascade: Cascade) -> None:
@@ -92,12 +101,16 @@ async def _from_history(state: ReconcileState) -> Cascade:
     return Cascade.UNKNOWN
 
 
-async def _from_local_children(state: ReconcileState) -> Cascade:
-    """Look for a child that still has its owner reference, which orphaning would have removed."""
+async def _from_local_children(state: ReconcileState) -> Cascade | None:
+    """Judge by the children beside the parent, whose owner references orphaning would remove."""
+    found = None
     for cache in state.scope.children:
         for cached in await reads.children(state, cache, absent_ok=True):
-            if cached.controller == state.uid and not state.is_remote(cached.key):
+            is_for_this_parent = cached.labels.get(well_known.OWNER_UID) == state.uid
+            if is_for_this_parent and not (cached.retained or state.is_remote(cached.key)):
                 fresh = await cache.fetch(cached.key)
                 if fresh and fresh.controller == state.uid:
                     return Cascade.DELETE
-    return Cascade.UNKNOWN
+                if fresh:
+                    found = Cascade.UNKNOWN
+    return found

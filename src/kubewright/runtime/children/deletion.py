@@ -5,13 +5,12 @@ from the cache alone. Just before it, the object and its parent are read from th
 request then names the UID and the resourceVersion that were read, so it can hit nothing else.
 """
 
-import contextlib
 import logging
 from collections.abc import Callable
 
 import msgspec
 
-from kubewright.client.errors import Conflict, NotServed
+from kubewright.client.errors import Conflict
 from kubewright.client.rest.objects import Propagation, delete_options
 from kubewright.model.resource import describe
 from kubewright.runtime.base import well_known
@@ -26,13 +25,6 @@ from kubewright.runtime.reconcile.state import ReconcileState
 from kubewright.runtime.reconcile.write_backoff import WriteBackoff
 
 log = logging.getLogger("kubewright.children")
-
-MAX_RESTARTS = 3
-"""A reconcile starts again this many times in a row because what it read has changed.
-
-After that it goes ahead, or an input that never rests would hold every deletion back for ever. Its
-reads are then no older than the end of the previous attempt, which refreshed them all.
-"""
 
 Condition = Callable[[CachedObject], bool]
 """Tells from a fresh read whether an object is still one that may be deleted."""
@@ -114,7 +106,7 @@ async def release_hold(
 def _note_deletion(state: ReconcileState, cache: KindCache, key: ObjectKey) -> None:
     if state.desired.includes(cache, key):  # The next reconcile creates it again.
         state.requeue.at_once = True
-    state.read_versions.forget(cache, key)
+    state.read_contents.forget(cache, key)
     WriteBackoff(state, cache, key, "create").forget()
 
 
@@ -147,14 +139,7 @@ async def _confirm_reads(state: ReconcileState) -> None:
         return
     parent = await _confirm_parent(state)
     dependencies = set(state.dependencies)
-    for dependency in dependencies:
-        with contextlib.suppress(NotServed):
-            await reads.refresh(state, dependency)
-    has_changed = parent.version != state.parent.version or state.scope.scheduler.is_requeued(
-        state.key
-    )
-    if has_changed and state.restarts < MAX_RESTARTS:
-        state.object_state.restarts = state.restarts + 1
-        state.scope.scheduler.requeue(state.key)
-        raise Stale
+    await reads.refresh(state, dependencies)
+    if parent.version != state.parent.version or state.scope.scheduler.is_requeued(state.key):
+        state.restart()
     state.desired.confirmed_reads = dependencies

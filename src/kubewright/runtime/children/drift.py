@@ -20,6 +20,8 @@ from kubewright.runtime.base import well_known
 from kubewright.runtime.base.managed_fields import FieldSet, ListKeys, Path
 
 _UNTRACKED_METADATA = ("name", "namespace", "selfLink", "deletionTimestamp")
+_RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+"""`kubectl rollout restart` sets this annotation. Removing it would restart the pods again."""
 
 
 class Drift(enum.IntEnum):
@@ -118,7 +120,7 @@ def _additions(desired: Any, foreign: FieldSet, live: Any, path: Path) -> Iterat
     if isinstance(desired, dict) and isinstance(live, dict):
         for key, value in live.items():
             node = foreign.get("f:" + key)
-            if node is not None and not desired:
+            if node is not None and not desired and key != _RESTARTED_AT:
                 yield (*path, key)
             elif node is not None and key in desired:
                 yield from _additions(desired[key], node, value, (*path, key))

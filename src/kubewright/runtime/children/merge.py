@@ -22,13 +22,7 @@ class Merge:
 
     def without(self, paths: Collection[Path]) -> Json:
         """Return the merged object, less some of the leftovers."""
-        result = copy.deepcopy(self._result)
-        for path in sorted(paths, reverse=True):  # Later items go first, so indexes stay right.
-            holder: Any = result
-            for step in path[:-1]:
-                holder = holder[step]
-            del holder[path[-1]]
-        return result
+        return without(self._result, paths)
 
     def _merge(self, desired: Any, live: Any, ours: FieldSet, theirs: FieldSet, path: Path) -> Any:
         if isinstance(desired, dict) and isinstance(live, dict):
@@ -84,6 +78,17 @@ class Merge:
         for _ in range(len(pairs) - added):
             add_desired_item()
         return result
+
+
+def without(obj: Json, paths: Collection[Path]) -> Json:
+    """Return a copy of an object, less what is at these places."""
+    result = copy.deepcopy(obj)
+    for path in sorted(paths, reverse=True):  # Later items go first, so indexes stay right.
+        holder: Any = result
+        for step in path[:-1]:
+            holder = holder[step]
+        del holder[path[-1]]
+    return result
 
 
 def _less_ours(live: Any, ours: FieldSet, theirs: FieldSet) -> Any:

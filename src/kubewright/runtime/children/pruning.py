@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from kubewright.client.errors import Conflict, NotFound, NotServed, TooManyRequests
+from kubewright.client.rest.endpoint import MERGE_PATCH
 from kubewright.client.rest.objects import Propagation
 from kubewright.client.wire import metadata_of
 from kubewright.model.resource import Resource, describe
 from kubewright.runtime.base import well_known
 from kubewright.runtime.base.exceptions import Failed, Stale, Wait
+from kubewright.runtime.base.key import ObjectKey
 from kubewright.runtime.base.result import result_of
 from kubewright.runtime.cache.entry import CachedObject
 from kubewright.runtime.cache.kind_cache import KindCache
@@ -18,6 +20,7 @@ from kubewright.runtime.children import adoption, deletion
 from kubewright.runtime.children.cascade import Cascade, cascade_of
 from kubewright.runtime.reconcile import ownership, patching, reads
 from kubewright.runtime.reconcile.ownership import Relation, is_held, relation
+from kubewright.runtime.reconcile.scope import ControllerScope
 from kubewright.runtime.reconcile.state import ReconcileState
 
 log = logging.getLogger("kubewright.children")
@@ -62,7 +65,7 @@ async def prune(state: ReconcileState, kinds: Sequence[type[Resource]]) -> None:
     for kind in kinds or state.spec.owns:
         cache = state.caches.of(kind)
         candidates = await reads.children(state, cache, absent_ok=True)
-        candidates += await _unlabelled_children(state, cache)
+        candidates += await reads.unlabelled_children(state, cache)
         for entry in candidates:
             if cascade is Cascade.DELETE or not (
                 cascade is Cascade.ORPHAN or state.is_remote(entry.key)
@@ -121,6 +124,27 @@ async def release_holds(state: ReconcileState) -> None:
         for entry in await reads.children_and_copies(state, cache, absent_ok=True):
             if entry.owner == state.owner_key or ownership.is_listed(state, entry):
                 await deletion.release_hold(state, cache, entry)
+
+
+async def release_terminating_copies(scope: ControllerScope, operator: str, key: ObjectKey) -> None:
+    """Let deleted copies of a parent's held children go, even if that parent no longer exists."""
+    owner_key = well_known.owner(operator, scope.spec.api, *key)
+    finalizer = well_known.hold_finalizer(operator)
+    for cache, informers in scope.children.items():
+        annotated = [e for it in informers for e in ownership.annotated_for(it, owner_key)]
+        for entry in annotated:
+            if entry.copy_of and entry.deleting and finalizer in entry.finalizers:
+                rest = [name for name in entry.finalizers if name != finalizer]
+                metadata = {"resourceVersion": str(entry.version), "finalizers": rest}
+                with contextlib.suppress(Conflict, NotFound):  # Its next event brings a new try.
+                    await cache.write(
+                        "PATCH",
+                        entry.key,
+                        writer=finalizer,
+                        body={"metadata": metadata},
+                        query={"fieldManager": operator},
+                        content_type=MERGE_PATCH,
+                    )
 
 
 async def delete_stale_children(state: ReconcileState) -> None:
@@ -199,25 +223,6 @@ def _is_prunable(state: ReconcileState, entry: CachedObject) -> bool:
 
 def _is_terminating(state: ReconcileState, entry: CachedObject) -> bool:
     return entry.deleting and not is_held(state, entry)
-
-
-async def _unlabelled_children(state: ReconcileState, cache: KindCache) -> list[CachedObject]:
-    if state.spec.api.external:
-        return []
-    is_edited = state.generation > 1 and state.generation != state.observed_generation()
-    try:
-        finder = state.scope.unlabelled[cache]
-        keys = await finder.of(state.uid, state.caches.epoch, refresh=is_edited)
-    except NotServed:
-        return []
-    found = []
-    for key in sorted(keys):
-        entry = None if state.desired.includes(cache, key) else await cache.fetch(key)
-        if entry and well_known.OPERATOR not in entry.labels and _is_prunable(state, entry):
-            found.append(entry)
-        else:
-            keys.discard(key)
-    return found
 
 
 async def _inherit(state: ReconcileState, cache: KindCache, entry: CachedObject) -> None:

@@ -5,6 +5,7 @@ switch between the arms of a union, cannot empty a list again, and cannot drop a
 child's previous manager still shares. Each of those takes a patch, guarded by the resourceVersion.
 """
 
+import contextlib
 import logging
 import re
 from collections.abc import Collection, Sequence
@@ -17,26 +18,28 @@ from kubewright.client.rest.endpoint import JSON_PATCH
 from kubewright.model.codec import Json
 from kubewright.model.patch import json_patch
 from kubewright.model.resource import describe
+from kubewright.runtime.base import well_known
 from kubewright.runtime.base.key import ObjectKey
 from kubewright.runtime.base.managed_fields import (
     FieldSet,
     Path,
     difference,
     dotted,
-    pointer,
     repair_manager,
     union,
 )
 from kubewright.runtime.cache.entry import CachedObject
 from kubewright.runtime.cache.kind_cache import KindCache
 from kubewright.runtime.children import drift
-from kubewright.runtime.children.merge import Merge
+from kubewright.runtime.children.merge import Merge, without
 from kubewright.runtime.reconcile.state import ReconcileState
 
 log = logging.getLogger("kubewright.children")
 
 MAX_DRY_RUNS = 64
 """The search for the fields that make an apply invalid gives up after this many requests."""
+DRY_RUNS_PER_FIELD = 8
+"""It may make this many more for each field that the server names."""
 
 _NEVER_REMOVED = ("apiVersion", "kind", "metadata", "status", "data", "binaryData")
 
@@ -49,11 +52,20 @@ class Repairs:
         self._cache = cache
         self._key = key
         self._operator = state.operator_name
-        self._dry_runs = 0
+        self._dry_runs_left = 0
 
     def applied_fields(self, live: Json) -> FieldSet:
         """Return the field set that our applies own."""
         return union(_fields(entry) for entry in _managers(live) if self._is_our_apply(entry))
+
+    def is_takeover_unfinished(self, live: Json) -> bool:
+        """Tell whether the patch that adopted the child still shares our owner annotation."""
+        for entry in _managers(live):
+            if entry["manager"] == self._operator and entry["operation"] == "Update":
+                annotations = _fields(entry).get("f:metadata", {}).get("f:annotations", {})
+                if f"f:{well_known.OWNER}" in annotations:
+                    return True
+        return False
 
     async def take_sole_ownership(self, live: Json, is_takeover: bool) -> CachedObject | None:
         """Remove other managers' shares in the fields that we apply, so that we can drop them.
@@ -80,27 +92,43 @@ class Repairs:
             entries.append(entry | {"operation": "Apply"} if is_ours else entry)
         return await self._set_managers(live, entries)
 
-    async def empty_again(self, entry: CachedObject, desired: Json) -> CachedObject | None:
-        """Remove what others have added to the lists and maps that `desired` sets empty."""
-        steps = await self.steps_to_empty(entry, desired)
-        return await self._patch(entry.version, steps) if steps else None
-
-    async def steps_to_empty(self, entry: CachedObject, desired: Json) -> list[Json]:
-        """Return the JSON patch for `empty_again`, unless it would change nothing."""
+    async def additions(self, entry: CachedObject, desired: Json) -> list[Path]:
+        """Return what others have added to the lists and maps that `desired` sets empty."""
         if not entry.foreign_fields:
             return []
         live = msgspec.json.decode(entry.body)
         foreign = union(map(msgspec.json.decode, entry.foreign_fields))
         paths = drift.additions_to_empty_values(desired, foreign, live)
-        steps = [{"op": "remove", "path": pointer(path)} for path in sorted(paths, reverse=True)]
-        try:
-            # The additions may be defaults, which the server would put straight back.
-            if steps and has_same_content(await self._dry_run(entry.version, steps), live):
-                return []
-        except Invalid as error:
-            log.warning("Cannot empty %s again: %s", self._describe(paths), error)
+        if not paths:
             return []
-        return steps
+        steps = list(json_patch(live, without(live, paths)))
+        with contextlib.suppress(Invalid):
+            # The additions may be defaults, which the server would put straight back.
+            if has_same_content(await self._dry_run(entry.version, steps), live):
+                return []
+        return paths
+
+    async def empty_again(
+        self, live: Json, desired: Json, additions: list[Path], spared: Sequence[Path]
+    ) -> CachedObject | None:
+        """Remove additions, with any leftovers that refer to them. What cannot go is reported."""
+        why = "which the operator sets empty"
+        merge = self._merge(live, desired, without(live, additions))
+        dependents = await self._fewest_removals(live, merge, _removable(merge, spared))
+        if dependents is not None:
+            return await self._remove(live, merge.without(dependents), additions + dependents, why)
+        removable: list[Path] = []
+        for path in additions:
+            if await self._refusal(live, without(live, [*removable, path])) is None:
+                removable.append(path)
+        stuck = [path for path in additions if path not in removable]
+        if stuck:
+            message = f"The server refuses the removal of {self._describe(stuck)}, {why}"
+            log.warning("%s", message)
+            self._state.record_event("Warning", "FieldsNotRemoved", message)
+        if not removable:
+            return None
+        return await self._remove(live, without(live, removable), removable, why)
 
     async def remove_conflicting_fields(
         self, live: Json, desired: Json, spared: Sequence[Path]
@@ -109,20 +137,24 @@ class Repairs:
 
         It returns None if leftovers are not the cause. Nothing at or under `spared` is removed.
         """
-        others = (_fields(entry) for entry in _managers(live) if not self._is_our_apply(entry))
-        merge = Merge(desired, live, self.applied_fields(live), union(others))
-        removable = [
-            path
-            for path in merge.leftovers
-            if path[0] not in _NEVER_REMOVED and not any(_overlap(path, it) for it in spared)
-        ]
-        removed = await self._fewest_removals(live, merge, removable)
+        merge = self._merge(live, desired, live)
+        removed = await self._fewest_removals(live, merge, _removable(merge, spared))
         if removed is None:
             return None
+        why = "to make the desired state valid"
+        return await self._remove(live, merge.without(removed), removed, why)
+
+    def _merge(self, live: Json, desired: Json, base: Json) -> Merge:
+        others = (_fields(entry) for entry in _managers(live) if not self._is_our_apply(entry))
+        return Merge(desired, base, self.applied_fields(live), union(others))
+
+    async def _remove(
+        self, live: Json, target: Json, removed: list[Path], why: str
+    ) -> CachedObject:
         version = int(live["metadata"]["resourceVersion"])
-        written = await self._patch(version, list(json_patch(live, merge.without(removed))))
+        written = await self._patch(version, list(json_patch(live, target)))
         if removed:
-            message = f"Removed {self._describe(removed)}, to make the desired state valid"
+            message = f"Removed {self._describe(removed)}, {why}"
             log.info("%s", message)
             self._state.record_event("Normal", "FieldsRemoved", message)
         return written
@@ -135,6 +167,7 @@ class Repairs:
         if error is None:
             return []
         places = [re.findall(r"[^.\[\]]+", field) for field in error.fields]
+        self._dry_runs_left = MAX_DRY_RUNS + DRY_RUNS_PER_FIELD * len(places)
         tried: list[Path] = []
         for distance in range(max(map(len, places), default=-1) + 1):
             scopes = [place[: max(len(place) - distance, 0)] for place in places]
@@ -154,7 +187,7 @@ class Repairs:
         """Return those of the removals that are needed, trying to undo them in halves."""
         groups = [removed]
         while groups:
-            if self._dry_runs >= MAX_DRY_RUNS:
+            if self._dry_runs_left <= 0:
                 return None
             group = groups.pop()
             rest = [path for path in removed if path not in group]
@@ -180,7 +213,7 @@ class Repairs:
         return await self._patch(int(live["metadata"]["resourceVersion"]), [step])
 
     async def _dry_run(self, version: int, steps: list[Json]) -> Json:
-        self._dry_runs += 1
+        self._dry_runs_left -= 1
         raw = await self._cache.endpoint.call(
             "PATCH",
             *self._key,
@@ -218,6 +251,14 @@ def has_same_content(one: Json, other: Json) -> bool:
         return obj | {"metadata": metadata, "apiVersion": "", "kind": ""}  # Lists omit these two.
 
     return content(one) == content(other)
+
+
+def _removable(merge: Merge, spared: Sequence[Path]) -> list[Path]:
+    return [
+        path
+        for path in merge.leftovers
+        if path[0] not in _NEVER_REMOVED and not any(_overlap(path, it) for it in spared)
+    ]
 
 
 def _managers(live: Json) -> list[Json]:

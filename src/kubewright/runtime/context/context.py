@@ -44,18 +44,23 @@ class _NotingFailure:
     A kind that is not installed is no failure, and nor is `unless`: both are ordinary answers.
     """
 
-    __slots__ = ("_state", "_unless")
+    __slots__ = ("_is_write", "_state", "_unless")
 
-    def __init__(self, state: ReconcileState, unless: type[Error] = NotServed) -> None:
+    def __init__(
+        self, state: ReconcileState, unless: type[Error] = NotServed, is_write: bool = True
+    ) -> None:
         self._state = state
         self._unless = unless
+        self._is_write = is_write
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is not None and not isinstance(error, NotServed | self._unless):
-            self._state.desired.failure = self._state.desired.failure or error
+            desired = self._state.desired
+            desired.failure = desired.failure or error
+            desired.has_failed_write |= self._is_write
 
 
 class BaseContext:
@@ -192,7 +197,7 @@ class Context(BaseContext):
         self, kind: type[R], name: str, *, namespace: str | None = None, fresh: bool = False
     ) -> R | None:
         """An object, or `None`. `fresh` asks the server, as a gate before a destructive step."""
-        with _NotingFailure(self._state):
+        with _NotingFailure(self._state, is_write=False):
             return await reads.get(self._state, kind, name, namespace, fresh)
 
     async def need(
@@ -238,7 +243,7 @@ class Context(BaseContext):
         """
         state = self._state
         selector = Selector.of(labels)
-        with _NotingFailure(state):
+        with _NotingFailure(state, is_write=False):
             if owned and state.spec.is_owned(kind):
                 await adoption.adopt_generated(state, state.caches.of(kind))
             return await reads.list_(
@@ -260,7 +265,8 @@ class Context(BaseContext):
         """The provider's client for these arguments, shared with other reconciles."""
         state = self._state
         state.check_open()
-        return await state.services.providers.use(state.dependent, provider, args, kwargs)
+        with _NotingFailure(state, is_write=False):
+            return await state.services.providers.use(state.dependent, provider, args, kwargs)
 
     @contextlib.asynccontextmanager
     async def connect(self, pod: Resource, port: int) -> AsyncIterator[tuple[str, int]]:
@@ -268,15 +274,17 @@ class Context(BaseContext):
 
         Inside the cluster it is the pod's own address; outside, a tunnel through the API server.
         """
-        self._allowed("connect", pod, "portforward")
-        client = self._state.services.client
-        if not (address := pod.to_dict().get("status", {}).get("podIP")):
-            raise Wait("PodNotRunning", f"Pod {pod.metadata.name} has no address yet")
-        if rest_of(client).config.in_cluster:
-            yield address, port
-        else:
-            async with client.port_forward(pod, port) as forwarded:
-                yield forwarded
+        async with contextlib.AsyncExitStack() as stack:
+            with _NotingFailure(self._state, is_write=False):
+                self._allowed("connect", pod, "portforward")
+                client = self._state.services.client
+                pod_ip = pod.to_dict().get("status", {}).get("podIP")
+                if not pod_ip:
+                    raise Wait("PodNotRunning", f"Pod {pod.metadata.name} has no address yet")
+                address = pod_ip, port
+                if not rest_of(client).config.in_cluster:
+                    address = await stack.enter_async_context(client.port_forward(pod, port))
+            yield address
 
     async def exec(
         self,
@@ -287,10 +295,10 @@ class Context(BaseContext):
         stdin: bytes | None = None,
     ) -> "Completed":
         """Run a command in a container, with no shell, and wait for it to end."""
-        self._allowed("exec", pod, "exec")
-        return await self._state.services.client.exec(
-            pod, command, container=container, stdin=stdin
-        )
+        with _NotingFailure(self._state, is_write=False):
+            self._allowed("exec", pod, "exec")
+            client = self._state.services.client
+            return await client.exec(pod, command, container=container, stdin=stdin)
 
     async def evict(self, pod: Resource) -> None:
         """Delete a pod within its disruption budget; while that has no room, the parent waits."""

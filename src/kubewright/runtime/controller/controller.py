@@ -22,6 +22,7 @@ from kubewright.runtime.base.stats import Histogram
 from kubewright.runtime.cache.entry import CachedObject
 from kubewright.runtime.cache.informer import CacheEvent, Writer
 from kubewright.runtime.cache.kind_cache import Dependent, KindCache
+from kubewright.runtime.children.pruning import release_terminating_copies
 from kubewright.runtime.controller.observer import ReconcileObserver
 from kubewright.runtime.controller.partition import Partition
 from kubewright.runtime.controller.reconciliation import Reconciliation
@@ -339,6 +340,8 @@ class Controller:
             self._remember(key, ObjectState(remembered.uid), remembered.dependencies)
         if parent is None:
             self._services.providers.release(Dependent(self, key))
+            if partition.owns(key):
+                await release_terminating_copies(self.scope, self._services.operator_name, key)
             return Completion(SKIPPED)
         return await self._reconcile(parent)
 

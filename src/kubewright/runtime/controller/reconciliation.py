@@ -181,22 +181,30 @@ class Reconciliation:
         """Run the author's finalizer, and then deal with the children that Kubernetes will not."""
         state = self._state
         present = state.parent.finalizers
-        propagation = None
-        if state.parent.deleting and self._children_finalizer in present:
+        has_children = state.parent.deleting and self._children_finalizer in present
+        if has_children:
             await pruning.refresh_children(state)
-            propagation = await cascade.cascade_of(state)
-            if await pruning.remote_children(state):
-                await cascade.record(state, propagation)
+            await self._record_cascade()
         if self._cleanup_finalizer in present and obj is not None and self._needs_cleanup(obj):
             assert self._spec.cleanup
             await self._call(self._spec.cleanup, obj)
         state.desired = DesiredChildren()  # No child is wanted now, whatever the cleanup asked for.
         if not state.parent.deleting:
             await pruning.prune(state, ())
-        elif propagation is Cascade.ORPHAN:
-            await pruning.orphan_local_children(state)
-        elif propagation is not None:
-            await pruning.delete_remote_children(state, propagation)
+        elif has_children:
+            propagation = await cascade.cascade_of(state)
+            if propagation is Cascade.ORPHAN:
+                await pruning.orphan_local_children(state)
+            else:
+                await pruning.delete_remote_children(state, propagation)
+
+    async def _record_cascade(self) -> None:
+        """Store what the deletion asks for, if that matters and is not stored yet."""
+        state = self._state
+        is_recorded = cascade.recorded_cascade(state) is not Cascade.UNKNOWN
+        may_be_news = not is_recorded or cascade.ORPHAN_FINALIZER in state.parent.finalizers
+        if may_be_news and await pruning.remote_children(state):
+            await cascade.record(state, await cascade.cascade_of(state))
 
     async def _handle_undecodable(self, error: Undecodable) -> Result:
         state = self._state

@@ -53,17 +53,19 @@ class Fights:
         self._writes.move_to_end(target)
         return max(write.due_at - now, 0)
 
-    def record(self, target: Hashable, content: Hashable) -> None:
-        """Note that this write has been made."""
+    def record(self, target: Hashable, content: Hashable) -> bool:
+        """Note that this write has been made, and tell whether it was the same as the last."""
         write = self._writes.get(target)
-        if write is None or write.content != content:
-            self._writes[target] = _Write(content, time.monotonic())
-        else:
+        is_repeat = write is not None and write.content == content
+        if write and is_repeat:
             write.made_at = time.monotonic()
             write.due_at = None
+        else:
+            self._writes[target] = _Write(content, time.monotonic())
         self._writes.move_to_end(target)
         if len(self._writes) > MAX_TRACKED:
             self._writes.popitem(last=False)
+        return is_repeat
 
     def is_frequent(self, target: Hashable) -> bool:
         """Count a recorded write as a repair, and tell whether there have been many of late."""

@@ -7,12 +7,16 @@ matching them. For a child from before that annotation, its managedFields show w
 
 import enum
 from collections.abc import Iterable
+from datetime import datetime, timedelta
 
 from kubewright.client.wire import metadata_of
 from kubewright.runtime.base import well_known
 from kubewright.runtime.cache.entry import CachedObject
 from kubewright.runtime.cache.informer import Informer
 from kubewright.runtime.reconcile.state import ReconcileState
+
+RESTORE_DURATION = timedelta(hours=1)
+"""A copy that is created up to this long after a parent of its owner's name is restored with it."""
 
 
 class Relation(enum.Enum):
@@ -77,8 +81,11 @@ def _came_with_parent(state: ReconcileState, entry: CachedObject) -> bool:
     """Tell a restored child from one that was copied in beside a parent that was at work."""
     if not state.spec.api.external and state.observed_generation() is None:
         return True
-    created_at = metadata_of(entry.body).creation_timestamp or ""
-    return created_at <= (metadata_of(state.parent.body).creation_timestamp or "")
+    return _created_at(entry) <= _created_at(state.parent) + RESTORE_DURATION
+
+
+def _created_at(entry: CachedObject) -> datetime:
+    return datetime.fromisoformat(metadata_of(entry.body).creation_timestamp or "1970-01-01T00:00Z")
 
 
 def is_listed(state: ReconcileState, entry: CachedObject) -> bool:

@@ -75,8 +75,11 @@ async def patch(state: ReconcileState, obj: R, edit: Callable[[R], object], subr
         raise Stale
     backoff = WriteBackoff(state, cache, key, "patch")
     operations: Operations = []
+    patched_version = entry.version
 
     def operations_for(entry: CachedObject) -> Operations:
+        nonlocal patched_version
+        patched_version = entry.version
         edited = state.typed(entry, kind)
         before = edited.to_dict()
         edit(edited)
@@ -89,7 +92,7 @@ async def patch(state: ReconcileState, obj: R, edit: Callable[[R], object], subr
         return operations
 
     written = await patch_with_optimistic_lock(state, cache, entry, operations_for, subresource)
-    if operations:
+    if written.version != patched_version:  # The server may normalise an edit away.
         backoff.record(hash(encode(operations)))
     if written.uid == state.uid and written.generation != state.generation:
         state.requeue.at_once = True

@@ -1,7 +1,8 @@
 """A reconcile's reads. Each is recorded, so that a change to its result brings a new reconcile."""
 
+import contextlib
 import copy
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Any, TypeVar
 
 from kubewright.client.errors import NotServed
@@ -29,7 +30,7 @@ from kubewright.runtime.cache.entry import CachedObject, cached_object
 from kubewright.runtime.cache.informer import Informer
 from kubewright.runtime.cache.kind_cache import InformerSet, KindCache
 from kubewright.runtime.reconcile import ownership
-from kubewright.runtime.reconcile.state import Dependency, ReconcileState
+from kubewright.runtime.reconcile.state import Dependency, ObjectRef, ReconcileState
 
 R = TypeVar("R", bound=Resource)
 
@@ -51,7 +52,7 @@ async def get(
         entry = await lookup(state, cache, key, widen=EVERYTHING in watched)
     if fresh or not watched:
         entry = await cache.fetch(key)
-    state.read_versions.record_read(cache, key, entry)
+    state.read_contents.record_read(cache, key, entry)
     return state.typed(entry, kind) if entry else None
 
 
@@ -68,16 +69,27 @@ async def list_(
     """Carry out `ctx.list`."""
     if where and (where.index not in state.spec.indexes or where.index.kind is not kind):
         raise state.spec.undeclared("list by an index", kind, "that index to reads=")
+    cache = state.caches.of(kind)
     if owned:
-        entries = await _list_owned(state, kind, namespace or ALL_NAMESPACES, fresh)
+        scope = namespace or ALL_NAMESPACES
+        entries = await _list_owned(state, kind, scope, fresh)
     else:
-        entries = await _list_any(state, kind, namespace, selector, where, fresh)
+        scope = state.key_for(cache, namespace, "").namespace or ALL_NAMESPACES
+        entries = await _list_any(state, kind, scope, selector, where, fresh)
+
+    def matches(entry: CachedObject) -> bool:
+        if scope not in (ALL_NAMESPACES, entry.key.namespace) or not selector.matches(entry.labels):
+            return False
+        return not where or not keys_in(where.index, entry).isdisjoint([where.key, UNREADABLE])
+
+    def would_include(entry: CachedObject) -> bool:
+        is_foreign = owned and ownership.relation(state, entry) is ownership.Relation.FOREIGN
+        return matches(entry) and not is_foreign
+
+    entries = sorted(filter(matches, entries), key=lambda entry: entry.key)
+    state.read_contents.record_list(cache, entries, would_include)
     objects = []
-    for entry in sorted(entries, key=lambda entry: entry.key):
-        if not selector.matches(entry.labels):
-            continue
-        if where and keys_in(where.index, entry).isdisjoint([where.key, UNREADABLE]):
-            continue
+    for entry in entries:
         try:
             obj = state.typed(entry, kind)
             if where and UNREADABLE in keys_in(where.index, entry):
@@ -172,25 +184,54 @@ async def children_and_copies(
     return found
 
 
+async def unlabelled_children(state: ReconcileState, cache: KindCache) -> list[CachedObject]:
+    """Return the objects that the parent controls, but that lack our label and are not cached."""
+    if state.spec.api.external:
+        return []
+    is_edited = state.generation > 1 and state.generation != state.observed_generation()
+    try:
+        finder = state.scope.unlabelled[cache]
+        keys = await finder.of(state.uid, state.caches.epoch, refresh=is_edited)
+    except NotServed:
+        return []
+    found = []
+    for key in sorted(keys):
+        entry = await cache.fetch(key)
+        is_unlabelled = entry is not None and well_known.OPERATOR not in entry.labels
+        if entry and is_unlabelled and ownership.is_listed(state, entry):
+            found.append(entry)
+        else:
+            keys.discard(key)
+    return found
+
+
 async def refresh_children(
     state: ReconcileState, cache: KindCache, scope: str = ALL_NAMESPACES
-) -> None:
+) -> list[CachedObject]:
     """Update the cache from the server's list of the objects labelled with the parent's UID."""
     labels = {well_known.OPERATOR: state.operator_name, well_known.OWNER_UID: state.uid}
     namespaces = cache.namespaces if scope == ALL_NAMESPACES else [scope]
+    found = []
     for namespace in namespaces:
-        await _fetch_all(state, cache, namespace, Selector.of(labels))
+        found += await _fetch_all(state, cache, namespace, Selector.of(labels))
+    return found
 
 
-async def refresh(state: ReconcileState, dependency: Dependency) -> None:
-    """Repeat a read on the server. The cache announces whatever it learns from the answer."""
-    cache, key, selector = dependency
-    if isinstance(key, ByName):
-        await cache.fetch(key.key)
-    elif isinstance(key, ByOwner):
-        await refresh_children(state, cache)
-    elif not isinstance(key, UntilSynced):
-        await _fetch_all(state, cache, key.namespace, selector)
+async def refresh(state: ReconcileState, dependencies: Collection[Dependency]) -> None:
+    """Repeat reads on the server. The cache announces whatever it learns from the answers."""
+    listed: set[ObjectRef] = set()
+    for cache, key, selector in dependencies:
+        with contextlib.suppress(NotServed):
+            found = []
+            if isinstance(key, ByOwner):
+                found = await refresh_children(state, cache)
+            elif not isinstance(key, ByName | UntilSynced):
+                found = await _fetch_all(state, cache, key.namespace, selector)
+            listed.update(ObjectRef(cache, entry.key) for entry in found)
+    for cache, key, _ in dependencies:
+        if isinstance(key, ByName) and ObjectRef(cache, key.key) not in listed:
+            with contextlib.suppress(NotServed):
+                await cache.fetch(key.key)
 
 
 def _watched_selectors(state: ReconcileState, kind: type[Resource]) -> list[Selector]:
@@ -211,21 +252,19 @@ async def _list_owned(
     state.record_dependency(cache, ByOwner(state.owner_key))
     if fresh:
         await refresh_children(state, cache, scope)
-    found = await children(state, cache)
-    return [entry for entry in found if scope in (ALL_NAMESPACES, entry.key.namespace)]
+    return await children(state, cache) + await unlabelled_children(state, cache)
 
 
 async def _list_any(
     state: ReconcileState,
     kind: type[Resource],
-    namespace: str | None,
+    scope: str,
     selector: Selector,
     where: Where[Any] | None,
     fresh: bool,
 ) -> list[CachedObject]:
     cache = state.caches.of(kind)
     watched = _watched_selectors(state, kind)
-    scope = state.key_for(cache, namespace, "").namespace or ALL_NAMESPACES
     if not watched:
         if not state.spec.allows(kind, "list"):
             raise state.spec.undeclared("list", kind, f"reads=[{kind.__name__}]")
@@ -292,7 +331,7 @@ def _raise_index_error(obj: Resource, where: Where[Any]) -> None:
     """Run an index function that failed in the cache once more, to report its error."""
     try:
         frozenset(where.index.key(obj) or ())
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = f"its index key failed: {error!r}"
         raise Undecodable(obj.kind, obj.metadata.namespace, obj.metadata.name, cause) from error
 

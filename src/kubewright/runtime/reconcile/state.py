@@ -1,7 +1,7 @@
 """The state of one reconcile, and what is remembered of an object from one to the next."""
 
 import contextvars
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -25,6 +25,8 @@ from kubewright.runtime.reconcile.scope import ControllerScope, Services
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
+
+MAX_RESTARTS = 3
 
 current: contextvars.ContextVar["ReconcileState | None"] = contextvars.ContextVar(
     "reconcile", default=None
@@ -72,7 +74,7 @@ class ObjectState(msgspec.Struct):
     unsaved_status: StatusEdit | None = None
     """The edits of a reconcile whose status write did not get through."""
     restarts: int = 0
-    """How many reconciles in a row have started again just before a deletion."""
+    """How many reconciles in a row have started again because what they read had changed."""
     measures: dict[Gauge, Mapping[str, float]] | None = None
 
     def __bool__(self) -> bool:
@@ -110,6 +112,7 @@ class DesiredChildren(msgspec.Struct):
 
     failure: BaseException | None = None
     """The first call on `ctx` that failed, even if the author caught its error."""
+    has_failed_write: bool = False
     confirmed_reads: set[Dependency] | None = None
     """The reads that have been checked against the server, ahead of a deletion."""
     _names: set[tuple[str, str, ObjectKey]] = msgspec.field(default_factory=set)
@@ -121,34 +124,61 @@ class DesiredChildren(msgspec.Struct):
         return (cache.api.group, cache.api.kind, key) in self._names
 
 
-class ReadVersions:
-    """The objects that a reconcile found absent, and the Secrets and ConfigMaps that it read.
+class ReadContents:
+    """What a reconcile has seen of the objects that it may go on to overwrite.
 
-    Other kinds have a status, which would change their version all the time.
+    A desired state often rests on a read, as a password is generated only if none was found. So an
+    absence is remembered for any kind, and the data of Secrets and ConfigMaps.
     """
 
-    __slots__ = ("_versions",)
+    __slots__ = ("_bodies", "_lists")
 
     def __init__(self) -> None:
-        self._versions: dict[ObjectRef, int | None] = {}
+        self._bodies: dict[ObjectRef, bytes | None] = {}
+        self._lists: list[tuple[KindCache, Callable[[CachedObject], bool]]] = []
 
     def record_read(self, cache: KindCache, key: ObjectKey, entry: CachedObject | None) -> None:
         if entry is None:
-            self._versions[ObjectRef(cache, key)] = None
-        elif not cache.api.group and cache.api.kind in ("ConfigMap", "Secret"):
-            self._versions[ObjectRef(cache, key)] = entry.version
+            self._bodies[ObjectRef(cache, key)] = None
+        elif _holds_data(cache):
+            self._bodies[ObjectRef(cache, key)] = entry.body
         else:
             self.forget(cache, key)
 
+    def record_list(
+        self,
+        cache: KindCache,
+        found: Iterable[CachedObject],
+        would_include: Callable[[CachedObject], bool],
+    ) -> None:
+        if _holds_data(cache):
+            self._lists.append((cache, would_include))
+            for entry in found:
+                self.record_read(cache, entry.key, entry)
+
     def record_write(self, cache: KindCache, written: CachedObject) -> None:
-        if self._versions and ObjectRef(cache, written.key) in self._versions:
+        if self._bodies or self._lists:
             self.record_read(cache, written.key, written)
 
     def forget(self, cache: KindCache, key: ObjectKey) -> None:
-        self._versions.pop(ObjectRef(cache, key), None)
+        self._bodies.pop(ObjectRef(cache, key), None)
 
     def is_outdated_by(self, cache: KindCache, entry: CachedObject) -> bool:
-        return self._versions.get(ObjectRef(cache, entry.key), entry.version) != entry.version
+        """Tell whether a read would have given something else if it had seen this object."""
+        ref = ObjectRef(cache, entry.key)
+        if ref not in self._bodies:
+            return any(listed is cache and includes(entry) for listed, includes in self._lists)
+        body = self._bodies[ref]
+        return body is None or (body is not entry.raw and _data_of(body) != _data_of(entry.body))
+
+
+def _holds_data(cache: KindCache) -> bool:
+    return not cache.api.group and cache.api.kind in ("ConfigMap", "Secret")
+
+
+def _data_of(body: bytes) -> list[Any]:
+    obj = msgspec.json.decode(body)
+    return [obj.get("data"), obj.get("binaryData")]
 
 
 class _Observed(msgspec.Struct, rename="camel"):
@@ -190,7 +220,7 @@ class ReconcileState:
 
         self.redact = Redactor()
         self.dependencies: set[Dependency] = set()
-        self.read_versions = ReadVersions()
+        self.read_contents = ReadContents()
         self.desired = DesiredChildren()
         self.initial_fields: list[InitialFieldRef] = []
         self.requeue = Requeue()
@@ -201,7 +231,7 @@ class ReconcileState:
         """What ended the reconcile early. It is kept only for an observer."""
 
         self.cache_epoch = services.caches.epoch
-        self.restarts = object_state.restarts
+        self._restarts = object_state.restarts
         object_state.restarts = 0
         self.needs_children_finalizer = False
         self.added_children_finalizer = False
@@ -229,6 +259,17 @@ class ReconcileState:
         """Raise `Stale` rather than write a child for a parent that is known to be going away."""
         latest = self.scope.parents.get(self.key)
         if not self.finalizing and (latest is None or latest.uid != self.uid or latest.deleting):
+            raise Stale
+
+    def restart(self) -> None:
+        """Start the reconcile again because what it read has changed, unless that keeps happening.
+
+        After `MAX_RESTARTS` in a row it returns, or an input that never rests would block the
+        parent for ever. The reads are then no older than the attempt that last refreshed them.
+        """
+        if self._restarts < MAX_RESTARTS:
+            self.object_state.restarts = self._restarts + 1
+            self.scope.scheduler.requeue(self.key)
             raise Stale
 
     def key_for(self, cache: KindCache, namespace: str | None, name: str) -> ObjectKey:
@@ -277,7 +318,7 @@ class ReconcileState:
         query = {"fieldManager": self.operator_name, **request.pop("query", {})}
         writing = cache.write(method, key, self, subresource, query=query, **request)
         written = await self.track_write(cache, key, writing)
-        self.read_versions.record_write(cache, written)
+        self.read_contents.record_write(cache, written)
         return written
 
     async def track_write(self, cache: KindCache, key: ObjectKey, writing: Awaitable[T]) -> T:

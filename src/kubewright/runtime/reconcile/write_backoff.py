@@ -36,8 +36,9 @@ class WriteBackoff:
         if delay:
             raise Wait("FieldConflict", self._message(other_manager), timedelta(seconds=delay))
 
-    def record(self, content: Hashable = None) -> None:
-        self._state.scope.fights.record(self._target, (self._state.generation, content))
+    def record(self, content: Hashable = None) -> bool:
+        """Note that the write has been made, and tell whether it was the same as the last."""
+        return self._state.scope.fights.record(self._target, (self._state.generation, content))
 
     def forget(self) -> None:
         self._state.scope.fights.forget(self._target)

@@ -9,7 +9,7 @@ from kubewright.model.codec import Json, convert, encode
 from kubewright.model.errors import DecodeError
 from kubewright.model.patch import json_patch
 from kubewright.model.redact import Redactor
-from kubewright.runtime.base import well_known
+from kubewright.runtime.base import exits, well_known
 from kubewright.runtime.base.exceptions import Denied
 from kubewright.runtime.base.result import result_of
 from kubewright.runtime.base.threads import in_thread
@@ -35,7 +35,7 @@ async def admit(hook: Webhook, request: Json) -> Json:
         return {"allowed": True, "warnings": [redact(warning) for warning in warnings]}
     except Denied as denial:
         status = {"code": 403, "reason": "Forbidden", "message": redact(str(denial))}
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         failure = result_of(error)
         log.error("%s failed: %s", hook.path, redact(failure.trace or failure.message))
         status = {"code": 500, "message": redact(f"the webhook failed: {failure.message}")}
@@ -82,6 +82,7 @@ async def _validate(hook: Webhook, new: Json | None, old: Json | None) -> list[s
 
 
 async def _call(hook: Webhook, *arguments: Any) -> Any:
+    exits.in_author_code.set(True)
     if inspect.iscoroutinefunction(hook.function):
         return await hook.function(*arguments)
     return await in_thread(hook.function, *arguments)

@@ -17,6 +17,7 @@ from kubewright.client.client import Client, rest_of
 from kubewright.client.errors import AlreadyExists, Conflict
 from kubewright.model.codec import encode
 from kubewright.model.errors import Error
+from kubewright.runtime.base import exits
 from kubewright.runtime.base.httpserver import listening
 from kubewright.runtime.base.stats import WebhookStats
 from kubewright.runtime.base.threads import in_thread
@@ -54,6 +55,7 @@ class WebhookServer:
 
     @contextlib.asynccontextmanager
     async def serving(self, address: tuple[str | None, int]) -> AsyncIterator[None]:
+        exits.contain(asyncio.get_running_loop())
         front = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         front.sni_callback = self._choose_certificate  # OpenSSL calls it with or without a name
         app = web.Application(client_max_size=MAX_BODY)
