@@ -1,4 +1,4 @@
-"""The tables and the chart of docs/benchmarks.md, from what run.py wrote."""
+"""The tables and the chart of docs/explanation/benchmarks.md, from what run.py wrote."""
 
 import json
 import statistics
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-CHART = Path(__file__).parents[1] / "docs/benchmarks.png"
+CHART = Path(__file__).parents[1] / "docs/images/benchmarks.png"
 FIGURES = {
     "cpu": "CPU to converge, s",
     "memory": "Peak memory, MiB",

@@ -1,4 +1,4 @@
-"""The same HelloApp in each framework, in turns. docs/benchmarks.md describes the method."""
+"""The same HelloApp in each framework, in turns. docs/explanation/benchmarks.md describes the method."""
 
 import argparse
 import asyncio

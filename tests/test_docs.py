@@ -63,7 +63,7 @@ def test_the_examples_pass_mypy_strict(tmp_path):
     ("page", "kind", "spec", "child"),
     [
         ("README.md", "HelloApp", {"image": "a", "size": 0}, (Deployment, "a")),
-        ("docs/reconcilers.md", "Account", {"server": "s"}, (Secret, "a-login")),
+        ("docs/framework/reconcilers.md", "Account", {"server": "s"}, (Secret, "a-login")),
     ],
 )
 async def test_an_example_operator_works(world, workspace, tmp_path, page, kind, spec, child):

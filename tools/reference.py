@@ -67,7 +67,7 @@ def _api():
 
 
 def _commands():
-    yield "# Command line\n\n[Commands](../commands.md) says how they fit together.\n"
+    yield "# Command line\n\n[Commands](../framework/commands.md) says how they fit together.\n"
     for words, parser, arguments in surface.commands():
         yield f"## kubewright {words}\n"
         if words in COMMANDS:

@@ -15,7 +15,7 @@ from kubewright.testing import eventually
 from kubewright.testing.workspace import free_ports
 from support.processes import bash, cli, operator_file, refusal
 
-TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
+TUTORIAL = Path(__file__).parents[2] / "docs/tutorial/first-operator.md"
 
 
 def failure(result):
