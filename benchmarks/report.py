@@ -13,7 +13,7 @@ FIGURES = {
     "cpu": "CPU to converge, s",
     "memory": "Peak memory, MiB",
     "restart_cpu": "CPU to restart, s",
-    "writes": "Writes an object",
+    "writes": "Writes per object",
     "idle": "CPU at rest, ms a second",
     "cold_edit": "An edit in a cold start, s",
     "p50_at_40": "Edit to child at 40 a second, p50, ms",

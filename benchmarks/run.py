@@ -1,4 +1,4 @@
-"""The same HelloApp in each framework, in turns. docs/explanation/benchmarks.md describes the method."""
+"""The same HelloApp in each framework, in turns. See docs/explanation/benchmarks.md."""
 
 import argparse
 import asyncio

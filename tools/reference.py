@@ -113,7 +113,10 @@ def _fields(schema, path):
 
 def _kinds(name, module):
     yield f"# The kinds of `{name}`\n"
-    yield "`kubectl explain` also has each bound, and the parts that are as in a pod.\n"
+    yield (
+        "`kubectl explain` also shows each field's bounds, and the subfields of the types that "
+        "come from a pod's spec, such as `affinity`.\n"
+    )
     for crd in surface.crds_of(module, True):
         spec, [version] = crd["spec"], crd["spec"]["versions"]
         schema = version["schema"]["openAPIV3Schema"]
