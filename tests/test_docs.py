@@ -4,7 +4,6 @@ import dataclasses
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -14,24 +13,21 @@ from kubewright.cli.target import bundled
 from kubewright.k8s.apps.v1 import Deployment
 from kubewright.k8s.core.v1 import Secret
 from kubewright.model import yaml
+from support.pages import ROOT, blocks, program
 from support.processes import Copy, cli, environment
 from support.world import config_map
 
-ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")]
-
-
-def program(page, folder):
-    """A page's Python blocks are one program."""
-    path = folder / f"{page.stem.lower()}_example.py"
-    path.write_text("\n\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S)))
-    return path
-
-
 EXAMPLES = sorted(page for page in PAGES if "```python" in page.read_text())
+GUIDES = [page for page in EXAMPLES if page.parent.name == "how-to"]
 
 
-@pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.name)
+def test_every_guide_with_an_example_has_a_test_of_its_own():
+    tests = (ROOT / "tests/test_how_to.py").read_text()
+    assert [page.name for page in GUIDES if f'example("{page.stem}")' not in tests] == []
+
+
+@pytest.mark.parametrize("page", sorted(set(EXAMPLES) - set(GUIDES)), ids=lambda page: page.name)
 @pytest.mark.slow
 async def test_an_example_runs_and_the_server_accepts_its_manifests(page, world, tmp_path):
     path = program(page, tmp_path)
@@ -85,7 +81,7 @@ MANUALS = sorted(page for page in ROOT.glob("docs/operators/*.md") if page.stem 
 async def test_the_server_accepts_a_bundled_operator_and_its_examples(page, world):
     cli("install", page.stem, "--kubeconfig", world.cluster.kubeconfig)
     manifests = cli("manifests", page.stem, "--namespace", world.namespace).stdout
-    for text in (manifests, *re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)):
+    for text in (manifests, *blocks(page, "yaml")):
         world.kubectl("apply", "--server-side", "--dry-run=server", "-f-", input=text)
 
 
@@ -106,7 +102,19 @@ def test_links_tests_and_names_exist():
             assert hasattr(kw.Context, name), (page.name, name)
 
 
+def first_words_in_code(page):
+    """Return the first word of each code span, so that `running` does not count for `run`."""
+    return set(re.findall(r"`([\w-]+)(?: [^`\n]*)?`", (ROOT / page).read_text()))
+
+
 def test_every_command_and_deadline_is_documented():
-    text = "".join(page.read_text() for page in PAGES)
-    for name in (*COMMANDS, *(field.name for field in dataclasses.fields(kw.Deadlines))):
-        assert f"`{name}" in text, name
+    assert set(COMMANDS) - first_words_in_code("docs/framework/commands.md") == set()
+    deadlines = {field.name for field in dataclasses.fields(kw.Deadlines)}
+    assert deadlines - first_words_in_code("docs/framework/production.md") == set()
+
+
+def test_the_index_links_to_every_framework_page():
+    index = (ROOT / "docs/README.md").read_text()
+    for page in ROOT.glob("docs/**/*.md"):
+        if page.parent.name not in ("operators", "reference") and page.name != "README.md":
+            assert f"]({page.relative_to(ROOT / 'docs')})" in index, page.name
