@@ -1,0 +1,4 @@
+apiVersion: demo.example.com/v1
+kind: Bucket
+metadata:
+  name: photos

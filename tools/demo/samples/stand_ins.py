@@ -1,0 +1,16 @@
+"""The imaginary cloud, in memory."""
+
+import uuid
+
+from buckets import cloud
+
+from kubewright.testing import StandIn
+
+
+class FakeCloud(StandIn, provider=cloud, retains=True):
+    def __init__(self) -> None:
+        self.buckets: list[str] = []
+
+    async def create(self, name: str) -> str:
+        self.buckets.append(name)
+        return uuid.uuid4().hex
