@@ -6,7 +6,7 @@ BRIEFLY := $(if $(BRIEF),and not long)
 # The tests start Python hundreds of times, and would compile the package each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint test-slow e2e images verify soak model bench bench-kafka bench-postgres contract generate
+.PHONY: run test lint test-slow e2e images verify soak model bench bench-kafka bench-postgres docs pictures contract generate
 
 run: $(VENV)/.run  ## The hello operator on a local cluster
 	$(BIN)/kubewright dev hello
@@ -54,6 +54,12 @@ bench-postgres: $(VENV)/.dev  ## How long writes stop; it needs root
 	tests/e2e/install
 	$(BIN)/python benchmarks/postgres_outage.py
 
+docs: $(VENV)/.docs  ## The documentation site, in build/site; a broken link or anchor fails it
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
+pictures: $(VENV)/.dev  ## The README's pictures, from real runs
+	$(BIN)/python -m tools.pictures
+
 contract: $(VENV)/.dev  ## contract/ and docs/reference/, unless something that was released would break
 	$(BIN)/python -m tools
 
@@ -75,6 +81,10 @@ $(BIN)/promtool: | $(BIN)/uv
 
 $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) -e '.[sdk]'
+	@touch $@
+
+$(VENV)/.docs: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --group docs
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
