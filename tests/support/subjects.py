@@ -104,15 +104,20 @@ def app_for(shop):
     return deployment_for(HelloApp(metadata=meta("shop"), spec=spec))
 
 
+def name_of(shop):
+    """Return a name that a Shop of the same name in another namespace does not share."""
+    return f"{shop.metadata.namespace}.{shop.metadata.name}"
+
+
 async def delete_by_name(shop, ctx):
     api = await ctx.use(cloud)
-    await api.delete(await api.find(shop.metadata.name))
+    await api.delete(await api.find(name_of(shop)))
 
 
 @subject(BUGGY, "crash")
 async def id_only_in_status(shop, ctx):
     if not shop.status.id:
-        shop.status.id = await (await ctx.use(cloud)).create("shop")  # BUG
+        shop.status.id = await (await ctx.use(cloud)).create(name_of(shop))  # BUG
 
 
 id_only_in_status.finalizer(delete_by_name)
@@ -136,8 +141,8 @@ async def recorded_before_it_is_done(shop, ctx):
 @subject(BUGGY, "crash", owns=[Secret])
 async def password_stored_after_it_is_used(shop, ctx):
     api, password = await ctx.use(cloud), secrets.token_urlsafe()
-    if not await api.find("shop"):
-        await api.create("shop", password)  # BUG
+    if not await api.find(name_of(shop)):
+        await api.create(name_of(shop), password)  # BUG
     await ctx.ensure(login(password))
 
 
@@ -148,8 +153,8 @@ REMEMBERED = {}
 @subject(BUGGY, "crash")
 async def id_only_in_memory(shop, ctx):
     api = await ctx.use(cloud)
-    if not await api.find("shop"):
-        REMEMBERED["id"] = await api.create("shop")  # BUG
+    if not await api.find(name_of(shop)):
+        REMEMBERED["id"] = await api.create(name_of(shop))  # BUG
 
 
 @id_only_in_memory.finalizer
@@ -160,11 +165,11 @@ async def _(shop, ctx):
 @subject(BUGGY, "lost-reply")
 async def blind_retry(shop, ctx):
     api = await ctx.use(cloud)
-    if not await api.find("shop"):
+    if not await api.find(name_of(shop)):
         for _ in range(3):
             try:
                 async with api.session() as session:
-                    await session.create("shop")  # BUG
+                    await session.create(name_of(shop))  # BUG
                 break
             except ConnectionError:
                 continue
@@ -176,15 +181,15 @@ blind_retry.finalizer(delete_by_name)
 @subject(BUGGY, "failure")
 async def error_taken_for_absence(shop, ctx):
     api = await ctx.use(cloud)
-    if not await api.find("shop"):
-        await api.create("shop")
+    if not await api.find(name_of(shop)):
+        await api.create(name_of(shop))
 
 
 @error_taken_for_absence.finalizer
 async def _(shop, ctx):
     api = await ctx.use(cloud)
     try:
-        id = await api.find("shop")  # BUG
+        id = await api.find(name_of(shop))  # BUG
     except ConnectionError:
         return
     await api.delete(id)
@@ -236,8 +241,8 @@ async def endless_rollout(shop, ctx):
 @subject(BUGGY, "clean")
 async def no_cleanup(shop, ctx):
     api = await ctx.use(cloud)
-    if not await api.find("shop"):
-        await api.create("shop")  # BUG
+    if not await api.find(name_of(shop)):
+        await api.create(name_of(shop))  # BUG
 
 
 @subject(BUGGY, "clean")
@@ -258,7 +263,7 @@ async def _(shop, ctx):
 @subject(BUGGY, "deletion")
 async def cleanup_trusts_the_status(shop, ctx):
     api = await ctx.use(cloud)
-    shop.status.id = await api.find("shop") or await api.create("shop")  # BUG
+    shop.status.id = await api.find(name_of(shop)) or await api.create(name_of(shop))  # BUG
 
 
 @cleanup_trusts_the_status.finalizer
@@ -298,7 +303,7 @@ async def password_in_status(shop, ctx):
 async def password_logged_on_an_error(shop, ctx):
     password = password_in(await ctx.need(Secret, "login"))
     try:
-        await (await ctx.use(cloud)).find("shop")
+        await (await ctx.use(cloud)).find(name_of(shop))
     except ConnectionError:
         log.warning("Cannot log in with %r", password)  # BUG
         raise
@@ -360,7 +365,8 @@ async def generated_names(shop, ctx):
 async def generated_password_and_outside_id(shop, ctx):
     password = password_in(await ctx.ensure(login(secrets.token_urlsafe())))
     api = await ctx.use(cloud)
-    id = shop.status.id = await api.find("shop") or await api.create("shop", password)
+    name = name_of(shop)
+    id = shop.status.id = await api.find(name) or await api.create(name, password)
     ctx.require(await api.is_available(id), "Creating", poll=timedelta(minutes=5))
     url = f"postgres://shop:{password}@{id}/{shop.spec.text}"
     await ctx.apply(Secret(metadata=meta("binding"), string_data={"host": id, "uri": url}))

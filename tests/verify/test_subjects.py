@@ -5,6 +5,7 @@ import os
 import pytest
 
 from kubewright.testing.verification import Findings
+from support import storage_subjects  # noqa: F401 (it adds to BUGGY and SOUND)
 from support.subjects import BUGGY, SOUND, Cloud
 
 pytestmark = pytest.mark.slow

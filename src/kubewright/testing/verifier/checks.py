@@ -8,13 +8,16 @@ from kubewright.client.errors import ApiError, Forbidden, Invalid
 from kubewright.model.errors import Error
 from kubewright.model.schema import schema_of
 from kubewright.runtime.operator import Operator
-from kubewright.testing.verifier import judge
+from kubewright.testing.verifier import judge, orphan, restore, rollback
+from kubewright.testing.verifier.baseline import Baseline
 from kubewright.testing.verifier.changes import Change, accepted, changes_of
 from kubewright.testing.verifier.conversions import round_trips
+from kubewright.testing.verifier.data_loss import DataLossRule
 from kubewright.testing.verifier.examiner import Case, Enough, Examiner, Verdict
 from kubewright.testing.verifier.gaps import gaps
 from kubewright.testing.verifier.judge import Judge, Reference, Script
-from kubewright.testing.verifier.messages import SIMULATED, STATUS, Act, Json
+from kubewright.testing.verifier.messages import REFUSALS, SIMULATED, STATUS, Act, Json
+from kubewright.testing.verifier.refusal import Refusals
 from kubewright.testing.verifier.report import Finding
 from kubewright.testing.verifier.samples import Ident
 from kubewright.testing.verifier.scripts import Scripts
@@ -30,6 +33,8 @@ _FAULTS = {
     "conflict": "someone else changed the object just before",
     "delete": "the parent was deleted just before",
     "crash-delete": "the operator was killed, and the parent deleted, after",
+    "invalid": "the server answered 422 Invalid for a while to",
+    "forbidden": "the server answered 403 Forbidden for a while to",
 }
 NAMES = (
     "conversion",
@@ -42,6 +47,10 @@ NAMES = (
     "missed-event",
     "deletion",
     "change",
+    "restore",
+    "orphan",
+    "refusal",
+    "rollback",
 )
 
 
@@ -62,7 +71,10 @@ class Checks:
         self._changes: dict[Ident, list[Change]] = {}
         self._clean = Reference(examiner.run, self.scripts.lifecycle)
         self._points: dict[Point, Act] = {}
-        self._deletable = True
+        self._data_loss = DataLossRule(judge, self._clean)
+        self._baseline = Baseline(
+            operator, self.setting, judge, self.scripts, self._clean, self._data_loss
+        )
 
     def wanted(self) -> Iterator[tuple[str, Callable[[], Awaitable[None]]]]:
         for name in NAMES:
@@ -103,6 +115,7 @@ class Checks:
             clean = await self._clean.at_least(3)
             if finding := self._unsound(clean[2]):
                 self._give_up(finding, step, clean[2])
+        self.examiner.deletions = self._data_loss.verdict
         self.examiner.secrecy = Secrecy(self.setting.samples, clean)
         self.examiner.look_for_secrets(clean[0], step, "clean")
         again = {point for point, _ in clean[1].acts}
@@ -112,7 +125,7 @@ class Checks:
             ):
                 self._points[point] = act
         stage, edited = self.setting.stage, bool(self.scripts.edits)
-        for note in gaps(self.operator, stage, clean[0], edited, self._deletable):
+        for note in gaps(self.operator, stage, clean[0], edited, self._baseline.deletable):
             self.examiner.note(note)
         if self.examiner.wants("conversion"):  # again, now that the objects have a status
             await self._convert(list(clean[0].objects["edit"].values()))
@@ -162,7 +175,7 @@ class Checks:
         await self.examiner.examine(
             [
                 Case("missed-event", f"{what} while the operator was down", script, verdict)
-                for what, script, verdict in cases[: 2 + self._deletable]
+                for what, script, verdict in cases[: 2 + self._baseline.deletable]
             ]
         )
 
@@ -185,7 +198,7 @@ class Checks:
         await self.examiner.examine(
             [
                 Case("deletion", self._told(fault, p), self.scripts.short_life, verdict, fault, [p])
-                for fault, p in faults * self._deletable
+                for fault, p in faults * self._baseline.deletable
             ]
         )
 
@@ -193,17 +206,56 @@ class Checks:
         made = list(filter(None, itertools.chain(*itertools.zip_longest(*self._changes.values()))))
         cases, limit = [], len(self._given) + self._most_changes
         for change in (*self._given, *made):
-            script, verdict = self.scripts.there_and_back(change), self._like_fresh(change)
-            cases.append(Case("change", f"the change {change}, and back", script, verdict))
+            cases.append(self._change_case(change))
         if len(cases) > limit:
             self.examiner.note(
                 f"{len(cases) - limit} more spec changes; --changes raises the limit."
             )
         await self.examiner.examine(cases[:limit])
 
-    def _like_fresh(self, change: Change) -> Verdict:
-        fresh = Reference(self.examiner.run, lambda trial: self.scripts.create(trial, change))
+    async def restore(self) -> None:
+        if self._baseline.request_kinds:
+            kinds = ", ".join(sorted(self._baseline.request_kinds))
+            self.examiner.note(f"A restore of {kinds}: without its status, a request runs again.")
+        await self.examiner.examine(restore.cases(self._baseline))
 
+    async def orphan(self) -> None:
+        await self.examiner.examine(orphan.cases(self._baseline))
+
+    async def refusal(self) -> None:
+        refusals = Refusals(self._baseline)
+        writes = [p for p, act in self._points.items() if act.effective and not act.is_call]
+        for fault in REFUSALS:
+            if any(finding.check == "refusal" for finding in self.examiner.report.findings):
+                return
+            cases = [
+                Case(
+                    "refusal",
+                    self._told(fault, point),
+                    refusals.script,
+                    self._like_clean,
+                    fault,
+                    [point],
+                    refusals.deletions,
+                )
+                for point in writes
+            ]
+            await self.examiner.examine_together(cases)
+
+    async def rollback(self) -> None:
+        await self.examiner.examine(rollback.cases(self._baseline))
+
+    def _change_case(self, change: Change) -> Case:
+        fresh = Reference(self.examiner.run, lambda trial: self.scripts.create(trial, change))
+        return Case(
+            "change",
+            f"the change {change}, and back",
+            self.scripts.there_and_back(change),
+            self._like_fresh(fresh),
+            deletions=lambda record, patient: self._data_loss.check_change(record, fresh, patient),
+        )
+
+    def _like_fresh(self, fresh: Reference) -> Verdict:
         async def verdict(record: Record, patient: bool) -> Finding | None:
             if "change" not in record.states:
                 return None
@@ -259,8 +311,8 @@ class Checks:
             return finding
         endings = record.endings["delete"]
         simulated = any(ending.reason == SIMULATED for ending in endings.values())
-        self._deletable = not judge.is_refusal(endings) and not simulated
-        return self.judge.leftovers(record) if self._deletable else None
+        self._baseline.deletable = not judge.is_refusal(endings) and not simulated
+        return self.judge.leftovers(record) if self._baseline.deletable else None
 
     def _give_up(self, finding: Finding, step: str, record: Record) -> None:
         self.examiner.add(self.examiner.filled(finding, "clean", step, "clean", record))

@@ -22,6 +22,8 @@ class Case:
     verdict: Verdict
     fault: str = ""
     points: Collection[Point] = ()
+    deletions: Verdict | None = None
+    """It judges the run's deletions in place of the usual rule."""
 
     @property
     def id(self) -> str:
@@ -41,6 +43,8 @@ class Examiner:
     ) -> None:
         self.setting, self.report = setting, report
         self.secrecy: Secrecy | None = None
+        self.deletions: Verdict | None = None
+        """The usual rule on deletions, which is known once the clean runs are made."""
         self.matched: set[str] = set()
         self._only, self._thorough, self._first = only, thorough, first
 
@@ -121,7 +125,7 @@ class Examiner:
             if len(case.points) == 1 and not record.struck:
                 return record, None
             self.look_for_secrets(record, case.step, case.id)
-            if not (finding := restlessness(record) or await case.verdict(record, patient)):
+            if not (finding := await self._judged(case, record, patient)):
                 if doubt:
                     seen = [line for d in doubt.differences[:1] for line in d.lines()][:1]
                     self.note(f"{case.id} went wrong only once: {''.join(seen) or doubt.problem}")
@@ -132,6 +136,13 @@ class Examiner:
         if len(record.struck) == 1 and not located:
             finding.line = next(iter(record.struck.values())).line or finding.line
         return record, self.filled(finding, case.check, case.step, case.id, record)
+
+    async def _judged(self, case: Case, record: Record, patient: bool) -> Finding | None:
+        """Put a deletion first, since it is the cause of whatever else differs."""
+        deletions = case.deletions or self.deletions
+        if deletions and (finding := await deletions(record, patient)):
+            return finding
+        return restlessness(record) or await case.verdict(record, patient)
 
 
 def _told(point: Point, act: Act, struck: bool) -> str:

@@ -2,6 +2,7 @@
 
 import fnmatch
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from msgspec import UNSET
@@ -50,6 +51,7 @@ class Judge:
         problem: str,
         patient: bool,
         has_history: bool = False,
+        excuse: Callable[[Mismatch], bool] = lambda mismatch: False,
     ) -> Finding | None:
         """`steps` maps each of the run's steps to the one of the reference that it must end like.
 
@@ -57,9 +59,9 @@ class Judge:
         """
 
         def excused(mismatch: Mismatch) -> bool:
-            _, kind, *rest = mismatch.path
-            ignored = self.ignores(str(kind), dotted(rest if kind == "outside" else rest[1:]))
-            return ignored or (has_history and self._is_history(mismatch, record))
+            if self._is_ignored(mismatch) or excuse(mismatch):
+                return True
+            return has_history and self._is_history(mismatch, record)
 
         state = {theirs: record.states[ours] for ours, theirs in steps.items()}
         for count in (4,) if patient else (1, 2):
@@ -75,9 +77,37 @@ class Judge:
         redact = _redactor(record, *clean)
         return Finding(
             problem=problem.format(step=first),
-            line=_blame(found[0].path[1:], record, clean[0]),
+            line=blame(found[0].path[1:], record, clean[0]),
             differences=[_shown(m.path[1:], m.expected, m.actual, redact) for m in found],
         )
+
+    def compare_steps(
+        self,
+        record: Record,
+        earlier: str,
+        later: str,
+        problem: str,
+        excuse: Callable[[Mismatch], bool],
+    ) -> Finding | None:
+        """Compare two steps of one run, in which even generated values must be the same."""
+        expectation = Expectation([{later: record.states[earlier]}])
+        found = expectation.mismatches(
+            {later: record.states[later]}, lambda m: self._is_ignored(m) or excuse(m)
+        )
+        if not found:
+            return None
+        found.sort(key=lambda mismatch: "status" in mismatch.path[3:4])  # causes before symptoms
+        redact = _redactor(record)
+        since = replace(record, acts=[(p, act) for p, act in record.acts if p.step != earlier])
+        return Finding(
+            problem=problem,
+            line=blame(found[0].path[1:], since, record),
+            differences=[_shown(m.path[1:], m.expected, m.actual, redact) for m in found],
+        )
+
+    def redacted(self, record: Record, text: str) -> str:
+        """Return the text without the values of the run's Secrets."""
+        return _redactor(record)(text)
 
     def leftovers(self, record: Record) -> Finding | None:
         """What is still there after every parent was deleted."""
@@ -92,9 +122,7 @@ class Judge:
         left = [i for i, obj in objects.items() if i not in given and not is_retained(obj)]
         owned = {i for i in left if objects[i]["metadata"].get("ownerReferences")}
         paths: list[tuple[Any, ...]] = [
-            (i.kind, f"{i.namespace}/{i.name}".lstrip("/"))
-            for i in left
-            if i not in owned and not self.ignores(i.kind, "")
+            (i.kind, i.key) for i in left if i not in owned and not self.ignores(i.kind, "")
         ]
         redact = _redactor(record)
         found = [Difference(" ".join(path), after="still there") for path in paths]
@@ -108,7 +136,11 @@ class Judge:
         if not found:
             return None
         problem = "something is left behind after the deletion"
-        return Finding(problem=problem, line=_blame(paths[0], record), differences=found)
+        return Finding(problem=problem, line=blame(paths[0], record), differences=found)
+
+    def _is_ignored(self, mismatch: Mismatch) -> bool:
+        _, kind, *rest = mismatch.path
+        return self.ignores(str(kind), dotted(rest if kind == "outside" else rest[1:]))
 
     def _is_history(self, mismatch: Mismatch, record: Record) -> bool:
         _, kind, *rest = mismatch.path
@@ -154,7 +186,7 @@ def _verdict(ending: Ending) -> str:
     return f"{ending.reason}: {ending.message}".strip(": ")
 
 
-def _blame(path: tuple[Any, ...], *records: Record) -> Line | None:
+def blame(path: tuple[Any, ...], *records: Record) -> Line | None:
     """The line that wrote what differs."""
     acts = [act for record in records for _, act in record.acts if act.effective is not False]
     if path[0] == "outside":

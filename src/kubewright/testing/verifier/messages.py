@@ -4,10 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from kubewright.insight import diff
 from kubewright.insight.lines import Line
 
 Json = dict[str, Any]
-Fate = Literal["crash-before", "crash-after", "lost-reply", "failure"]
+Fate = Literal["crash-before", "crash-after", "lost-reply", "failure", "invalid", "forbidden"]
+REFUSALS = ("invalid", "forbidden")
+"""The faults in which the server refuses a write, with 422 or with 403."""
 KindName = tuple[str, str]
 """A group and a kind."""
 STATUS = "write the status"
@@ -26,6 +29,16 @@ class Birth:
     """Its watch events are held back."""
 
 
+class Deleted(NamedTuple):
+    """The object that a write deletes."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+
 @dataclass
 class Act:
     """A write, or a call to an outside system."""
@@ -40,6 +53,11 @@ class Act:
     """The group, plural, namespace and name of an object whose version the write names."""
     effective: bool | None = None
     """Whether it changed anything. Of a system with no stand-in, that is never known."""
+    by_author: bool = False
+    """Whether the author's code was running, as opposed to the runtime's before or after it."""
+    deleted: Deleted | None = None
+    removed: list[diff.Path] = field(default_factory=list)
+    """The keys that a call took out of a stand-in's state."""
 
     def __str__(self) -> str:
         return self.what if self.is_call else f"{self.what.partition(' ')[0]} {self.target}"

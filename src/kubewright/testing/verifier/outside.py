@@ -7,11 +7,12 @@ import enum
 import functools
 import inspect
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
+from kubewright.insight.diff import Path
 from kubewright.model.base import Model
 from kubewright.model.errors import Error
 from kubewright.runtime.base.providers import Provider
@@ -52,6 +53,16 @@ class Outside:
             return pickle.dumps([vars(stand_in) for stand_in in self._stand_ins.values()])
         except Exception as error:
             raise Error(f"a StandIn's attributes must be picklable: {error}") from None
+
+
+def removed_keys(before: Any, after: Any, path: Path = ()) -> Iterator[Path]:
+    """Yield the path of each key that one state has and a later one lacks."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key, value in before.items():
+            if key in after:
+                yield from removed_keys(value, after[key], (*path, key))
+            else:
+                yield (*path, key)
 
 
 def _plain(value: Any) -> Any:

@@ -12,6 +12,7 @@ import msgspec
 from kubewright.model import yaml
 from kubewright.model.errors import Error
 from kubewright.model.resource import Resource, describe
+from kubewright.runtime.operator import Operator
 from kubewright.testing.verifier.messages import Json, KindName
 
 Source = str | os.PathLike[str] | Resource | Json
@@ -27,6 +28,11 @@ class Ident(NamedTuple):
     def of(cls, obj: Json) -> "Ident":
         metadata = obj["metadata"]
         return cls(*kind_of(obj), metadata.get("namespace", ""), metadata["name"])
+
+    @property
+    def key(self) -> str:
+        """The name by which a snapshot holds the object, under its kind."""
+        return f"{self.namespace}/{self.name}".lstrip("/")
 
     def __str__(self) -> str:
         return describe(self.kind, self.namespace, self.name)
@@ -52,6 +58,15 @@ class _Secret(msgspec.Struct):
 
 def kind_of(obj: Json) -> KindName:
     return obj["apiVersion"].rpartition("/")[0], obj["kind"]
+
+
+def is_parent(operator: Operator, obj: Json) -> bool:
+    """Return whether the operator reconciles this object."""
+    labels = obj["metadata"].get("labels") or {}
+    return any(
+        (r.api.group, r.api.kind) == kind_of(obj) and r.selector.matches(labels)
+        for r in operator.reconcilers
+    )
 
 
 def read(sources: Iterable[Source]) -> list[Json]:

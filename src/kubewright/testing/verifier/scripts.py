@@ -52,14 +52,17 @@ class Scripts:
 
     async def lifecycle(self, trial: Trial) -> None:
         await self.create(trial)
-        trial.step = "edit"
+        await self.edit(trial)
+        await self.delete(trial)
+
+    async def edit(self, trial: Trial, step: str = "edit") -> None:
+        trial.step = step
         await trial.apply(edit.after for edit in self.edits)
         await trial.settle()
-        await self._delete(trial)
 
     async def short_life(self, trial: Trial) -> None:
         await self.create(trial)
-        await self._delete(trial)
+        await self.delete(trial)
 
     async def while_down(self, trial: Trial) -> None:
         await self.create(trial)
@@ -67,7 +70,7 @@ class Scripts:
         await trial.apply(edit.after for edit in self.edits)
         await _step(trial, "edit")
         await trial.stop()
-        await self._delete(trial)
+        await self.delete(trial)
 
     async def replaced(self, trial: Trial) -> None:
         """An object with a finalizer can be made again only once the operator has let it go."""
@@ -88,7 +91,7 @@ class Scripts:
             owner = metadata.get("annotations", {}).get(well_known.OWNER, "")
             unique = ident.kind in _UNIQUE or is_retained(obj) or "generateName" in metadata
             if owner and not unique and owner.split("/")[1].partition(".")[0] not in once:
-                await trial.stage.delete(ident)
+                await trial.remove(ident)
         await _step(trial, "again")
 
     def lagging(self, kind: KindName) -> Script:
@@ -121,7 +124,7 @@ class Scripts:
 
         return script
 
-    async def _delete(self, trial: Trial) -> None:
+    async def delete(self, trial: Trial) -> None:
         trial.step = "delete"
         await trial.delete()
         await trial.settle()

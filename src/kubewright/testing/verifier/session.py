@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from kubewright.client.client import Client
@@ -25,8 +25,8 @@ from kubewright.testing.verifier.judge import Judge
 from kubewright.testing.verifier.lives import Nursery
 from kubewright.testing.verifier.messages import Json
 from kubewright.testing.verifier.report import Report
-from kubewright.testing.verifier.samples import Ident, kind_of
-from kubewright.testing.verifier.stage import Stage
+from kubewright.testing.verifier.samples import Ident, is_parent, kind_of
+from kubewright.testing.verifier.stage import Stage, restored_namespace
 from kubewright.testing.verifier.trial import Setting
 from kubewright.testing.workspace import free_ports
 
@@ -85,8 +85,9 @@ class Session:
             samples, edits = await self._prepare(stage)
             parents = [Ident.of(sample) for sample in samples if self._is_parent(sample)]
             login, output = cluster.kubeconfig_for(user), cluster.workspace.log("operator")
+            namespaces = _lasting_namespaces(samples)
             setting = Setting(
-                stage, nursery, login, output, cluster.node_paused, samples, parents, on_real
+                stage, nursery, login, output, cluster, samples, parents, namespaces, on_real
             )
             examiner = Examiner(setting, report, self.only, self.thorough, self.first)
             retaining = [cls.provider.name for cls in self.stand_ins if cls.retains]
@@ -154,6 +155,8 @@ class Session:
                 named[obj["metadata"]["namespace"]]
             ):
                 await self._admit(stage, obj, dry_run=True)
+        for name in map(restored_namespace, _lasting_namespaces(first.values())):
+            await stage.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         await stage.await_controllers()
         return sorted(first.values(), key=lambda obj: obj["kind"] != "Namespace"), edits
 
@@ -164,11 +167,14 @@ class Session:
             raise Error(f"the server refuses the sample {Ident.of(obj)}: {error}") from None
 
     def _is_parent(self, obj: Json) -> bool:
-        labels = obj["metadata"].get("labels") or {}
-        return any(
-            (r.api.group, r.api.kind) == kind_of(obj) and r.selector.matches(labels)
-            for r in self.operator.reconcilers
-        )
+        return is_parent(self.operator, obj)
+
+
+def _lasting_namespaces(samples: Collection[Json]) -> set[str]:
+    """Return the samples' namespaces, except those that each run creates and deletes."""
+    idents = list(map(Ident.of, samples))
+    per_run = {ident.name for ident in idents if ident.kind == "Namespace"}
+    return {ident.namespace for ident in idents if ident.namespace} - per_run
 
 
 @contextlib.contextmanager

@@ -39,8 +39,7 @@ def snapshot(objects: Mapping[Ident, Json], outside: Json, uids: Mapping[str, st
     """By kind and then by name. `uids` gives the kind of each object that the run has seen."""
     state: Json = {}
     for ident, obj in objects.items():
-        name = f"{ident.namespace}/{ident.name}".lstrip("/")
-        state.setdefault(ident.kind, {})[name] = _essence(obj)
+        state.setdefault(ident.kind, {})[ident.key] = _essence(obj)
     plain: Json = _steady(state | {"outside": outside}, uids)
     return plain
 

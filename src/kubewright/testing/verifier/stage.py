@@ -4,15 +4,15 @@ import asyncio
 import contextlib
 import functools
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import msgspec
 
 from kubewright.client.client import Client, rest_of
-from kubewright.client.errors import ApiError, Conflict, NotFound, NotServed
+from kubewright.client.errors import ApiError, Conflict, Forbidden, Invalid, NotFound, NotServed
 from kubewright.client.rest.endpoint import ALL_NAMESPACES, APPLY, MERGE_PATCH, Endpoint
-from kubewright.client.rest.objects import delete_options
+from kubewright.client.rest.objects import Propagation, delete_options
 from kubewright.client.wire import Page, parse
 from kubewright.k8s.lookup import from_dict
 from kubewright.model.errors import Error
@@ -24,6 +24,8 @@ from kubewright.testing.verifier.messages import Json, KindName
 from kubewright.testing.verifier.samples import Ident, kind_of
 
 TOUCHED = "kubewright.dev/touched"
+RESTORED = "-restored"
+"""It ends the name of each namespace that backups are restored into."""
 
 _POD, _CLAIM = ("v1", "Pod"), ("v1", "PersistentVolumeClaim")
 MADE_BY = {
@@ -35,6 +37,11 @@ MADE_BY = {
     ("batch", "CronJob"): [("batch/v1", "Job"), _POD],
 }
 """What Kubernetes' own controllers make for each kind."""
+
+
+def restored_namespace(namespace: str) -> str:
+    """Return the namespace that a backup of this one is restored into."""
+    return namespace[: 63 - len(RESTORED)] + RESTORED
 
 
 @dataclass
@@ -71,6 +78,11 @@ class Stage:
 
     async def await_controllers(self) -> None:
         """They start some seconds after the API server, and the garbage collector starts last."""
+        await self.await_garbage_collector()
+        self.baseline = {obj["metadata"]["uid"] for obj in (await self.listing()).objects.values()}
+
+    async def await_garbage_collector(self) -> None:
+        """Return once it has collected an object whose owner does not exist."""
         owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": "none"}
         metadata = {"name": "kubewright-probe", "namespace": "default", "ownerReferences": [owner]}
         orphan = await self.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
@@ -79,7 +91,6 @@ class Stage:
             if time.monotonic() > deadline:
                 raise Error("the cluster's garbage collector did not start")
             await asyncio.sleep(0.05)
-        self.baseline = {obj["metadata"]["uid"] for obj in (await self.listing()).objects.values()}
 
     async def apply(self, obj: Json, dry_run: bool = False) -> Json:
         query = {"fieldManager": "user", "force": "true"} | ({"dryRun": "All"} if dry_run else {})
@@ -93,9 +104,32 @@ class Stage:
                 await self._merge(endpoint, namespace, name, {"status": obj["status"]}, "status")
         return stored
 
-    async def delete(self, ident: Ident, grace: int | None = None) -> None:
+    async def create(self, obj: Json) -> Json:
+        """Create an object, and give it the field managers that it names, as a backup tool does."""
+        endpoint = await self._endpoint(obj)
+        ident = Ident.of(obj)
+        query = {"fieldManager": "backup"}
+        raw = await endpoint.call("POST", ident.namespace, query=query, body=obj)
+        if managers := obj["metadata"].get("managedFields"):  # a create does not keep them
+            with contextlib.suppress(NotFound):
+                patch = {"metadata": {"managedFields": managers}}
+                await self._merge(endpoint, ident.namespace, ident.name, patch)
+        stored: Json = msgspec.json.decode(raw)
+        return stored
+
+    async def create_if_admitted(self, objects: Iterable[Json]) -> dict[Ident, Json]:
+        """Create those objects that the server accepts, and return them as stored."""
+        stored = {}
+        for obj in objects:
+            with contextlib.suppress(Invalid, Forbidden):  # some kinds prescribe their names
+                stored[Ident.of(obj)] = await self.create(obj)
+        return stored
+
+    async def delete(
+        self, ident: Ident, grace: int | None = None, propagation: Propagation = "Background"
+    ) -> None:
         with contextlib.suppress(NotFound):
-            options = delete_options("", "Background", grace)
+            options = delete_options("", propagation, grace)
             await self.endpoints[ident[:2]].call("DELETE", *ident[2:], body=options)
 
     async def touch(self, group: str, plural: str, namespace: str, name: str) -> None:
@@ -216,6 +250,7 @@ class Stage:
 _untyped = functools.cache(untyped)
 
 
-def _is_released(finalizers: Iterable[str]) -> bool:
-    """Whether only Kubernetes itself holds up a deletion."""
-    return all("kubernetes.io/" in name or "/" not in name for name in finalizers)
+def _is_released(finalizers: Collection[str]) -> bool:
+    """Whether a deletion's next step is one that Kubernetes itself takes."""
+    built_in = all("kubernetes.io/" in name or "/" not in name for name in finalizers)
+    return built_in or "orphan" in finalizers

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import socket
-import threading
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable
@@ -12,9 +11,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kubewright.insight.lines import Line
+from kubewright.testing.cluster import LocalCluster
 from kubewright.testing.verifier.changes import Change
+from kubewright.testing.verifier.deletions import Deletion, DeletionLog
 from kubewright.testing.verifier.lives import Gone, Life, Nursery
-from kubewright.testing.verifier.messages import Act, Birth, Ending, Json, KindName, Rest, Said
+from kubewright.testing.verifier.messages import (
+    REFUSALS,
+    Act,
+    Birth,
+    Ending,
+    Json,
+    KindName,
+    Rest,
+    Said,
+)
 from kubewright.testing.verifier.samples import Ident
 from kubewright.testing.verifier.snapshot import is_derived, snapshot, text_of
 from kubewright.testing.verifier.stage import Listing, Stage
@@ -50,9 +60,11 @@ class Setting:
     nursery: Nursery
     kubeconfig: Path
     output: Path
-    node_paused: threading.Event
+    cluster: LocalCluster
     samples: list[Json]
     parents: list[Ident]
+    namespaces: set[str]
+    """The samples' namespaces that stay between runs. Each has a second one to restore into."""
     on_real: Callable[[str], None]
     """Is told of an outside system before it is called."""
 
@@ -62,6 +74,11 @@ class Record:
     states: dict[str, Json] = field(default_factory=dict)
     """The snapshot after each step."""
     objects: dict[str, dict[Ident, Json]] = field(default_factory=dict)
+    stored: dict[str, dict[Ident, Json]] = field(default_factory=dict)
+    """The objects after each step, with those that Kubernetes derives from them."""
+    restored: dict[Ident, Json] = field(default_factory=dict)
+    """The objects that the script created from a backup, as they were then."""
+    deletions: list[Deletion] = field(default_factory=list)
     endings: dict[str, dict[str, Ending]] = field(default_factory=dict)
     """How the last pass over each object ended, after each step."""
     acts: list[tuple[Point, Act]] = field(default_factory=list)
@@ -89,6 +106,10 @@ class Trial:
         self.setting, self.stage, self.record = setting, setting.stage, Record()
         self.lagging: KindName | None = None
         self.step, self._fault, self._points, self._patient = "create", fault, points, patient
+        self.deletion_log = DeletionLog()
+        self.record.deletions = self.deletion_log.deletions
+        self.refused: dict[str, str] = {}
+        """For each parent, the write that the server refuses until the script clears this."""
         self._life: Life | None = None
         self._saved: bytes | None = None
         self._crashed = False
@@ -105,7 +126,7 @@ class Trial:
         except Restless as restless:
             self.record.restless = restless
         finally:
-            self.setting.node_paused.clear()
+            self.setting.cluster.node_paused.clear()
             if self._life:
                 await self._life.kill()
         await self.stage.clear()
@@ -119,13 +140,19 @@ class Trial:
 
     async def apply(self, objects: Iterable[Json]) -> None:
         if self._fault.startswith("crash"):  # or a restarted operator would never see pods start
-            self.setting.node_paused.set()
+            self.setting.cluster.node_paused.set()
         for obj in objects:
             await self.stage.apply(obj)
 
     async def delete(self) -> None:
+        self.deletion_log.parents_deleted = True
         for ident in reversed(self.setting.parents):
-            await self.stage.delete(ident)
+            await self.remove(ident)
+
+    async def remove(self, ident: Ident) -> None:
+        """Delete an object as the user. The operator is not blamed for what goes with it."""
+        self.deletion_log.note_user(ident)
+        await self.stage.delete(ident)
 
     async def stop(self) -> None:
         if self._life:
@@ -157,12 +184,13 @@ class Trial:
         """Wait until nobody has anything left to do, and record the state under this step."""
         began = calm = time.monotonic()
         seen: object = None
-        if self._life is None or self.setting.node_paused.is_set():
+        if self._life is None or self.setting.cluster.node_paused.is_set():
             await asyncio.sleep(0.05 if self._life else 0)
             await self.order("idle")
-            self.setting.node_paused.clear()
+            self.setting.cluster.node_paused.clear()
         while time.monotonic() - began < STEP_SECONDS:
             listing = await self.stage.listing()
+            self.deletion_log.observe(self.step, listing.objects)
             stored = self._versions(listing)
             if stored != seen:
                 seen, calm = stored, time.monotonic()
@@ -201,7 +229,7 @@ class Trial:
 
     def _note(self, listing: Listing, rest: Rest) -> None:
         samples = {Ident.of(sample) for sample in self.setting.samples}
-        objects = self.stage.new_in(listing)
+        objects = self.record.stored[self.step] = self.stage.new_in(listing)
         objects = {i: obj for i, obj in objects.items() if not is_derived(i, obj, samples)}
         for ident, obj in objects.items():
             if ident[:2] == ("", "Secret"):
@@ -227,7 +255,13 @@ class Trial:
         match topic:
             case "before":
                 return await self._befall(value)
+            case "after" if self._is_refused(value):
+                # A refused write takes no place in the count, so its retry is the same point.
+                attempt = self._point(value), value
+                if attempt not in self.record.acts:
+                    self.record.acts.append(attempt)
             case "after":
+                self.deletion_log.note_operator(self.step, value)
                 self.record.acts.append((point := self._point(value), value))
                 self._done[point._replace(nth=0)] += 1
                 self._count(point, value)
@@ -255,7 +289,12 @@ class Trial:
         if self._repeats[key] > REPEATS * (25 if act.is_call else 1) or point.nth > 50 * REPEATS:
             raise self._restless(f"it goes on and on with: {act}")
 
+    def _is_refused(self, act: Act) -> bool:
+        return self.refused.get(act.parent) == str(act)
+
     async def _befall(self, act: Act) -> str | None:
+        if act.parent in self.refused:
+            return self._fault if self._is_refused(act) else None
         point = self._point(act)
         if point not in self._points or point in self.record.struck:
             return None
@@ -265,6 +304,8 @@ class Trial:
         self._reeling |= {act.parent} if self._fault in ("failure", "lost-reply") else set()
         if self._fault == "conflict" and act.guarded:
             await self.stage.touch(*act.guarded)
+        elif self._fault in REFUSALS:
+            self.refused[act.parent] = str(act)
         elif self._fault == "delete":
             await self.delete()
         fates = {"conflict": None, "delete": None, "crash-delete": "crash-after"}

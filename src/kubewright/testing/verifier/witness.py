@@ -17,20 +17,23 @@ from kubewright.runtime.base.result import Result
 from kubewright.runtime.manager.manager import Manager
 from kubewright.runtime.reconcile.state import ReconcileState, current
 from kubewright.testing.verifier.messages import (
+    REFUSALS,
     SIMULATED,
     STATUS,
     Act,
+    Deleted,
     Ending,
     Fate,
     KindName,
     Said,
 )
-from kubewright.testing.verifier.outside import Outside, watched
+from kubewright.testing.verifier.outside import Outside, removed_keys, watched
 
 if TYPE_CHECKING:
     from kubewright.testing.verifier.life import Line
 
 _BUGS = ArithmeticError, AssertionError, AttributeError, LookupError, NameError, TypeError
+_DENIED = "a policy denied the request (injected by verify)"
 
 
 class Witness:
@@ -90,6 +93,11 @@ class Witness:
             return self._lagged(request, await forward(request))
         act = self._act_of(request, state)
         fate = self._before(act)
+        if fate in REFUSALS:  # it is no write, so the operator can settle while it retries
+            self._after(act, fate, False)
+            if fate == "invalid":
+                return refusal(422, "Invalid", _DENIED, request.name)
+            return refusal(403, "Forbidden", _DENIED, request.name)
         self.writes += 1
         if fate == "failure":
             return refusal(500, "InternalError", "the write failed (injected by verify)")
@@ -105,6 +113,7 @@ class Witness:
         kind = next((api.kind for api in kinds), address.plural)
         what, target = f"{request.verb} {kind}", describe(kind, address.namespace, request.name)
         line = lines.current_line(state)
+        by_author = line is not None
         steps = body if isinstance(body, list) else []
         if address.subresource == "status":
             if edited := [s for s in steps[1:] if not s["path"].startswith(_KEPT)]:
@@ -117,7 +126,13 @@ class Witness:
             self.line.tell("secret", (target, body.get("data") or {}))
         guarded = (address.group, address.plural, address.namespace, address.name)
         line = line or lines.ending_line(state)
-        return Act(str(state), what, target, line, guarded=guarded if steps else None)
+        act = Act(str(state), what, target, line, by_author=by_author)
+        if steps:
+            act.guarded = guarded
+        if request.method == "DELETE":
+            uid = (body or {}).get("preconditions", {}).get("uid", "")
+            act.deleted = Deleted(address.group, kind, address.namespace, address.name, uid)
+        return act
 
     def _lagged(self, request: Request, answer: Reply) -> Reply:
         apis = [cache.endpoint.api for cache in self._runtime.caches]
@@ -155,7 +170,10 @@ class Witness:
             yield
         finally:
             known = self.outside.replaces(source)
-            changed = known and self.outside.state(source) != before
+            after = self.outside.state(source)
+            changed = known and after != before
+            if changed:
+                act.removed = list(removed_keys(before, after))
             self.disturbances += changed
             lost = self._after(act, fate, changed if known else None)
         if lost:
@@ -165,7 +183,7 @@ class Witness:
         fate: Fate | None = self.line.ask("before", act)
         if fate == "crash-before":
             self.crash()
-        self.disturbances += fate is not None
+        self.disturbances += fate is not None and fate not in REFUSALS
         return fate
 
     def _after(self, act: Act, fate: Fate | None, effective: bool | None) -> bool:

@@ -1,0 +1,29 @@
+"""The `refusal` check: the server refuses each write for a while, as a policy or a quota does."""
+
+from dataclasses import dataclass
+
+from kubewright.testing.verifier.baseline import Baseline
+from kubewright.testing.verifier.report import Finding
+from kubewright.testing.verifier.trial import Record, Trial
+
+
+@dataclass
+class Refusals:
+    """A write stays refused until the operator has settled under the refusal."""
+
+    baseline: Baseline
+
+    async def script(self, trial: Trial) -> None:
+        """Run the lifecycle, and end each step with every write allowed again."""
+        scripts = self.baseline.scripts
+        for step in (scripts.create, scripts.edit, scripts.delete):
+            await step(trial)
+            while trial.refused:
+                trial.refused.clear()
+                # An author may answer a refusal with `kw.Failed`, which only a resync retries.
+                await trial.order("repeat")
+                await trial.settle()
+
+    async def deletions(self, record: Record, patient: bool) -> Finding | None:
+        """Apply the rule on deletions to every kind, since a refusal justifies none."""
+        return await self.baseline.data_loss.check(record, record.deletions, patient)

@@ -1,0 +1,80 @@
+"""Verdicts on whether objects, and things in outside systems, came through a step unharmed."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from msgspec import UNSET
+
+from kubewright.insight.diff import Path, dotted
+from kubewright.testing.verifier.expectation import Mismatch
+from kubewright.testing.verifier.judge import Judge, blame
+from kubewright.testing.verifier.messages import Json
+from kubewright.testing.verifier.report import Finding
+from kubewright.testing.verifier.samples import Ident
+from kubewright.testing.verifier.stage import MADE_BY
+from kubewright.testing.verifier.trial import Record
+
+WORKLOADS = frozenset({"Pod", *(kind for _, kind in MADE_BY)})
+"""The kinds that run containers."""
+RUN_TO_COMPLETION = frozenset({"Pod", "Job"})
+"""The kinds that an operator rightly deletes and creates again in its ordinary work."""
+
+
+def lost_object(
+    judge: Judge, record: Record, objects: Mapping[Ident, Json], step: str, role: str
+) -> Finding | None:
+    """Return a finding if one of these very objects is gone or terminating after `step`."""
+    for ident, obj in objects.items():
+        uid = obj["metadata"]["uid"]
+        live = record.stored[step].get(ident, {}).get("metadata", {})
+        survives = live.get("uid") == uid and "deletionTimestamp" not in live
+        if survives or judge.ignores(ident.kind, ""):
+            continue
+        lines = (d.line for d in reversed(record.deletions) if d.uid == uid)
+        line = next(lines, None) or blame((ident.kind, ident.key), record)
+        return Finding(problem=f"{role} {ident} is deleted in the step '{step}'", line=line)
+    return None
+
+
+def lost_outside(judge: Judge, record: Record, steps: Collection[str]) -> Finding | None:
+    """Return a finding if a call in `steps` removes what the step 'create' had left outside.
+
+    It counts even if the thing is then created again, since its data would be gone.
+    """
+    outside = record.states["create"]["outside"]
+    for point, act in record.acts:
+        if point.step not in steps:
+            continue
+        for path in act.removed:
+            if _holds(outside, path) and not judge.ignores("outside", dotted(path)):
+                problem = f"outside {dotted(path)} is deleted in the step '{point.step}'"
+                return Finding(problem=judge.redacted(record, problem), line=act.line)
+    return None
+
+
+def is_harmless_after_takeover(mismatch: Mismatch, record: Record, step: str) -> bool:
+    """Return whether a parent with a new UID may rightly differ from the clean run in this way.
+
+    It cannot ask by name for a child whose name was generated, so that child gets no owner
+    reference, or gets a successor. A second PVC, Secret or workload is never harmless.
+    """
+    _, kind, *rest = mismatch.path
+    if kind == "outside":
+        return False
+    if len(rest) == 1 and mismatch.expected is UNSET:
+        return kind not in ("PersistentVolumeClaim", "Secret", *WORKLOADS)
+    if rest[1:3] != ["metadata", "owners"]:
+        return False
+    inherited = {ident.key for ident in record.stored["create"] if ident.kind == kind}
+    for ident, obj in record.stored[step].items():
+        if (ident.kind, ident.key) == (kind, rest[0]):
+            return "generateName" in obj["metadata"] or ident.key not in inherited
+    return False
+
+
+def _holds(state: Any, path: Path) -> bool:
+    for key in path:
+        if not isinstance(state, dict) or key not in state:
+            return False
+        state = state[key]
+    return True
