@@ -214,10 +214,7 @@ class Checks:
         await self.examiner.examine(cases[:limit])
 
     async def restore(self) -> None:
-        if self._baseline.request_kinds:
-            kinds = ", ".join(sorted(self._baseline.request_kinds))
-            self.examiner.note(f"A restore of {kinds}: without its status, a request runs again.")
-        await self.examiner.examine(restore.cases(self._baseline))
+        await self.examiner.examine(restore.cases(self._baseline, self.examiner.note))
 
     async def orphan(self) -> None:
         await self.examiner.examine(orphan.cases(self._baseline))

@@ -9,7 +9,7 @@ from kubewright.testing.verifier.deletions import Deletion
 from kubewright.testing.verifier.examiner import Case
 from kubewright.testing.verifier.messages import KindName
 from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.survival import is_harmless_after_takeover, lost_object
+from kubewright.testing.verifier.survival import is_harmless_successor, lost_object
 from kubewright.testing.verifier.trial import Record, Trial
 
 
@@ -82,7 +82,9 @@ class _Orphaning:
             "the new parents do not take up the orphaned children",
             patient,
             has_history=True,
-            excuse=lambda mismatch: is_harmless_after_takeover(mismatch, record, "create again"),
+            excuse=lambda mismatch: is_harmless_successor(
+                mismatch, record, baseline.clean.records[0]
+            ),
         )
 
     def _cleanup_in(self, record: Record) -> set[str]:

@@ -52,24 +52,20 @@ def lost_outside(judge: Judge, record: Record, steps: Collection[str]) -> Findin
     return None
 
 
-def is_harmless_after_takeover(mismatch: Mismatch, record: Record, step: str) -> bool:
-    """Return whether a parent with a new UID may rightly differ from the clean run in this way.
+def is_harmless_successor(mismatch: Mismatch, record: Record, clean: Record) -> bool:
+    """Return whether the difference is only that a child with a generated name has a successor.
 
-    It cannot ask by name for a child whose name was generated, so that child gets no owner
-    reference, or gets a successor. A second PVC, Secret or workload is never harmless.
+    A parent with a new UID may derive a new name, and leave the old child without an owner. That
+    is harmless, unless the child is a PVC, a Secret or a workload.
     """
     _, kind, *rest = mismatch.path
-    if kind == "outside":
+    if kind in ("outside", "PersistentVolumeClaim", "Secret", *WORKLOADS) or not rest:
         return False
-    if len(rest) == 1 and mismatch.expected is UNSET:
-        return kind not in ("PersistentVolumeClaim", "Secret", *WORKLOADS)
-    if rest[1:3] != ["metadata", "owners"]:
+    in_both_runs = record.stored["create"].keys() & clean.stored["create"].keys()
+    if any((ident.kind, ident.key) == (kind, rest[0]) for ident in in_both_runs):
         return False
-    inherited = {ident.key for ident in record.stored["create"] if ident.kind == kind}
-    for ident, obj in record.stored[step].items():
-        if (ident.kind, ident.key) == (kind, rest[0]):
-            return "generateName" in obj["metadata"] or ident.key not in inherited
-    return False
+    is_addition = len(rest) == 1 and mismatch.expected is UNSET
+    return is_addition or rest[1:3] == ["metadata", "owners"]
 
 
 def _holds(state: Any, path: Path) -> bool:
