@@ -9,7 +9,7 @@ from kubewright.testing.verifier.trial import Record, Trial
 
 @dataclass
 class Refusals:
-    """A write stays refused until the operator has settled under the refusal."""
+    """A write stays refused until the operator has settled, or has tried it many times."""
 
     baseline: Baseline
 
@@ -26,4 +26,6 @@ class Refusals:
 
     async def deletions(self, record: Record, patient: bool) -> Finding | None:
         """Apply the rule on deletions to every kind, since a refusal justifies none."""
-        return await self.baseline.data_loss.check(record, record.deletions, patient)
+        judge = self.baseline.judge
+        suspects = [d for d in record.deletions if not judge.ignores("refusal", d.ident.kind)]
+        return await self.baseline.data_loss.check(record, suspects, patient)

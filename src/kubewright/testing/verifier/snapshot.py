@@ -14,7 +14,9 @@ from kubewright.testing.verifier.stage import MADE_BY, TOUCHED
 
 _MADE = {kind for made in MADE_BY.values() for _, kind in made} | {"Endpoints", "EndpointSlice"}
 _NOT_COMPARED = re.compile(
-    rf"{well_known.APPLIED}|{well_known.OWNER_UID}|{TOUCHED}|(deployment|pv|volume|volume.beta)\.kubernetes\.io/.*"
+    rf"{well_known.APPLIED}|{well_known.OWNER_UID}|{well_known.OBJECT}"
+    rf"|{well_known.CASCADE}|{TOUCHED}"
+    r"|(deployment|pv|volume|volume.beta)\.kubernetes\.io/.*"
 )
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _TIME = re.compile(

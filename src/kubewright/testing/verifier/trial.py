@@ -32,6 +32,8 @@ from kubewright.testing.verifier.stage import Listing, Stage
 STEP_SECONDS = 60
 REPEATS = 40
 """The same write this often in one step, to the same object, is a loop."""
+MAX_REFUSALS = 10
+"""A refusal ends after so many attempts, since an operator need not settle while it lasts."""
 
 
 class Point(NamedTuple):
@@ -50,6 +52,19 @@ class Restless(Exception):
     def __init__(self, message: str, line: Line | None) -> None:
         super().__init__(message)
         self.line = line
+
+
+@dataclass
+class Refusal:
+    """The server refuses the deletion of one object, or else every other write to it."""
+
+    first: Act
+    attempts: int = 0
+
+    def covers(self, act: Act) -> bool:
+        if act.is_call or self.attempts >= MAX_REFUSALS:
+            return False
+        return act.target == self.first.target and bool(act.deleted) == bool(self.first.deleted)
 
 
 @dataclass
@@ -108,8 +123,8 @@ class Trial:
         self.step, self._fault, self._points, self._patient = "create", fault, points, patient
         self.deletion_log = DeletionLog()
         self.record.deletions = self.deletion_log.deletions
-        self.refused: dict[str, str] = {}
-        """For each parent, the write that the server refuses until the script clears this."""
+        self.refused: dict[str, Refusal] = {}
+        """The refusal that is in force for each parent, until the script clears this."""
         self._life: Life | None = None
         self._saved: bytes | None = None
         self._crashed = False
@@ -257,9 +272,9 @@ class Trial:
                 return await self._befall(value)
             case "after" if self._is_refused(value):
                 # A refused write takes no place in the count, so its retry is the same point.
-                attempt = self._point(value), value
-                if attempt not in self.record.acts:
-                    self.record.acts.append(attempt)
+                if not self.refused[value.parent].attempts:
+                    self.record.acts.append((self._point(value), value))
+                self.refused[value.parent].attempts += 1
             case "after":
                 self.deletion_log.note_operator(self.step, value)
                 self.record.acts.append((point := self._point(value), value))
@@ -290,7 +305,7 @@ class Trial:
             raise self._restless(f"it goes on and on with: {act}")
 
     def _is_refused(self, act: Act) -> bool:
-        return self.refused.get(act.parent) == str(act)
+        return act.parent in self.refused and self.refused[act.parent].covers(act)
 
     async def _befall(self, act: Act) -> str | None:
         if act.parent in self.refused:
@@ -305,7 +320,7 @@ class Trial:
         if self._fault == "conflict" and act.guarded:
             await self.stage.touch(*act.guarded)
         elif self._fault in REFUSALS:
-            self.refused[act.parent] = str(act)
+            self.refused[act.parent] = Refusal(act)
         elif self._fault == "delete":
             await self.delete()
         fates = {"conflict": None, "delete": None, "crash-delete": "crash-after"}

@@ -17,6 +17,8 @@ __all__ = ["Account", "Clients", "Zone"]
 # prevent that. It is reported in this field, and `Clients` leaves such a client out of its state.
 # A record in a zone that the class no longer names stays too, with an Event.
 IGNORE = ["status.strayClients", "RouteClass.spec.dns.rfc2136.zones"]
+# An Ingress that cannot be moved to a new host, or behind sign-on, is deleted and not left open.
+IGNORE += ["refusal.Ingress"]
 
 
 class Zone(StandIn, provider=nameserver):
