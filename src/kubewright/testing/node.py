@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kubewright.client.client import Client
+from kubewright.client.deadlines import Deadlines
 from kubewright.client.rest.endpoint import ALL_NAMESPACES
 from kubewright.k8s.core.v1 import Node, PersistentVolumeClaim, Pod
 from kubewright.k8s.lookup import from_dict
@@ -22,7 +23,9 @@ _MESSAGE = "Simulated: no container runs on this node."
 
 
 async def simulate(kubeconfig: Path, paused: threading.Event, started: Callable[[], None]) -> None:
-    async with Client(kubeconfig, field_manager="simulated-node") as client:
+    # After the API server has restarted, pods must not wait for a long backoff to end.
+    deadlines = Deadlines(watch_backoff=0.05, watch_backoff_max=0.5)
+    async with Client(kubeconfig, field_manager="simulated-node", deadlines=deadlines) as client:
         node = _Node(client, paused)
         await node.register()
         started()
