@@ -160,6 +160,26 @@ async def test_a_route_that_is_restored_with_its_secret_keeps_its_client(outside
     assert (outside.issuer.clients, await world.names(Secret)) == ({}, ["api"])
 
 
+async def test_a_restored_copy_leaves_the_originals_client_alone(outside, site, world):
+    other = await site.another_team()
+    async with outside.run():
+        await route_class(world, oidc=OIDC)
+        await world.reaches(wiki := await route(world, "w", "a.apps.example"))
+        clients = dict(outside.issuer.clients)
+        saved = await world.client.get(Secret, "w-sign-on")
+        marks = {"labels": saved.metadata.labels, "annotations": saved.metadata.annotations}
+        metadata = kw.ObjectMeta(name="w-sign-on", namespace=other, **marks)
+        await world.client.create(Secret(metadata=metadata, data=saved.data))
+        await world.reaches(copy := await route(world, "w", "b.apps.example", other))
+        assert clients.items() < outside.issuer.clients.items()
+        await world.client.delete(copy)
+        await world.gone(copy)
+        assert outside.issuer.clients == clients
+        await world.client.delete(wiki)
+        await world.gone(wiki)
+    assert outside.issuer.clients == {}
+
+
 async def test_records_at_cloudflare_and_exposure_through_a_tunnel(outside, site, world):
     site.fake.zones.add("example.com", type="A", name="taken.example.com", content="192.0.2.9")
     dns = {"cloudflare": {"apiToken": {"name": "api", "key": "token"}}}

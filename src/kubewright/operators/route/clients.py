@@ -94,9 +94,26 @@ async def _still_works(
 async def _discard(
     route: Route, ctx: kw.Context, api: Issuer, secret: Secret, client: Registration
 ) -> None:
-    if not await api.delete(client):
+    if not await _is_shared(route, ctx, client) and not await api.delete(client):
         _report_stray(route, ctx, client.client_name)
     await _store(route, ctx, api, secret, None)
+
+
+async def _is_shared(route: Route, ctx: kw.Context, client: Registration) -> bool:
+    """Return whether a Route in another namespace has this client too, as after a restore."""
+    routes = await ctx.list(Route, namespace=kw.ALL_NAMESPACES, on_error=lambda _: None)
+    for other in routes:
+        is_namesake = other.metadata.name == route.metadata.name
+        is_itself = other.metadata.namespace == route.metadata.namespace
+        if not is_namesake or is_itself or other.metadata.deletion_timestamp:
+            continue
+        namespace = other.metadata.namespace
+        secret = await ctx.get(Secret, proxy.name_for(other), namespace=namespace, fresh=True)
+        # The id alone is public, so it would let anyone keep another's client alive.
+        stored = secret and (secret.data.get("client-id"), secret.data.get("client-secret"))
+        if stored == (client.client_id.encode(), client.client_secret.encode()):
+            return True
+    return False
 
 
 async def _leave_old_issuer(route: Route, spec: RouteClassSpec, ctx: kw.Context) -> None:
