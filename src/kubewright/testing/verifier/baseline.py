@@ -1,5 +1,6 @@
 """What the clean runs have established, for the checks that are built on them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from kubewright.runtime.base import well_known
@@ -23,6 +24,8 @@ class Baseline:
     scripts: Scripts
     clean: Reference
     data_loss: DataLossRule
+    note: Callable[[str], None]
+    """It is told of what a check does not cover."""
     deletable: bool = True
     """Whether the clean run could delete the parents."""
 

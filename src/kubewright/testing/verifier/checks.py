@@ -73,7 +73,7 @@ class Checks:
         self._points: dict[Point, Act] = {}
         self._data_loss = DataLossRule(judge, self._clean)
         self._baseline = Baseline(
-            operator, self.setting, judge, self.scripts, self._clean, self._data_loss
+            operator, self.setting, judge, self.scripts, self._clean, self._data_loss, examiner.note
         )
 
     def wanted(self) -> Iterator[tuple[str, Callable[[], Awaitable[None]]]]:
@@ -214,7 +214,7 @@ class Checks:
         await self.examiner.examine(cases[:limit])
 
     async def restore(self) -> None:
-        await self.examiner.examine(restore.cases(self._baseline, self.examiner.note))
+        await self.examiner.examine(restore.cases(self._baseline))
 
     async def orphan(self) -> None:
         await self.examiner.examine(orphan.cases(self._baseline))

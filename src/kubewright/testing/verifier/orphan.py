@@ -3,13 +3,14 @@
 import functools
 from dataclasses import dataclass
 
+from kubewright.testing.verifier.adoption import compare_new_parents
 from kubewright.testing.verifier.baseline import Baseline, parent_kind
 from kubewright.testing.verifier.data_loss import data_deletions
 from kubewright.testing.verifier.deletions import Deletion
 from kubewright.testing.verifier.examiner import Case
 from kubewright.testing.verifier.messages import KindName
 from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.survival import is_harmless_successor, lost_object
+from kubewright.testing.verifier.survival import lost_object
 from kubewright.testing.verifier.trial import Record, Trial
 
 
@@ -75,17 +76,8 @@ class _Orphaning:
                 children[ident] = obj
         if finding := lost_object(baseline.judge, record, children, "orphan", "the orphaned"):
             return finding
-        return await baseline.judge.compare(
-            record,
-            baseline.clean,
-            {"create again": "create"},
-            "the new parents do not take up the orphaned children",
-            patient,
-            has_history=True,
-            excuse=lambda mismatch: is_harmless_successor(
-                mismatch, record, baseline.clean.records[0]
-            ),
-        )
+        problem = "the new parents do not take up the orphaned children"
+        return await compare_new_parents(baseline, record, "create again", problem, patient)
 
     def _cleanup_in(self, record: Record) -> set[str]:
         """Return the UIDs of what a finalizer deleted here, and deletes in the clean run too."""

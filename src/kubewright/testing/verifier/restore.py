@@ -2,12 +2,11 @@
 
 import dataclasses
 import re
-from collections.abc import Callable
 
 from msgspec import UNSET
 
-from kubewright.runtime import marks
 from kubewright.testing.verifier import backup, judge
+from kubewright.testing.verifier.adoption import compare_new_parents
 from kubewright.testing.verifier.baseline import Baseline
 from kubewright.testing.verifier.data_loss import data_deletions
 from kubewright.testing.verifier.deletions import PVC, SECRET, holds_data
@@ -20,7 +19,6 @@ from kubewright.testing.verifier.stage import RESTORED, restored_namespace
 from kubewright.testing.verifier.survival import (
     RUN_TO_COMPLETION,
     WORKLOADS,
-    is_harmless_successor,
     lost_object,
     lost_outside,
 )
@@ -30,12 +28,12 @@ _DELETE_RESTORED = "delete the restored"
 _PASSWORD_KEY = re.compile(r"pass(word|wd)|pwd", re.IGNORECASE)
 
 
-def cases(baseline: Baseline, note: Callable[[str], None]) -> list[Case]:
-    """Return the cases that apply to these samples. `note` is told what they do not cover."""
+def cases(baseline: Baseline) -> list[Case]:
+    """Return the cases that apply to these samples."""
     if baseline.request_kinds:
         kinds = ", ".join(sorted(baseline.request_kinds))
-        note(f"A restore of {kinds}: without its status, a request runs again.")
-    in_place = _InPlace(baseline, note)
+        baseline.note(f"A restore of {kinds}: without its status, a request runs again.")
+    in_place = _InPlace(baseline)
     beside = _IntoAnotherNamespace(baseline)
     copies = _CopiesOfChildren(baseline)
     found = []
@@ -67,7 +65,6 @@ class _InPlace:
     """The cluster is lost and rebuilt from a backup, while outside systems keep their state."""
 
     baseline: Baseline
-    note: Callable[[str], None]
 
     async def script(self, trial: Trial) -> None:
         await self.baseline.scripts.create(trial)
@@ -99,43 +96,19 @@ class _InPlace:
                 return kind not in (PVC[1], SECRET[1])
             return kind != SECRET[1] or rest[1] != "data"
 
-        refusing = self._accepted_refusals(record)
-
-        def is_excused(mismatch: Mismatch) -> bool:
-            if mismatch.path[1] == "outside":  # it has been compared with the backup's, exactly
-                return True
-            if is_left_out(mismatch) or mismatch.path[1:3] in refusing:
-                return True
-            return is_harmless_successor(mismatch, record, baseline.clean.records[0])
+        def is_compared_already(mismatch: Mismatch) -> bool:
+            return mismatch.path[1] == "outside" or is_left_out(mismatch)
 
         changed = "after the restore, its data is not what the backup held"
         unlike = "after the restore it is not where the clean run was"
-        steps = {"restore": "create"}
         return (
             lost_object(baseline.judge, record, data, "restore", "the restored")
             or lost_outside(baseline.judge, record, ["restore"])
             or baseline.judge.compare_steps(record, "create", "restore", changed, is_not_data)
-            or await baseline.judge.compare(
-                record, baseline.clean, steps, unlike, patient, has_history=True, excuse=is_excused
+            or await compare_new_parents(
+                baseline, record, "restore", unlike, patient, is_compared_already
             )
         )
-
-    def _accepted_refusals(self, record: Record) -> set[tuple[str, str]]:
-        """Return the parents whose refusal `--ignore restore.KIND.REASON` allows, with children."""
-        refusing = set()
-        for ident in self.baseline.lasting_parents:
-            ending = record.endings["restore"].get(str(ident))
-            if not ending or not ending.planned:
-                continue
-            if not self.baseline.judge.ignores("restore", f"{ident.kind}.{ending.reason}"):
-                continue
-            self.note(f"What follows a restore of {ident}, which stops at {ending.reason}.")
-            refusing.add((ident.kind, ident.key))
-            uid = record.stored["create"][ident]["metadata"]["uid"]
-            for child, obj in record.stored["create"].items():
-                if obj["metadata"].get("labels", {}).get(marks.OWNER_UID) == uid:
-                    refusing.add((child.kind, child.key))
-        return refusing
 
 
 @dataclasses.dataclass

@@ -5,7 +5,8 @@ spec, but may leave behind what the lost edit added there, since it has no recor
 """
 
 import asyncio
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 
 from msgspec import UNSET
 
@@ -14,6 +15,7 @@ from kubewright.testing.verifier.baseline import Baseline
 from kubewright.testing.verifier.data_loss import EDIT_AGAIN
 from kubewright.testing.verifier.examiner import Case
 from kubewright.testing.verifier.expectation import Mismatch
+from kubewright.testing.verifier.outside import removed_keys
 from kubewright.testing.verifier.report import Finding
 from kubewright.testing.verifier.survival import RUN_TO_COMPLETION, lost_object
 from kubewright.testing.verifier.trial import Record, Trial
@@ -60,18 +62,33 @@ class _Rollback:
         ):
             if _is_refused(record, step, like):
                 continue
-            finding = await baseline.judge.compare(
-                record,
-                baseline.clean,
-                {step: like},
-                problem,
-                patient,
-                has_history=True,
-                excuse=_is_outside_addition,
-            )
-            if finding:
+            # The operator may go on with what the lost edit added outside, or may not know of it.
+            finding = await self._compare(record, {step: like}, problem, patient)
+            trimmed = _without_lost_additions(record, step)
+            if finding and await self._compare(trimmed, {step: like}, problem, patient):
                 return finding
         return None
+
+    async def _compare(
+        self, record: Record, steps: dict[str, str], problem: str, patient: bool
+    ) -> Finding | None:
+        baseline = self.baseline
+        return await baseline.judge.compare(
+            record, baseline.clean, steps, problem, patient, has_history=True, excuse=_is_addition
+        )
+
+
+def _without_lost_additions(record: Record, step: str) -> Record:
+    """Return the record as if, after `step`, outside systems lacked what the lost edit added."""
+    state = copy.deepcopy(record.states[step])
+    added = removed_keys(record.states["edit"]["outside"], record.states["create"]["outside"])
+    for *parents, key in added:
+        holder = state["outside"]
+        for parent in parents:
+            holder = holder.get(parent) if isinstance(holder, dict) else None
+        if isinstance(holder, dict):
+            holder.pop(key, None)
+    return replace(record, states=record.states | {step: state})
 
 
 def _is_refused(record: Record, step: str, like: str) -> bool:
@@ -82,5 +99,5 @@ def _is_refused(record: Record, step: str, like: str) -> bool:
     return outside_moved and newly_failed and judge.is_refusal(endings)
 
 
-def _is_outside_addition(mismatch: Mismatch) -> bool:
+def _is_addition(mismatch: Mismatch) -> bool:
     return mismatch.path[1] == "outside" and mismatch.expected is UNSET

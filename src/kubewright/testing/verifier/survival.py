@@ -3,10 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from msgspec import UNSET
-
 from kubewright.insight.diff import Path, dotted
-from kubewright.testing.verifier.expectation import Mismatch
 from kubewright.testing.verifier.judge import Judge, blame
 from kubewright.testing.verifier.messages import Json
 from kubewright.testing.verifier.report import Finding
@@ -50,22 +47,6 @@ def lost_outside(judge: Judge, record: Record, steps: Collection[str]) -> Findin
                 problem = f"outside {dotted(path)} is deleted in the step '{point.step}'"
                 return Finding(problem=judge.redacted(record, problem), line=act.line)
     return None
-
-
-def is_harmless_successor(mismatch: Mismatch, record: Record, clean: Record) -> bool:
-    """Return whether the difference is only that a child with a generated name has a successor.
-
-    A parent with a new UID may derive a new name, and leave the old child without an owner. That
-    is harmless, unless the child is a PVC, a Secret or a workload.
-    """
-    _, kind, *rest = mismatch.path
-    if kind in ("outside", "PersistentVolumeClaim", "Secret", *WORKLOADS) or not rest:
-        return False
-    in_both_runs = record.stored["create"].keys() & clean.stored["create"].keys()
-    if any((ident.kind, ident.key) == (kind, rest[0]) for ident in in_both_runs):
-        return False
-    is_addition = len(rest) == 1 and mismatch.expected is UNSET
-    return is_addition or rest[1:3] == ["metadata", "owners"]
 
 
 def _holds(state: Any, path: Path) -> bool:

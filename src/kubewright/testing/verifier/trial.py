@@ -32,7 +32,7 @@ from kubewright.testing.verifier.stage import Listing, Stage
 STEP_SECONDS = 60
 REPEATS = 40
 """The same write this often in one step, to the same object, is a loop."""
-MAX_REFUSALS = 10
+MAX_REFUSALS = 5
 """A refusal ends after so many attempts, since an operator need not settle while it lasts."""
 
 
@@ -61,8 +61,12 @@ class Refusal:
     first: Act
     attempts: int = 0
 
+    @property
+    def in_force(self) -> bool:
+        return self.attempts < MAX_REFUSALS
+
     def covers(self, act: Act) -> bool:
-        if act.is_call or self.attempts >= MAX_REFUSALS:
+        if act.is_call or not self.in_force:
             return False
         return act.target == self.first.target and bool(act.deleted) == bool(self.first.deleted)
 
@@ -124,7 +128,7 @@ class Trial:
         self.deletion_log = DeletionLog()
         self.record.deletions = self.deletion_log.deletions
         self.refused: dict[str, Refusal] = {}
-        """The refusal that is in force for each parent, until the script clears this."""
+        """The latest refusal for each parent, until the script clears this."""
         self._life: Life | None = None
         self._saved: bytes | None = None
         self._crashed = False
@@ -308,7 +312,7 @@ class Trial:
         return act.parent in self.refused and self.refused[act.parent].covers(act)
 
     async def _befall(self, act: Act) -> str | None:
-        if act.parent in self.refused:
+        if act.parent in self.refused and self.refused[act.parent].in_force:
             return self._fault if self._is_refused(act) else None
         point = self._point(act)
         if point not in self._points or point in self.record.struck:

@@ -20,8 +20,8 @@ from kubewright.testing import StandIn
 # A reset acts once, so a resource that is created with one is meant to end otherwise.
 # A topic keeps its partitions and replicas when the spec stops naming them.
 IGNORE = ["KafkaConsumerGroup.spec.reset", "KafkaTopic.spec.partitions", "KafkaTopic.spec.replicas"]
-# Kafka has no tags, so only the status can say whose a name is. A restore needs `adopt: true`.
-IGNORE += ["restore.KafkaTopic.Conflict", "restore.KafkaUser.Conflict"]
+# Kafka has no tags, so only the status can say whose a name is. A new resource needs `adopt: true`.
+IGNORE += ["adoption.KafkaTopic.Conflict", "adoption.KafkaUser.Conflict"]
 
 
 class Brokers(StandIn, provider=kafka, retains=True):
