@@ -220,6 +220,12 @@ async def acts_only_on_a_new_generation(shop, ctx):
         await ctx.apply(settings(text=shop.spec.text))  # BUG
 
 
+@subject(BUGGY, "missed-event", owns=[ConfigMap])
+async def takes_retained_data_for_a_strangers(shop, ctx):
+    data = await ctx.ensure(settings(owner=shop.metadata.uid), retain=True)
+    ctx.require(data.data["owner"] == shop.metadata.uid, "NotOurs")  # BUG
+
+
 @subject(BUGGY, "clean")
 async def time_in_status(shop, ctx):
     shop.status.note = f"checked at {kw.now()}"  # BUG

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import UNSET
 
-from kubewright.runtime import marks
+from kubewright.runtime.base import well_known
 from kubewright.testing.verifier.baseline import Baseline
 from kubewright.testing.verifier.expectation import Mismatch
 from kubewright.testing.verifier.report import Finding
@@ -50,7 +50,7 @@ def _accepted_refusals(baseline: Baseline, record: Record, step: str) -> set[tup
         refusing.add((ident.kind, ident.key))
         uid = record.stored["create"][ident]["metadata"]["uid"]
         for child, obj in record.stored["create"].items():
-            if obj["metadata"].get("labels", {}).get(marks.OWNER_UID) == uid:
+            if obj["metadata"].get("labels", {}).get(well_known.OWNER_UID) == uid:
                 refusing.add((child.kind, child.key))
     return refusing
 

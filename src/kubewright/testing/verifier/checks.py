@@ -9,6 +9,7 @@ from kubewright.model.errors import Error
 from kubewright.model.schema import schema_of
 from kubewright.runtime.operator import Operator
 from kubewright.testing.verifier import judge, orphan, restore, rollback
+from kubewright.testing.verifier.adoption import compare_new_parents
 from kubewright.testing.verifier.baseline import Baseline
 from kubewright.testing.verifier.changes import Change, accepted, changes_of
 from kubewright.testing.verifier.conversions import round_trips
@@ -159,18 +160,21 @@ class Checks:
         await self.examiner.examine(cases)
 
     async def missed_event(self) -> None:
-        def like_new(step: str) -> Verdict:
+        async def like_before(record: Record, patient: bool) -> Finding | None:
             problem = "it ends unlike a clean creation"
-            return lambda record, patient: self.judge.compare(
-                record, self._clean, {step: "create"}, problem, patient, has_history=True
-            )
+            steps = {"again": "create"}
+            return await self.judge.compare(record, self._clean, steps, problem, patient, True)
+
+        async def like_new(record: Record, patient: bool) -> Finding | None:
+            problem = "it ends unlike a clean creation"
+            return await compare_new_parents(self._baseline, record, "again", problem, patient)
 
         once = [r.api.kind for r in self.operator.reconcilers if r.once]
         bereaved = functools.partial(self.scripts.bereaved, once=once)
         cases: list[tuple[str, Script, Verdict]] = [
             ("the objects were edited, and deleted,", self.scripts.while_down, self._like_clean),
-            ("the children were deleted", bereaved, like_new("again")),
-            ("the objects were deleted and made again", self.scripts.replaced, like_new("create")),
+            ("the children were deleted", bereaved, like_before),
+            ("the objects were deleted and made again", self.scripts.replaced, like_new),
         ]
         await self.examiner.examine(
             [
