@@ -58,7 +58,7 @@ def widget(name):
 
 def record_queries(client):
     """Return a list that gets the target of each request that the client makes from now on."""
-    http = rest_of(client).transport._http
+    http = rest_of(client).transport._sender
     send = http.send
     targets = []
 

@@ -2,17 +2,13 @@
 
 import base64
 import contextlib
-import functools
 import re
 import ssl
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from kubewright.client.errors import ConfigError
 
-_USES = "wrap_bio", "wrap_socket", "get_ca_certs", "cert_store_stats"
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 
 
@@ -57,31 +53,6 @@ def _trust(context: ssl.SSLContext, bundle: bytes) -> None:
                 context.load_verify_locations(cadata=certificate)
         if not context.cert_store_stats()["x509"]:
             raise
-
-
-@contextlib.contextmanager
-def lazy_system_authorities() -> Iterator[None]:
-    """Contexts that are made in this block read the system's authorities on first use, if ever.
-
-    aiohttp makes two when it is imported. We use neither, and parsing those certificates twice
-    costs as much as the rest of the import.
-    """
-    load = ssl.SSLContext.set_default_verify_paths
-
-    def defer(context: ssl.SSLContext) -> None:
-        def first_use(method: str, *args: Any, **kwargs: Any) -> Any:
-            load(context)
-            for name in _USES:
-                vars(context).pop(name, None)
-            return getattr(context, method)(*args, **kwargs)
-
-        vars(context).update({name: functools.partial(first_use, name) for name in _USES})
-
-    ssl.SSLContext.set_default_verify_paths = defer  # type: ignore[method-assign, assignment]
-    try:
-        yield
-    finally:
-        del ssl.SSLContext.set_default_verify_paths
 
 
 def load_identity(context: ssl.SSLContext, identity: bytes) -> None:

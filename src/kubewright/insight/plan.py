@@ -6,14 +6,14 @@ import contextvars
 import dataclasses
 import functools
 import sys
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
 
 import msgspec
 
 from kubewright.client.client import Client, rest_of
 from kubewright.client.errors import Forbidden, Invalid, NotServed
-from kubewright.client.http.sender import Reply
+from kubewright.client.http.types import Reply
 from kubewright.insight.changes import Change, change_between
 from kubewright.insight.lines import Line, current_line, ending_line
 from kubewright.insight.requests import Address, Forward, Request, intercept, reply
@@ -31,8 +31,6 @@ from kubewright.runtime.controller.controller import Controller
 from kubewright.runtime.manager.manager import Manager
 from kubewright.runtime.operator import Operator
 from kubewright.runtime.reconcile.state import ReconcileState, current
-
-T = TypeVar("T")
 
 
 class Step(msgspec.Struct):
@@ -72,10 +70,9 @@ async def plan(
         await _plan_crds(client, operator, result)
     except Forbidden:
         result.notes.append("The CRDs were left out, since you may not change them.")
-    intercept(client, _unwatched(planner.handle))
-    credentials: Any = rest_of(client).transport._credentials
-    credentials.get = _unwatched(credentials.get)
-    _watch_the_exits()
+    intercept(client, planner.handle)
+    rest_of(client).transport.credentials.around_load = _exempted
+    _install_audit_hook()
     runtime = Manager(
         operator,
         client,
@@ -166,6 +163,10 @@ class _Planner:
         raise Stopped(why)
 
     async def handle(self, request: Request, forward: Forward) -> Reply:
+        with _exempted():
+            return await self._answer(request, forward)
+
+    async def _answer(self, request: Request, forward: Forward) -> Reply:
         if request.method == "GET" or "dryRun" in request.query:
             return await forward(request)
         if request.method == "CONNECT":
@@ -184,16 +185,16 @@ class _Planner:
         before = None
         if request.method != "POST" or request.address.subresource:
             path = request.path.removesuffix(f"/{request.address.subresource}")
-            code, _, raw = await forward(Request("GET", path, {}, []))
-            before = msgspec.json.decode(raw) if code == 200 else None
+            stored = await forward(Request("GET", path, {}, []))
+            before = msgspec.json.decode(stored.body) if stored.status == 200 else None
         if Address("", "namespaces", "", address.namespace) in self._unborn:
             self.stop(
                 f"it would write in the namespace {address.namespace}, which is not there yet"
             )
         answer = await forward(_dry(request))
-        if answer[0] < 300:
+        if answer.status < 300:
             gone = request.verb in ("delete", "evict")
-            after = None if gone else msgspec.json.decode(answer[2])
+            after = None if gone else msgspec.json.decode(answer.body)
             self._unborn |= {address} if before is None else set()
             if change := change_between(before, after, request.address.subresource == "status"):
                 change.line = line
@@ -211,19 +212,18 @@ def _dry(request: Request) -> Request:
     return dataclasses.replace(request, query=request.query | {"dryRun": "All"}, body=body)
 
 
-def _unwatched(function: Callable[..., Awaitable[T]]) -> Callable[..., Awaitable[T]]:
-    async def call(*arguments: Any) -> T:
-        token = _exempt.set(True)
-        try:
-            return await function(*arguments)
-        finally:
-            _exempt.reset(token)
-
-    return call
+@contextlib.contextmanager
+def _exempted() -> Iterator[None]:
+    """Let the code in the block open connections and run programs, as our own client must."""
+    token = _exempt.set(True)
+    try:
+        yield
+    finally:
+        _exempt.reset(token)
 
 
 @functools.cache
-def _watch_the_exits() -> None:
+def _install_audit_hook() -> None:
     """Stop a pass that reaches out without a provider, as far as Python can tell."""
     starts = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork"}
 

@@ -8,8 +8,9 @@ from urllib.parse import parse_qsl, unquote, urlencode
 
 import msgspec
 
+from kubewright.client.auth.credentials import Credential
 from kubewright.client.client import Client, rest_of
-from kubewright.client.http.sender import Headers, Reply
+from kubewright.client.http.types import Backend, Headers, Reply
 from kubewright.client.rest.endpoint import APPLY
 from kubewright.model.codec import encode
 from kubewright.model.resource import Api
@@ -81,12 +82,11 @@ Handler = Callable[[Request, Forward], Awaitable[Reply]]
 
 def intercept(client: Client, handler: Handler) -> None:
     """From now on `handler` answers each request, and may pass it on, or another in its place."""
-    transport: Any = rest_of(client).transport
-    transport._http = _Between(transport._http, handler)
+    rest_of(client).transport.add_middleware(lambda backend: _Interceptor(backend, handler))
 
 
 def reply(body: Any, code: int = 200) -> Reply:
-    return code, "", encode(body)
+    return Reply(code, encode(body))
 
 
 def refusal(code: int, reason: str, message: str, name: str = "") -> Reply:
@@ -94,28 +94,40 @@ def refusal(code: int, reason: str, message: str, name: str = "") -> Reply:
     return reply(status | {"details": {"name": name}}, code)
 
 
-class _Between:
-    def __init__(self, http: Any, handler: Handler) -> None:
-        self._http, self._handler = http, handler
+class _Interceptor:
+    """A backend that gives each request, parsed, to a handler."""
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._http, name)
+    def __init__(self, backend: Backend, handler: Handler) -> None:
+        self._backend = backend
+        self._handler = handler
 
     async def send(
-        self, method: str, target: str, headers: Headers, body: bytes | None, *more: Any, **how: Any
+        self,
+        method: str,
+        target: str,
+        headers: Headers,
+        body: bytes | None,
+        credential: Credential,
+        *,
+        pooled: bool,
+        stream: bool = False,
     ) -> Reply:
-        def forward(r: Request) -> Any:
-            data = None if r.body is None else encode(r.body)
-            target = f"{r.path}?{urlencode(r.query)}" if r.query else r.path
-            return self._http.send(r.method, target, r.headers, data, *more, **how)
+        def forward(request: Request) -> Awaitable[Reply]:
+            data = None if request.body is None else encode(request.body)
+            url = f"{request.path}?{urlencode(request.query)}" if request.query else request.path
+            return self._backend.send(
+                request.method, url, request.headers, data, credential, pooled=pooled, stream=stream
+            )
 
         path, _, query = target.partition("?")
         parsed = msgspec.json.decode(body) if body else None
         request = Request(method, path, dict(parse_qsl(query)), headers, parsed)
         return await self._handler(request, forward)
 
-    async def websocket(self, target: str, protocols: Sequence[str], credential: Any) -> Reply:
+    async def websocket(
+        self, target: str, protocols: Sequence[str], credential: Credential
+    ) -> Reply:
         request = Request("CONNECT", target.partition("?")[0], {}, [])
         return await self._handler(
-            request, lambda _: self._http.websocket(target, protocols, credential)
+            request, lambda _: self._backend.websocket(target, protocols, credential)
         )

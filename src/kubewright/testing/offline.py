@@ -17,7 +17,7 @@ from typing import Generic, TypeVar
 from kubewright.client import default_login
 from kubewright.client.client import Client
 from kubewright.client.default_login import NO_CLUSTER, Login
-from kubewright.client.http.sender import Reply
+from kubewright.client.http.types import Reply, Stream
 from kubewright.insight.requests import Address, Forward, Request, intercept, refusal, reply
 from kubewright.k8s.lookup import from_dict
 from kubewright.manifests.options import Json
@@ -175,7 +175,7 @@ class _Server:
         if not address.plural:
             return reply({"resources": [_served(kind.__api__) for kind in self.kinds.values()]})
         if "watch" in request.query:  # one that has nothing to say, once the list has been fetched
-            silence = 200, "", (asyncio.Event().wait, lambda: None)
+            silence = Reply(200, stream=Stream(_never, lambda: None))
             return refusal(400, "", "") if "sendInitialEvents" in request.query else silence
         if "resourceVersionMatch" in request.query:  # No object has a past here.
             return reply({"metadata": {}, "items": []})
@@ -235,6 +235,12 @@ class _Server:
             }
             obj["data"] = obj.get("data", {}) | encoded
         return obj
+
+
+async def _never() -> bytes:
+    """Wait for ever, as a watch does while nothing changes."""
+    await asyncio.Event().wait()
+    return b""
 
 
 def _served(api: Api) -> Json:

@@ -6,10 +6,13 @@ import logging
 import math
 import ssl
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from urllib.parse import quote
 
 from kubewright.client import tls
+from kubewright.client.auth.token import IssuedToken
 from kubewright.client.config import Config, User
 from kubewright.client.deadlines import Deadlines
 from kubewright.client.errors import ConfigError
@@ -18,29 +21,26 @@ log = logging.getLogger("kubewright.client")
 
 
 @dataclass(frozen=True, repr=False)
-class IssuedToken:
-    """What a plugin or an identity provider hands out."""
-
-    token: str = ""
-    identity: bytes = b""
-    expires: float = math.inf
-    """By the wall clock, which keeps running while a laptop sleeps."""
-
-
-@dataclass(frozen=True, repr=False)
 class Credential:
+    """The headers and the TLS context with which a request logs in."""
+
     headers: list[tuple[str, str]]
     tls: ssl.SSLContext | bool
     expires: float
 
 
 class Credentials:
+    """Loads the credential that a kubeconfig describes, and keeps it until it must be renewed."""
+
     def __init__(self, config: Config, deadlines: Deadlines) -> None:
-        self._config, self._deadlines = config, deadlines
+        self.around_load: Callable[[], AbstractContextManager[object]] = nullcontext
+        """It encloses each loading of a credential, which may run a program or call an issuer."""
+        self._config = config
+        self._deadlines = deadlines
         self._lock = asyncio.Lock()
         self._current: Credential | None = None
         self._refused = False
-        self._grant: IssuedToken | None = None
+        self._issued: IssuedToken | None = None
         self._tls: tuple[tuple[bytes, bytes], ssl.SSLContext] | None = None
 
     async def get(self) -> Credential:
@@ -50,9 +50,10 @@ class Credentials:
             if credential := self._usable():
                 return credential
             try:
-                self._current = await self._load()
+                with self.around_load():
+                    self._current = await self._load()
             except ConfigError as error:
-                if self._current is None or self._refused or self._grant:
+                if self._current is None or self._refused or self._issued:
                     raise
                 log.warning("Keeping the last good credential: %s", error)  # files in mid-swap
                 self._current = Credential(
@@ -71,7 +72,8 @@ class Credentials:
         return current if current and not self._refused and time.time() < current.expires else None
 
     async def _load(self) -> Credential:
-        cluster, user = self._config.cluster, self._config.user
+        cluster = self._config.cluster
+        user = self._config.user
         headers = _impersonation(user)
         if self._config.url_login:  # as in Go, it goes before any token
             headers.append(("Authorization", f"Basic {self._config.url_login}"))
@@ -84,10 +86,11 @@ class Credentials:
             identity = certificate + b"\n" + tls.material(user.client_key_data, user.client_key)
         expires = time.time() + self._deadlines.credential_reload
         if user.auth_provider or (user.exec and not (token or identity or user.username)):
-            if self._grant is None or self._refused or self._grant.expires <= time.time():
-                self._grant = await self._obtain()
-            token, identity = token or self._grant.token, identity or self._grant.identity
-            expires = min(expires, self._grant.expires)
+            if self._issued is None or self._refused or self._issued.expires <= time.time():
+                self._issued = await self._obtain()
+            token = token or self._issued.token
+            identity = identity or self._issued.identity
+            expires = min(expires, self._issued.expires)
         if self._config.url_login:
             return Credential(headers, self._context(identity), expires)
         if token := token.strip():

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from kubewright.client import tls
-from kubewright.client.auth.credentials import IssuedToken
+from kubewright.client.auth.token import IssuedToken
 from kubewright.client.config import Cluster, Config
 from kubewright.client.errors import ConfigError
 

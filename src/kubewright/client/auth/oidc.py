@@ -12,7 +12,7 @@ import aiohttp
 import msgspec
 
 from kubewright.client import tls
-from kubewright.client.auth.credentials import IssuedToken
+from kubewright.client.auth.token import IssuedToken
 from kubewright.client.config import Config
 from kubewright.client.errors import ConfigError
 from kubewright.model import yaml

@@ -1,6 +1,6 @@
-"""What takes a general HTTP client: proxies and WebSockets. It is imported only for those."""
+"""The backend for proxies and WebSockets, which is imported only when one of those is used."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import aiohttp
@@ -8,7 +8,8 @@ from yarl import URL
 
 from kubewright.client.auth.credentials import Credential
 from kubewright.client.errors import Unreachable
-from kubewright.client.http.sender import Headers, Http, Reply
+from kubewright.client.http.server import Server
+from kubewright.client.http.types import Headers, Read, Reply, Stream
 
 # An API server sends up to 4,096 characters of warnings, in one header or in very many.
 MAX_HEADER_SIZE = 1 << 16
@@ -26,13 +27,17 @@ async def _just_once(request: Any, handler: Any) -> Any:
 
 
 class AiohttpBackend:
-    def __init__(self, http: Http) -> None:
-        self._http, self._base, self._deadlines = http, str(URL(http.server)), http.deadlines
+    """Sends requests with aiohttp, through the server's proxy if it has one."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._base = str(URL(server.url))
+        self._deadlines = server.deadlines
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
-        self._headers = dict(http.headers)
-        self._options: dict[str, Any] = {"server_hostname": http.tls_name or None}
+        self._headers = dict(server.headers)
+        self._options: dict[str, Any] = {"server_hostname": server.tls_name or None}
         self._failures: tuple[type[Exception], ...] = (aiohttp.ClientError, OSError)
-        self._proxy = URL(http.proxy.geturl()) if http.proxy else None
+        self._proxy = URL(server.proxy.geturl()) if server.proxy else None
         if self._proxy and self._proxy.scheme.startswith("http"):
             self._options["proxy"] = self._proxy
 
@@ -62,13 +67,13 @@ class AiohttpBackend:
                 middlewares=[_just_once] if method in ("PUT", "DELETE") else None,
                 **self._options,
             )
-            self._http.warnings.handle(response.headers.getall("Warning", ()))
+            self._server.warnings.handle(response.headers.getall("Warning", ()))
             encoding = response.headers.get("Content-Encoding", "")
             if stream and response.status < 300:
-                read = self._http.decoded_stream(self._reader(response), encoding)
-                return response.status, "", (read, response.close)
-            content = self._http.decoded_body(await response.read(), encoding)
-            return response.status, response.headers.get("Retry-After", ""), content
+                read = self._server.decoded_stream(self._reader(response), encoding)
+                return Reply(response.status, stream=Stream(read, response.close))
+            content = self._server.decoded_body(await response.read(), encoding)
+            return Reply(response.status, content, response.headers.get("Retry-After", ""))
         except self._failures as error:
             raise self._unreachable(error) from None
 
@@ -79,9 +84,9 @@ class AiohttpBackend:
 
         async def keep_refusal(request: Any, handler: Any) -> Any:
             response = await handler(request)
-            self._http.warnings.handle(response.headers.getall("Warning", ()))
+            self._server.warnings.handle(response.headers.getall("Warning", ()))
             if response.status != 101:  # aiohttp's own error would lose the server's reason
-                refusal.append((max(response.status, 400), "", await response.read()))
+                refusal.append(Reply(max(response.status, 400), await response.read()))
             return response
 
         session = aiohttp.ClientSession(
@@ -105,9 +110,9 @@ class AiohttpBackend:
             raise self._unreachable(error) from None
         finally:
             session.detach()
-        return 101, "", socket
+        return Reply(101, socket=socket)
 
-    def _reader(self, response: aiohttp.ClientResponse) -> Callable[[], Awaitable[bytes]]:
+    def _reader(self, response: aiohttp.ClientResponse) -> Read:
         async def read() -> bytes:
             try:
                 return await response.content.readany()
@@ -145,4 +150,4 @@ class AiohttpBackend:
             error = error.certificate_error
         elif isinstance(error, aiohttp.ClientHttpProxyError):  # its text has the proxy's password
             error = ConnectionError(f"the proxy answered {error.status} {error.message}")
-        return self._http.unreachable(error)
+        return self._server.unreachable(error)

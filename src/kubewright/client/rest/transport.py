@@ -12,7 +12,9 @@ from kubewright.client.auth.credentials import Credential, Credentials
 from kubewright.client.config import Config
 from kubewright.client.deadlines import Deadlines
 from kubewright.client.errors import Unreachable, Untrusted, api_error
-from kubewright.client.http.sender import Http, Reply
+from kubewright.client.http.sender import Sender
+from kubewright.client.http.server import Server
+from kubewright.client.http.types import Backend, Middleware, Read, Reply
 
 if TYPE_CHECKING:
     from aiohttp import ClientWebSocketResponse
@@ -27,17 +29,26 @@ MAX_RETRIES = 10
 
 
 class Transport:
-    def __init__(self, config: Config, deadlines: Deadlines, agent: str) -> None:
-        self._http = Http(config.cluster, deadlines, agent)
-        self.server, self.deadlines = self._http.server, deadlines
+    """Sends the requests of one client, and repeats those that are safe to repeat."""
+
+    def __init__(self, config: Config, deadlines: Deadlines, user_agent: str) -> None:
+        self._server = Server(config.cluster, deadlines, user_agent)
+        self._sender = Sender(self._server)
+        self._backend: Backend = self._sender
+        self.server = self._server.url
+        self.deadlines = deadlines
         self.observers: list[Observer] = []
         self.before_write: Callable[[], None] = lambda: None
         """Called at the last moment before each attempt at a write. It may raise to stop it."""
-        self._credentials = Credentials(config, deadlines)
+        self.credentials = Credentials(config, deadlines)
         self._slots = asyncio.Semaphore(MAX_IN_FLIGHT)
 
     async def close(self) -> None:
-        await self._http.close()
+        await self._sender.close()
+
+    def add_middleware(self, middleware: Middleware) -> None:
+        """From now on, send every request through this middleware first."""
+        self._backend = middleware(self._backend)
 
     async def request(
         self,
@@ -51,85 +62,89 @@ class Transport:
         urgent: bool = False,
     ) -> bytes:
         """An `urgent` request, such as a Lease's, queues behind no other and is never held back."""
-        target, headers = _target(path, query), [("Accept", accept), ("Content-Type", content_type)]
+        target = _target(path, query)
+        headers = [("Accept", accept), ("Content-Type", content_type)]
 
         def attempt(credential: Credential, pooled: bool) -> Awaitable[Reply]:
             if method != "GET" and not urgent:
                 self.before_write()
             pooled = pooled and not urgent
-            return self._http.send(method, target, headers, body, credential, pooled=pooled)
+            return self._backend.send(method, target, headers, body, credential, pooled=pooled)
 
         async with contextlib.nullcontext() if urgent else self._slots:
-            reply: bytes = await self._persist(method, path, attempt)
-        return reply
+            reply = await self._send_with_retries(method, path, attempt)
+        return reply.body
 
     @contextlib.asynccontextmanager
-    async def stream(
-        self, path: str, query: Query, accept: str = JSON
-    ) -> AsyncIterator[Callable[[], Awaitable[bytes]]]:
+    async def stream(self, path: str, query: Query, accept: str = JSON) -> AsyncIterator[Read]:
         """A GET whose reply goes on. It yields a function that reads more, or `b""` at the end."""
         request = "GET", _target(path, query), [("Accept", accept)], None
 
         def attempt(credential: Credential, pooled: bool) -> Awaitable[Reply]:
-            return self._http.send(*request, credential, pooled=False, stream=True)
+            return self._backend.send(*request, credential, pooled=False, stream=True)
 
-        read, close = await self._persist("GET", path, attempt)
+        reply = await self._send_with_retries("GET", path, attempt)
+        assert reply.stream
         try:
-            yield read
+            yield reply.stream.read
         finally:
-            close()
+            reply.stream.close()
 
     async def websocket(
         self, path: str, query: Query, protocols: Sequence[str]
     ) -> "ClientWebSocketResponse":
         def attempt(credential: Credential, pooled: bool) -> Awaitable[Reply]:
             self.before_write()
-            return self._http.websocket(_target(path, query), protocols, credential)
+            return self._backend.websocket(_target(path, query), protocols, credential)
 
-        socket: ClientWebSocketResponse = await self._persist("CONNECT", path, attempt)
-        return socket
+        reply = await self._send_with_retries("CONNECT", path, attempt)
+        assert reply.socket is not None
+        return reply.socket
 
-    async def _persist(
+    async def _send_with_retries(
         self, method: str, path: str, attempt: Callable[[Credential, bool], Awaitable[Reply]]
-    ) -> Any:
+    ) -> Reply:
         """Make attempts until one is answered with something that another could not improve on."""
-        pooled, renewed, retries = True, False, 0
+        pooled = True
+        renewed = False
+        retries = 0
         while True:
-            credential = await self._credentials.get()
+            credential = await self.credentials.get()
             try:
-                status, told, body = await self._observed(method, path, attempt, credential, pooled)
+                reply = await self._observed(method, path, attempt, credential, pooled)
             except Unreachable as error:
                 if isinstance(error, Untrusted) and not renewed:
-                    self._credentials.refuse(credential)  # the authority's file may have changed
+                    self.credentials.refuse(credential)  # the authority's file may have changed
                     renewed = True
                 elif method == "GET" and pooled:
                     pooled = False  # if one pooled connection was dead, the others may be too
                 else:
                     raise
                 continue
-            if status < 300:
-                return body
-            pause = _retry_after(method, status, told, body)
-            if status == 401 and not renewed:
-                self._credentials.refuse(credential)
+            if reply.status < 300:
+                return reply
+            pause = _retry_after(method, reply)
+            if reply.status == 401 and not renewed:
+                self.credentials.refuse(credential)
                 renewed = True
             elif pause is not None and retries < MAX_RETRIES:
                 retries += 1
                 await asyncio.sleep(pause * random.uniform(1, 1.25))
             else:
-                raise api_error(status, body)
+                raise api_error(reply.status, reply.body)
 
     async def _observed(
         self, method: str, path: str, attempt: Callable[..., Awaitable[Reply]], *arguments: Any
     ) -> Reply:
-        reports, status = [observer(method, path) for observer in self.observers], 0
+        reports = [observer(method, path) for observer in self.observers]
+        status = 0
         try:
             async with asyncio.timeout(self.deadlines.request):
                 reply = await attempt(*arguments)
-            status = reply[0]
+            status = reply.status
             return reply
         except TimeoutError as error:
-            raise self._http.unreachable(error) from None
+            raise self._server.unreachable(error) from None
         finally:
             for report in reports:
                 report(status)
@@ -147,11 +162,13 @@ def _encoded(*pairs: tuple[str, str | tuple[str, ...]]) -> str:
     return urlencode(pairs, doseq=True)
 
 
-def _retry_after(method: str, status: int, told: str, body: bytes) -> float | None:
-    """How long to pause, if the server turned the request away without acting on it."""
-    if status == 429 and b"cannot convert " in body:
-        return None  # the watch cache cannot fill until that object is corrected
-    if status == 429 and b"DisruptionBudget" not in body:
-        return min(int(told), 300) if told.isdecimal() else 1
-    repeatable = status == 503 or (status >= 500 and method == "GET")
-    return min(int(told), 300) if repeatable and told.isdecimal() else None
+def _retry_after(method: str, reply: Reply) -> float | None:
+    """Return how long to pause, if the server turned the request away without acting on it."""
+    asked = min(int(reply.retry_after), 300) if reply.retry_after.isdecimal() else None
+    if reply.status == 429:
+        # Waiting helps neither an object that fails conversion, nor a disruption budget.
+        if b"cannot convert " in reply.body or b"DisruptionBudget" in reply.body:
+            return None
+        return 1 if asked is None else asked
+    is_repeatable = reply.status == 503 or (reply.status >= 500 and method == "GET")
+    return asked if is_repeatable else None

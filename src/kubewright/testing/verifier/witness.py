@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from kubewright.client.errors import Unreachable
-from kubewright.client.http.sender import Reply
+from kubewright.client.http.types import Reply, Stream
 from kubewright.insight import lines
 from kubewright.insight.requests import Forward, Request, intercept, refusal
 from kubewright.model.resource import describe
@@ -102,8 +102,9 @@ class Witness:
         if fate == "failure":
             return refusal(500, "InternalError", "the write failed (injected by verify)")
         answer = await forward(request)
-        self.writes -= answer[0] == 422  # one that is invalid is tried again for ever, to no effect
-        if self._after(act, fate, answer[0] < 300):
+        if answer.status == 422:  # An invalid write is tried again for ever, to no effect.
+            self.writes -= 1
+        if self._after(act, fate, answer.status < 300):
             raise Unreachable("the reply was lost (injected by verify)")
         return answer
 
@@ -137,16 +138,16 @@ class Witness:
     def _lagged(self, request: Request, answer: Reply) -> Reply:
         apis = [cache.endpoint.api for cache in self._runtime.caches]
         lags = any((a.group, a.kind) == self.lagging and request.address.is_of(a) for a in apis)
-        if not lags or "watch" not in request.query or answer[0] >= 300:
+        if not lags or "watch" not in request.query or answer.stream is None:
             return answer
-        read: Callable[[], Awaitable[bytes]] = answer[2][0]
+        read, close = answer.stream
 
         async def read_late() -> bytes:
             chunk = await read()
             await self.flowing.wait()
             return chunk
 
-        return answer[0], answer[1], (read_late, answer[2][1])
+        return Reply(answer.status, stream=Stream(read_late, close))
 
     @contextlib.asynccontextmanager
     async def open_provider(
