@@ -10,7 +10,7 @@ from kubewright.k8s.core.v1 import ServiceAccount
 from kubewright.model.redact import Redactor
 from support.kinds import Widget
 from support.processes import cli, operator_file, refusal
-from support.world import WRITES, unique
+from support.world import WRITES, config_map, unique
 
 VERSION = """
 from kubewright.k8s.apps.v1 import Deployment
@@ -199,3 +199,19 @@ async def test_changes_to_crds_are_shown(world, plan, tmp_path):
 async def test_a_user_who_may_not_list_is_told_so(world):
     kubeconfig = world.cluster.kubeconfig_for("nobody")
     assert "forbidden" in refusal(cli("plan", "hello", "--kubeconfig", kubeconfig))
+
+
+async def test_an_adoption_is_shown_as_one_update(world, plan, tmp_path):
+    body = """
+        @operator.reconciler(Widget, owns=[ConfigMap])
+        async def reconcile(widget, ctx):
+            child = ConfigMap(metadata=kw.ObjectMeta(name="c"), data={"a": "ours"})
+            await ctx.apply(child, adopt=True)
+    """
+    await world.client.create(config_map("c", a="theirs"))
+    await world.widget()
+    [step] = json.loads(plan(operator_file(tmp_path, body), "--json"))["passes"]
+    [update] = [change for change in step["changes"] if change["action"] != "status"]
+    paths = [difference["path"] for difference in update["differences"]]
+    assert update["subject"] == f"ConfigMap {world.namespace}/c"
+    assert {"data.a", "metadata.ownerReferences"} <= set(paths)

@@ -23,6 +23,7 @@ from kubewright.manifests.options import Json, Options
 from kubewright.model.errors import Error
 from kubewright.model.resource import untyped
 from kubewright.model.selector import Labels
+from kubewright.runtime.base import well_known
 from kubewright.runtime.base.apis import CRD
 from kubewright.runtime.base.key import ObjectKey
 from kubewright.runtime.base.providers import Provider
@@ -42,6 +43,18 @@ class Step(msgspec.Struct):
     """ready, waiting, failed, error, stale or skipped; or stopped, if it could not be followed."""
     message: str = ""
     line: Line | None = None
+
+    def add(self, change: Change) -> None:
+        """Add a change. Several updates of one object, as in an adoption, are shown as one."""
+        updates = (it for it in self.changes if it.action == change.action == "update")
+        earlier = next((it for it in updates if it.subject == change.subject), None)
+        if earlier is None:
+            self.changes.append(change)
+            return
+        by_path = {it.path: it for it in (*earlier.differences, *change.differences)}
+        earlier.differences = list(by_path.values())
+        earlier.restarts_pods |= change.restarts_pods
+        earlier.stops_pods |= change.stops_pods
 
 
 class Plan(msgspec.Struct):
@@ -149,6 +162,8 @@ class _Planner:
                 step.outcome = outcome.state
                 step.message = state.redact(f"{outcome.reason}: {outcome.message}".strip(": "))
                 step.line = ending_line(state) if state.error else None
+            if state.added_children_finalizer and not state.needs_children_finalizer:
+                step.changes = [it for it in step.changes if not _is_brief_finalizer(it, state)]
             step.changes = [change.redacted(state.redact) for change in step.changes]
 
         yield finish
@@ -198,8 +213,15 @@ class _Planner:
             self._unborn |= {address} if before is None else set()
             if change := change_between(before, after, request.address.subresource == "status"):
                 change.line = line
-                self.steps[state].changes.append(change)
+                self.steps[state].add(change)
         return answer
+
+
+def _is_brief_finalizer(change: Change, state: ReconcileState) -> bool:
+    """Tell whether a change only adds the finalizer that a parent has during an adoption."""
+    name = well_known.children_finalizer(state.operator_name)
+    is_finalizer = [it.after in (name, [name]) for it in change.differences]
+    return change.subject == str(state) and change.action == "update" and all(is_finalizer)
 
 
 def _dry(request: Request) -> Request:
