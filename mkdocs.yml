@@ -46,6 +46,7 @@ nav:
       - how-to/port-from-kopf.md
       - how-to/port-from-kubebuilder.md
       - how-to/take-over.md
+      - how-to/upgrade.md
   - Reference:
       - framework/types.md
       - framework/reconcilers.md
