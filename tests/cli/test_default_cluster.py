@@ -144,6 +144,7 @@ async def test_under_one_pass_there_is_no_cluster(op, developers):
 
 REPORTING = """
     import subprocess, sys
+    from kubewright.client.client import rest_of
 
     def report(moment):
         try:

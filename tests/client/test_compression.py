@@ -14,7 +14,8 @@ import kubewright as kw
 from kubewright.client.auth.credentials import Credential
 from kubewright.client.config import Cluster
 from kubewright.client.http import compression, server_warnings
-from kubewright.client.http.sender import Http
+from kubewright.client.http.sender import Sender
+from kubewright.client.http.server import Server
 from kubewright.k8s.core.v1 import Pod
 
 NOBODY = Credential([], True, math.inf)
@@ -45,7 +46,8 @@ class Script:
                 await writer.drain()
 
     async def get(self, **options):
-        return (await self.http.send("GET", "/", [], None, NOBODY, pooled=False, **options))[2]
+        reply = await self.http.send("GET", "/", [], None, NOBODY, pooled=False, **options)
+        return reply.stream or reply.body
 
 
 @pytest.fixture(params=["direct", "proxied"])
@@ -55,7 +57,7 @@ async def script(request):
     server = await asyncio.start_server(script.answer, "127.0.0.1", 0)
     url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
     cluster = Cluster(server=url, proxy_url=url if request.param == "proxied" else "")
-    script.http = Http(cluster, kw.Deadlines(), "test")
+    script.http = Sender(Server(cluster, kw.Deadlines(), "test"))
     yield script
     await script.http.close()
     server.close()

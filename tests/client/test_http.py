@@ -12,8 +12,10 @@ import kubewright as kw
 from kubewright.client.auth.credentials import Credential
 from kubewright.client.client import rest_of
 from kubewright.client.config import Cluster
-from kubewright.client.http.sender import Http
-from kubewright.runtime.base.httpserver import reply, serve
+from kubewright.client.http.sender import Sender
+from kubewright.client.http.server import Server
+from kubewright.client.http.types import Reply
+from kubewright.runtime.base.httpserver import Address, reply, serve
 from kubewright.testing.workspace import free_ports
 
 OK, NOBODY = b"HTTP/1.1 200 OK\r\n", Credential([], True, math.inf)
@@ -41,7 +43,7 @@ async def talking(*replies, step=3):
 
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
         address = f"http://localhost:{server.sockets[0].getsockname()[1]}"
-        http = Http(Cluster(server=address), kw.Deadlines(), "test")
+        http = Sender(Server(Cluster(server=address), kw.Deadlines(), "test"))
         yield lambda who=NOBODY, **how: http.send("GET", "/", [], None, who, pooled=True, **how)
         await http.close()
 
@@ -58,7 +60,7 @@ async def talking(*replies, step=3):
 )
 async def test_a_body_arrives_whole_however_it_is_framed(text):
     async with talking(text) as send:
-        assert await send() == (200, "", b"whole")
+        assert await send() == Reply(200, b"whole")
 
 
 @pytest.mark.parametrize(
@@ -81,13 +83,13 @@ async def test_a_broken_reply_never_passes_for_a_whole_one(text):
 
 async def test_a_reply_that_nobody_asked_for_is_given_to_nobody():
     async with talking(sized(b"first") + sized(b"stray"), sized(b"second"), step=999) as send:
-        assert [(await send())[2], (await send())[2]] == [b"first", b"second"]
+        assert [(await send()).body, (await send()).body] == [b"first", b"second"]
 
 
 async def test_a_slow_reader_of_a_stream_gets_all_of_it():
     text = CHUNKED + (b"10000\r\n" + bytes(1 << 16) + b"\r\n") * 64 + b"0\r\n\r\n"
     async with talking(text, step=1 << 16) as send:
-        read, close = (await send(stream=True))[2]
+        read, close = (await send(stream=True)).stream
         await asyncio.sleep(0.1)
         sizes = [len(await read())]
         while sizes[-1]:
@@ -113,7 +115,7 @@ async def test_a_name_cannot_add_a_header():
     ids=["page", "absent", "tls", "long"],
 )
 async def test_the_probes_server_answers_whatever_comes(text, status):
-    address = "127.0.0.1", *free_ports(1)
+    address = Address("127.0.0.1", *free_ports(1))
     async with serve(address, "--flag", {"/a": reply(200, b"ok")}.get):
         reader, writer = await asyncio.open_connection(*address)
         writer.write(text)

@@ -135,7 +135,7 @@ async def test_a_pass_that_hangs_is_cut_off_and_keeps_its_status_edits(world, op
 
     async with world.run(op, deadlines=quick(retry=600)):
         ready = await world.reaches(widget := await world.widget(), "Timeout")
-    assert ready["message"] == "the pass took more than 0.2 s"
+    assert ready["message"] == "the reconcile took more than 0.2 s"
     await world.shows(widget, outsideId="made", observedGeneration=0)
 
 
