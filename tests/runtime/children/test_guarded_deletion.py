@@ -258,3 +258,38 @@ async def test_checking_a_list_before_a_prune_does_not_fetch_each_item(world, op
         await world.reaches(await world.edit(widget, items=[]))
     assert ("delete", "persistentvolumeclaims", "old") in world.requests()
     assert not [request for request in world.requests() if request[:2] == ("get", "secrets")]
+
+
+@pytest.mark.parametrize(
+    ("call", "make", "new_name", "is_pruned"),
+    [
+        ("apply", secret, "shared", True),
+        ("apply", secret, "renamed", False),
+        ("ensure", secret, "shared", False),
+        ("apply", pvc, "shared", False),
+    ],
+)
+async def test_a_name_that_is_taken_in_another_namespace(
+    world, op, call, make, new_name, is_pruned
+):
+    first, second = await world.another_namespace(), await world.another_namespace()
+
+    def child(name, namespace):
+        made = make(name)
+        made.metadata.namespace = namespace
+        return made
+
+    @op.reconciler(Widget, owns=[PersistentVolumeClaim, Secret])
+    async def reconcile(widget, ctx):
+        with contextlib.suppress(kw.Failed):
+            await getattr(ctx, call)(child(*widget.spec.items))
+        await ctx.prune()
+
+    theirs = await world.client.create(child(new_name, second))
+    async with world.run(op, first, second) as running:
+        await world.reaches(widget := await world.widget(items=["shared", first]))
+        ours = await world.client.get(type(theirs), "shared", namespace=first)
+        await world.edit(widget, items=[new_name, second])
+        await running.settle()
+    assert len(await lost(world.client, ours)) == int(is_pruned)
+    assert await lost(world.client, theirs) == []

@@ -17,7 +17,7 @@ from kubewright.runtime.cache.entry import CachedObject
 from kubewright.runtime.children import adoption
 from kubewright.runtime.reconcile import ownership, patching, reads
 from kubewright.runtime.reconcile.ownership import Relation
-from kubewright.runtime.reconcile.state import ReconcileState
+from kubewright.runtime.reconcile.state import ObjectRef, ReconcileState
 from kubewright.runtime.reconcile.write_backoff import Action, WriteBackoff
 
 R = TypeVar("R", bound=Resource)
@@ -168,17 +168,19 @@ class Child(Generic[R]):
         if await reads.lookup(self.state, self.cache, self.key) is None:
             raise Stale
         if relation is Relation.COPY:
-            raise Failed(
-                "Conflict",
-                f"{self} exists, and is a copy of {entry.copy_of.replace('/', ' ', 1)}; "
-                "delete or rename it, or pass adopt=True",
-            )
+            original = entry.copy_of.replace("/", " ", 1)
+            hint = "delete or rename it, or pass adopt=True"
+            raise self._name_conflict(f"is a copy of {original}; {hint}")
         if entry.owner == self.state.owner_key:
             raise Wait("Conflict", f"{self} belongs to an earlier object of this name")
         if relation is Relation.UNOWNED:
-            hint = "delete or rename one of them"
-            raise Failed("Conflict", f"{self} exists, and is not ours; {hint}")
-        raise Failed("Conflict", f"{self} exists, and belongs to {_holder(entry)}")
+            raise self._name_conflict("is not ours; delete or rename one of them")
+        raise self._name_conflict(f"belongs to {_holder(entry)}")
+
+    def _name_conflict(self, explanation: str) -> Failed:
+        error = Failed("Conflict", f"{self} exists, and {explanation}")
+        self.state.desired.name_conflicts[error] = ObjectRef(self.cache, self.key)
+        return error
 
     async def _create(self) -> CachedObject:
         self._backoff("create").check()

@@ -196,24 +196,42 @@ async def _prune_one(state: ReconcileState, cache: KindCache, entry: CachedObjec
 
     if not is_unwanted(entry):
         return
-    if doubt := _doubt_about_pruning(state, cache):
+    if doubt := _doubt_about_pruning(state, cache, entry):
         message = f"{describe(cache.api.kind, *entry.key)} is not pruned yet, because {doubt}"
         log.warning("%s", state.redact(message))
         state.record_event("Warning", "PruneSkipped", message)
-        state.requeue.with_backoff |= state.desired.failure is not None
+        state.requeue.with_backoff |= _failure_before(state, cache, entry) is not None
         return
     await deletion.delete_unwanted(state, cache, entry, is_unwanted, "which is no longer wanted")
 
 
-def _doubt_about_pruning(state: ReconcileState, cache: KindCache) -> str:
+def _doubt_about_pruning(state: ReconcileState, cache: KindCache, entry: CachedObject) -> str:
     """Say why the reconcile may not have asked for every child that it wants, if it may not."""
-    if state.desired.failure is not None:
-        result = result_of(state.desired.failure)
+    if (failure := _failure_before(state, cache, entry)) is not None:
+        result = result_of(failure)
         return f"a call in this reconcile failed: {result.message or result.state}"
     holds_data = (cache.api.group, cache.api.kind) in _DATA_KINDS
     if state.stage_errors and (holds_data or not state.open_stages):
         return "a stage of this reconcile did not finish"
     return ""
+
+
+def _failure_before(
+    state: ReconcileState, cache: KindCache, entry: CachedObject
+) -> BaseException | None:
+    """Return the first error of this reconcile that forbids pruning this child, if there is one.
+
+    An operator that distributes one object to many namespaces must be able to withdraw it from one
+    while its name is taken in another. So that one error does not count against such a child.
+    """
+    is_volume = (cache.api.group, cache.api.kind) == ("", "PersistentVolumeClaim")
+    is_distributed = state.is_remote(entry.key) and bool(entry.applied) and not is_volume
+    for failure in state.desired.failures:
+        taken = state.desired.name_conflicts.get(failure)
+        is_namesake = taken and taken.cache is cache and taken.key.name == entry.key.name
+        if not (is_distributed and is_namesake):
+            return failure
+    return None
 
 
 def _is_prunable(state: ReconcileState, entry: CachedObject) -> bool:

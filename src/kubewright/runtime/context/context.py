@@ -59,7 +59,7 @@ class _NotingFailure:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is not None and not isinstance(error, NotServed | self._unless):
             desired = self._state.desired
-            desired.failure = desired.failure or error
+            desired.failures.append(error)
             desired.has_failed_write |= self._is_write
 
 

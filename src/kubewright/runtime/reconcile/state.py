@@ -110,8 +110,10 @@ class Requeue(msgspec.Struct):
 class DesiredChildren(msgspec.Struct):
     """The children that a reconcile has asked for, and whether that list can be trusted."""
 
-    failure: BaseException | None = None
-    """The first call on `ctx` that failed, even if the author caught its error."""
+    failures: list[BaseException] = msgspec.field(default_factory=list)
+    """The errors of the calls on `ctx` that failed, even if the author caught them."""
+    name_conflicts: dict[BaseException, ObjectRef] = msgspec.field(default_factory=dict)
+    """The errors that say that a child's name is taken, each with the object that has the name."""
     has_failed_write: bool = False
     confirmed_reads: set[Dependency] | None = None
     """The reads that have been checked against the server, ahead of a deletion."""
