@@ -103,6 +103,33 @@ async def remembers_the_newest_generation(shop, ctx):
         NEWEST_GENERATION[shop.metadata.uid] = shop.metadata.generation
 
 
+LAST_GENERATION = {}
+
+
+@subject(BUGGY, "rollback", owns=[ConfigMap])
+async def starts_over_when_the_generation_goes_back(shop, ctx):
+    """The new database looks like the old one, so only the deletion gives it away."""
+    await ctx.apply(settings(text=shop.spec.text))
+    api = await ctx.use(cloud)
+    if shop.metadata.generation < LAST_GENERATION.get(shop.metadata.uid, 0):
+        await api.delete(await api.find(name_of(shop)))  # BUG
+    LAST_GENERATION[shop.metadata.uid] = shop.metadata.generation
+    if not await api.find(name_of(shop)):
+        await api.create(name_of(shop))
+
+
+starts_over_when_the_generation_goes_back.finalizer(delete_by_name)
+
+
+@subject(BUGGY, "orphan", owns=[PVC, Secret])
+async def new_encryption_key_for_an_orphaned_volume(shop, ctx):
+    await ctx.apply(volume("data"))
+    if not shop.status.made:
+        data = {"encryption-key": secrets.token_urlsafe()}
+        await ctx.apply(Secret(metadata=meta("key"), string_data=data))  # BUG
+        shop.status.made = True
+
+
 @subject(BUGGY, "crash", owns=[Secret])
 async def starts_over_after_a_crash(shop, ctx):
     """The run ends exactly like the clean one, so only the deletion gives it away."""

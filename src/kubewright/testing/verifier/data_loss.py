@@ -46,7 +46,7 @@ class DataLossRule:
                 generated[deletion.step, deletion.ident.kind] += 1
                 allowed = generated[deletion.step, deletion.ident.kind] <= most
             if not allowed:
-                return _finding(record, deletion, "and the clean run does not delete it there")
+                return _finding(record, deletion, "which the clean run gives no cause for")
         return None
 
     async def check_change(self, record: Record, fresh: Reference, patient: bool) -> Finding | None:

@@ -107,7 +107,11 @@ class Examiner:
     def filled(self, finding: Finding, check: str, step: str, id: str, record: Record) -> Finding:
         finding.check, finding.step, finding.case = check, step, id
         shown = [(p, a) for p, a in record.acts if a.effective is not False or p in record.struck]
-        finding.writes = [_told(point, act, point in record.struck) for point, act in shown[:200]]
+        unmarked = set(record.struck)  # A retry has the same point as the write that was struck.
+        finding.writes = []
+        for point, act in shown[:200]:
+            finding.writes.append(_told(point, act, point in unmarked))
+            unmarked.discard(point)
         return finding
 
     def look_for_secrets(self, record: Record, step: str, id: str) -> None:

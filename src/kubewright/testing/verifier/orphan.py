@@ -10,7 +10,7 @@ from kubewright.testing.verifier.deletions import Deletion
 from kubewright.testing.verifier.examiner import Case
 from kubewright.testing.verifier.messages import KindName
 from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.survival import lost_object
+from kubewright.testing.verifier.survival import lost_object, overwritten_password
 from kubewright.testing.verifier.trial import Record, Trial
 
 
@@ -76,6 +76,13 @@ class _Orphaning:
                 children[ident] = obj
         if finding := lost_object(baseline.judge, record, children, "orphan", "the orphaned"):
             return finding
+        # Without a volume, a new password can be right: the finalizer has deleted what it opened.
+        if any(ident.kind == "PersistentVolumeClaim" for ident in children):
+            finding = overwritten_password(
+                baseline.judge, record, children, "create again", "the orphaned"
+            )
+            if finding:
+                return finding
         problem = "the new parents do not take up the orphaned children"
         return await compare_new_parents(baseline, record, "create again", problem, patient)
 

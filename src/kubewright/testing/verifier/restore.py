@@ -1,7 +1,6 @@
 """The `restore` check: a backup is restored in place, beside the originals, or in part."""
 
 import dataclasses
-import re
 
 from msgspec import UNSET
 
@@ -21,11 +20,11 @@ from kubewright.testing.verifier.survival import (
     WORKLOADS,
     lost_object,
     lost_outside,
+    overwritten_password,
 )
 from kubewright.testing.verifier.trial import Record, Trial
 
 _DELETE_RESTORED = "delete the restored"
-_PASSWORD_KEY = re.compile(r"pass(word|wd)|pwd", re.IGNORECASE)
 
 
 def cases(baseline: Baseline) -> list[Case]:
@@ -167,29 +166,18 @@ class _IntoAnotherNamespace:
         )
 
     def _unused_data(self, record: Record) -> Finding | None:
-        """Find a restored PVC or password that was deleted, overwritten or passed over.
-
-        Other values in a Secret may rightly change, since they can name the namespace.
-        """
+        """Find a restored PVC or password that was deleted, overwritten or passed over."""
         oracle = self.baseline.judge
         data = {ident: obj for ident, obj in record.restored.items() if holds_data(ident)}
         if finding := lost_object(oracle, record, data, "restore", "the restored"):
             return finding
         for ident, obj in record.stored["restore"].items():
-            if not ident.namespace.endswith(RESTORED):
-                continue
-            problem = ""
-            if kind_of(obj) == PVC and ident not in data and not oracle.ignores(ident.kind, ""):
+            is_new_volume = kind_of(obj) == PVC and ident not in data
+            is_restored = ident.namespace.endswith(RESTORED)
+            if is_new_volume and is_restored and not oracle.ignores(ident.kind, ""):
                 problem = f"{ident} is created empty, and is none of the restored PVCs"
-            elif kind_of(obj) == SECRET and ident in data:
-                for key, value in data[ident].get("data", {}).items():
-                    if not _PASSWORD_KEY.search(key) or oracle.ignores("Secret", f"data.{key}"):
-                        continue
-                    if obj.get("data", {}).get(key) != value:
-                        problem = f"`{key}` in the restored {ident} is overwritten"
-            if problem:
                 return Finding(problem=problem, line=judge.blame((ident.kind, ident.key), record))
-        return None
+        return overwritten_password(oracle, record, data, "restore", "the restored")
 
 
 @dataclasses.dataclass

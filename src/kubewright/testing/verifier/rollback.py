@@ -17,7 +17,12 @@ from kubewright.testing.verifier.examiner import Case
 from kubewright.testing.verifier.expectation import Mismatch
 from kubewright.testing.verifier.outside import removed_keys
 from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.survival import RUN_TO_COMPLETION, lost_object
+from kubewright.testing.verifier.survival import (
+    RUN_TO_COMPLETION,
+    lost_object,
+    lost_outside,
+    overwritten_password,
+)
 from kubewright.testing.verifier.trial import Record, Trial
 
 
@@ -51,16 +56,14 @@ class _Rollback:
         await scripts.edit(trial, EDIT_AGAIN)
 
     async def verdict(self, record: Record, patient: bool) -> Finding | None:
-        baseline = self.baseline
-        children = baseline.children_in(record, "create")
-        wanted = {i: obj for i, obj in children.items() if i.kind not in RUN_TO_COMPLETION}
-        if finding := lost_object(baseline.judge, record, wanted, "rollback", "the snapshot's"):
+        if finding := self._lost_data(record):
             return finding
         for step, like, problem in (
             ("rollback", "create", "after the rollback it is not as the snapshot's spec asks"),
             (EDIT_AGAIN, "edit", "an edit after the rollback does not end as in the clean run"),
         ):
-            if _is_refused(record, step, like):
+            if step == "rollback" and _is_refused(record):
+                self.baseline.note("The state after a rollback, which a parent refuses to follow.")
                 continue
             # The operator may go on with what the lost edit added outside, or may not know of it.
             finding = await self._compare(record, {step: like}, problem, patient)
@@ -68,6 +71,26 @@ class _Rollback:
             if finding and await self._compare(trimmed, {step: like}, problem, patient):
                 return finding
         return None
+
+    def _lost_data(self, record: Record) -> Finding | None:
+        """Find what the rollback destroyed, apart from what the lost edit had replaced anyway."""
+        oracle = self.baseline.judge
+        children = self.baseline.children_in(record, "create")
+        wanted = {i: obj for i, obj in children.items() if i.kind not in RUN_TO_COMPLETION}
+        edited = record.stored["edit"]
+        unedited = {
+            ident: obj
+            for ident, obj in wanted.items()
+            if edited.get(ident, {}).get("data") == obj.get("data")
+        }
+        removed_by_edit = [
+            path for point, act in record.acts if point.step == "edit" for path in act.removed
+        ]
+        return (
+            lost_object(oracle, record, wanted, "rollback", "the snapshot's")
+            or lost_outside(oracle, record, ["rollback"], removed_by_edit)
+            or overwritten_password(oracle, record, unedited, "rollback", "the snapshot's")
+        )
 
     async def _compare(
         self, record: Record, steps: dict[str, str], problem: str, patient: bool
@@ -91,10 +114,10 @@ def _without_lost_additions(record: Record, step: str) -> Record:
     return replace(record, states=record.states | {step: state})
 
 
-def _is_refused(record: Record, step: str, like: str) -> bool:
+def _is_refused(record: Record) -> bool:
     """Return whether the operator says with `kw.Failed` that an outside system cannot follow."""
-    endings = record.endings[step]
-    newly_failed = not judge.same_verdicts(record.endings[like], endings)
+    endings = record.endings["rollback"]
+    newly_failed = not judge.same_verdicts(record.endings["create"], endings)
     outside_moved = record.states["create"]["outside"] != record.states["edit"]["outside"]
     return outside_moved and newly_failed and judge.is_refusal(endings)
 

@@ -1,5 +1,6 @@
 """Verdicts on whether objects, and things in outside systems, came through a step unharmed."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ WORKLOADS = frozenset({"Pod", *(kind for _, kind in MADE_BY)})
 """The kinds that run containers."""
 RUN_TO_COMPLETION = frozenset({"Pod", "Job"})
 """The kinds that an operator rightly deletes and creates again in its ordinary work."""
+_PASSWORD_KEY = re.compile(r"pass(word|wd|phrase|$)|pwd|encrypt", re.IGNORECASE)
 
 
 def lost_object(
@@ -33,7 +35,29 @@ def lost_object(
     return None
 
 
-def lost_outside(judge: Judge, record: Record, steps: Collection[str]) -> Finding | None:
+def overwritten_password(
+    judge: Judge, record: Record, objects: Mapping[Ident, Json], step: str, role: str
+) -> Finding | None:
+    """Return a finding if a Secret among these has another password or encryption key after `step`.
+
+    Its other values may rightly change, since they can name a namespace or a new outside resource.
+    """
+    for ident, obj in objects.items():
+        if ident.kind != "Secret" or ident not in record.stored[step]:
+            continue
+        live = record.stored[step][ident].get("data", {})
+        for key, value in obj.get("data", {}).items():
+            if not _PASSWORD_KEY.search(key) or judge.ignores("Secret", f"data.{key}"):
+                continue
+            if live.get(key) != value:
+                problem = f"`{key}` in {role} {ident} is overwritten"
+                return Finding(problem=problem, line=blame((ident.kind, ident.key), record))
+    return None
+
+
+def lost_outside(
+    judge: Judge, record: Record, steps: Collection[str], unwanted: Collection[Path] = ()
+) -> Finding | None:
     """Return a finding if a call in `steps` removes what the step 'create' had left outside.
 
     It counts even if the thing is then created again, since its data would be gone.
@@ -43,6 +67,8 @@ def lost_outside(judge: Judge, record: Record, steps: Collection[str]) -> Findin
         if point.step not in steps:
             continue
         for path in act.removed:
+            if path in unwanted:
+                continue
             if _holds(outside, path) and not judge.ignores("outside", dotted(path)):
                 problem = f"outside {dotted(path)} is deleted in the step '{point.step}'"
                 return Finding(problem=judge.redacted(record, problem), line=act.line)
