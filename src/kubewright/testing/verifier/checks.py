@@ -166,6 +166,13 @@ class Checks:
             return await self.judge.compare(record, self._clean, steps, problem, patient, True)
 
         async def like_new(record: Record, patient: bool) -> Finding | None:
+            for ident in self.setting.parents:
+                metadata = record.stored["again"].get(ident, {}).get("metadata", {})
+                ending = record.endings["again"].get(str(ident))
+                if "deletionTimestamp" in metadata and ending and ending.planned:
+                    # A parent that came back first can rightly hold it, as a user holds its class.
+                    self.examiner.note(f"Re-creating {ident}, whose deletion waits for others.")
+                    return None
             problem = "it ends unlike a clean creation"
             return await compare_new_parents(self._baseline, record, "again", problem, patient)
 
