@@ -71,7 +71,7 @@ async def test_a_standby_takes_over_and_two_copies_never_act_at_once(world, star
     assert trouble == "killed" or "lost the Lease" in leader.log
     assert trouble != "loop blocked" or "time.sleep(600)" in leader.log
     lists = [r for r in world.requests(standby.user) if r[:2] == ("list", "widgets")]
-    assert len(lists) <= 1
+    assert len(lists) <= 2  # Once at start-up, and once on becoming the leader.
 
 
 async def test_a_standby_leaves_without_acting_and_a_leader_hands_over_at_once(world, start):
