@@ -25,7 +25,7 @@ async def call(tmp_path):
     async def answer(request):
         if request.path == "/away":
             return web.Response(status=307, headers={"Location": "/elsewhere"})
-        return web.Response(text=request.raw_path * (100 if request.path == "/long" else 1))
+        return web.Response(text=request.raw_path * (300_000 if request.path == "/long" else 1))
 
     await (runner := web.ServerRunner(web.Server(answer))).setup()
     await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=served).start()
@@ -43,6 +43,6 @@ async def test_the_url_is_sent_as_it_is_and_its_host_is_checked(call):
 
 async def test_a_pod_can_neither_redirect_nor_flood_its_operator(call, monkeypatch):
     assert await call("https://db.svc:1/away") == (307, b"")
-    monkeypatch.setattr(calls, "MAX_REPLY", 100)
+    monkeypatch.setattr(calls, "MAX_REPLY_MIB", 1)
     with pytest.raises(kw.Unreachable, match="its reply has more than"):
         await call("https://db.svc:1/long")

@@ -1,4 +1,4 @@
-"""Certificates in Secrets, renewed in time, from an authority that is renewed too."""
+"""TLS certificates and their certificate authority (CA), kept in Secrets and renewed in time."""
 
 import functools
 import secrets
@@ -25,54 +25,57 @@ _PEM = serialization.Encoding.PEM
 
 @dataclass(frozen=True)
 class Certificate:
-    """The `tls.crt`, `tls.key` and `ca.crt` of the Secret with this name."""
+    """The contents of a TLS Secret: its `tls.crt`, `tls.key` and `ca.crt`, each in PEM form."""
 
     name: str
+    """The name of the Secret."""
     certificate: bytes = field(repr=False)
     key: bytes = field(repr=False)
     authorities: bytes = field(repr=False)
 
     @classmethod
     def in_secret(cls, secret: Secret) -> "Certificate":
-        """One that a user supplies. It raises `kw.Failed` unless it is whole and valid."""
+        """Read a certificate from a Secret. It raises `kw.Failed` unless it is whole and valid."""
         name = secret.metadata.name
         try:
-            found = cls(name, *(secret.data[key] for key in ("tls.crt", "tls.key", "ca.crt")))
+            found = cls(name, secret.data["tls.crt"], secret.data["tls.key"], secret.data["ca.crt"])
             chain = x509.load_pem_x509_certificates(found.certificate)
             authorities = x509.load_pem_x509_certificates(found.authorities)
             key = serialization.load_pem_private_key(found.key, None)
         except KeyError as error:
-            raise Failed("InvalidCertificate", f"Secret {name} has no {error.args[0]}") from None
+            raise _invalid(f"Secret {name} has no {error.args[0]}") from None
         except (ValueError, TypeError):
-            raise Failed("InvalidCertificate", f"Secret {name} is not unencrypted PEM") from None
-        for problem, is_sound in {
-            "goes with another key": key.public_key() == chain[0].public_key(),
-            "has expired": chain[0].not_valid_after_utc > now(),
-            "is not from its ca.crt": any(_signed(c, by) for c in chain for by in authorities),
-        }.items():
-            if not is_sound:
-                raise Failed("InvalidCertificate", f"the one in Secret {name} {problem}")
+            raise _invalid(f"Secret {name} is not unencrypted PEM") from None
+        if key.public_key() != chain[0].public_key():
+            raise _invalid(f"the certificate in Secret {name} goes with another key")
+        if chain[0].not_valid_after_utc <= now():
+            raise _invalid(f"the certificate in Secret {name} has expired")
+        if not any(_is_signed_by(link, issuer) for link in chain for issuer in authorities):
+            raise _invalid(f"the certificate in Secret {name} is not from its ca.crt")
         return found
 
     @property
     def subject(self) -> str:
-        """Its distinguished name, such as `CN=node`."""
-        return _parsed(self.certificate).subject.rfc4514_string()
+        """The certificate's distinguished name, such as `CN=node`."""
+        return x509.load_pem_x509_certificate(self.certificate).subject.rfc4514_string()
 
     @property
     def hosts(self) -> set[str]:
+        """The host names and addresses for which the certificate is valid."""
         return pki.KeyPair(self.certificate, self.key).hosts
 
     @property
     def serves_both_ends(self) -> bool:
-        """Whether both a client and a server may present it."""
+        """Whether both a client and a server may present the certificate."""
         both = {ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH}
-        values = [extension.value for extension in _parsed(self.certificate).extensions]
-        return all(both <= set(v) for v in values if isinstance(v, x509.ExtendedKeyUsage))
+        for extension in x509.load_pem_x509_certificate(self.certificate).extensions:
+            if isinstance(extension.value, x509.ExtendedKeyUsage):
+                return both <= set(extension.value)
+        return True
 
     @property
     def pkcs8(self) -> bytes:
-        """The key in the one form that Java reads."""
+        """The key in PKCS #8 form, which is the only one that Java reads."""
         key = serialization.load_pem_private_key(self.key, None)
         return key.private_bytes(
             _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -80,17 +83,19 @@ class Certificate:
 
     @functools.cached_property
     def client(self) -> ssl.SSLContext:
-        """For a connection that presents this certificate and trusts its authorities."""
+        """A TLS context for a client that presents this certificate and trusts its CAs."""
         return client_context(self.authorities, self.certificate + b"\n" + self.key)
 
     @functools.cached_property
     def anonymous(self) -> ssl.SSLContext:
-        """For one that only trusts them."""
+        """A TLS context for a client that trusts these CAs and presents no certificate."""
         return client_context(self.authorities, b"")
 
 
 @dataclass(frozen=True)
 class Authority:
+    """A certificate authority that issues certificates during one reconcile."""
+
     _ctx: Context
     _signer: pki.KeyPair
     _trusted: bytes
@@ -100,29 +105,37 @@ class Authority:
     async def issue(
         self, name: str, subject: str, hosts: Sequence[str] = (), *, client: bool = True
     ) -> Certificate:
-        """Keep a certificate in a Secret. It is replaced when a third of its life is left."""
-        old = await self._ctx.get(Secret, name)
-        data = old.data if old else {}
-        pair = pki.KeyPair(data.get("tls.crt", b""), data.get("tls.key", b""))
-        try:
-            known = Certificate.in_secret(old) if old else None
-        except Failed:
-            known = None
-        if not (
-            known
-            and known.subject == f"CN={subject}"
-            and known.hosts == set(hosts)
-            and self._lifetime / 3 < pair.expires - now() <= self._lifetime + pki.BACKDATE
-        ):
+        """Keep a certificate in a Secret, and renew it when a third of its life is left."""
+        stored = await self._stored(name)
+        if stored and self._is_current(stored, subject, hosts):
+            pair = pki.KeyPair(stored.certificate, stored.key)
+        else:
             pair = pki.issue(self._signer, subject, self._lifetime, hosts=hosts, client=client)
-        # Peers may still present what an authority signed whose Secret has been lost.
-        trusted = _unexpired([self._trusted, *([known.authorities] if known else ())])
-        made = Certificate(name, pair.certificate, pair.key, trusted)
-        data = {"tls.crt": made.certificate, "tls.key": made.pkcs8, "ca.crt": trusted}
+        bundles = [self._trusted]
+        if stored:  # If the CA's Secret was lost, peers may still present what the old CA signed.
+            bundles.append(stored.authorities)
+        trusted = _unexpired(bundles)
+        key = Certificate(name, pair.certificate, pair.key, trusted).pkcs8
+        data = {"tls.crt": pair.certificate, "tls.key": key, "ca.crt": trusted}
         metadata = ObjectMeta(name=name, labels=self._labels)
         await self._ctx.apply(Secret(metadata=metadata, type="kubernetes.io/tls", data=data))
-        self._ctx.requeue(pair.expires - self._lifetime / 3 - now())
-        return Certificate(name, made.certificate, data["tls.key"], trusted)
+        renewal_time = pair.expires - self._lifetime / 3
+        self._ctx.requeue(renewal_time - now())
+        return Certificate(name, pair.certificate, key, trusted)
+
+    async def _stored(self, name: str) -> Certificate | None:
+        """Return the certificate in a Secret, or None if it is absent or invalid."""
+        secret = await self._ctx.get(Secret, name)
+        try:
+            return Certificate.in_secret(secret) if secret else None
+        except Failed:
+            return None
+
+    def _is_current(self, stored: Certificate, subject: str, hosts: Sequence[str]) -> bool:
+        if stored.subject != f"CN={subject}" or stored.hosts != set(hosts):
+            return False
+        time_left = pki.KeyPair(stored.certificate, stored.key).expires - now()
+        return self._lifetime / 3 < time_left <= self._lifetime + pki.BACKDATE
 
 
 async def authority(
@@ -132,47 +145,65 @@ async def authority(
     lifetime: timedelta = timedelta(days=365),
     labels: dict[str, str] | None = None,
 ) -> Authority:
-    """The authority in a retained Secret, for certificates that last `lifetime`.
+    """Keep a CA in a retained Secret, for issuing certificates that last `lifetime`.
 
-    It lasts ten times as long. Its successor is trusted for one `lifetime` before it signs.
+    The CA lasts ten times as long. Its successor is trusted for one `lifetime` before it signs.
     """
-    old = await ctx.get(Secret, name)
-    data = old.data if old else {}
-    stems = sorted(key.removesuffix(".crt") for key in data if key.endswith(".crt"))
-    try:
-        pairs = [pki.KeyPair(data[f"{stem}.crt"], data[f"{stem}.key"]) for stem in stems]
-        pairs = sorted((p for p in pairs if p.expires > now()), key=_born)
-    except (KeyError, ValueError):
-        raise Failed("Conflict", f"Secret {name} does not hold our authority") from None
+    pairs = await _stored_authorities(ctx, name)
     if not pairs or pairs[-1].expires - now() < 3 * lifetime:
-        pairs.append(pki.new_authority(f"{name[:40]} {secrets.token_hex(6)}", 10 * lifetime))
-    data = {f"{n}.crt": pair.certificate for n, pair in enumerate(pairs)}
-    data |= {f"{n}.key": pair.key for n, pair in enumerate(pairs)}
+        common_name = f"{name[:40]} {secrets.token_hex(6)}"
+        pairs.append(pki.new_authority(common_name, 10 * lifetime))
+    data = {f"{number}.crt": pair.certificate for number, pair in enumerate(pairs)}
+    data |= {f"{number}.key": pair.key for number, pair in enumerate(pairs)}
     metadata = ObjectMeta(name=name, labels=labels or {})
     await ctx.apply(Secret(metadata=metadata, data=data), retain=True)
-    known = [pair for pair in pairs if now() - _born(pair) - pki.BACKDATE >= lifetime]
-    lasting = [pair for pair in pairs if pair.expires - now() > lifetime]
-    signer = next((pair for pair in reversed(known) if pair in lasting), lasting[0])
     trusted = b"".join(pair.certificate for pair in pairs)
-    return Authority(ctx, signer, trusted, lifetime, labels or {})
+    return Authority(ctx, _choose_signer(pairs, lifetime), trusted, lifetime, labels or {})
 
 
-def _parsed(certificate: bytes) -> x509.Certificate:
-    return x509.load_pem_x509_certificate(certificate)
-
-
-def _signed(certificate: x509.Certificate, by: x509.Certificate) -> bool:
+async def _stored_authorities(ctx: Context, name: str) -> list[pki.KeyPair]:
+    """Return the unexpired CAs in a Secret, oldest first."""
+    secret = await ctx.get(Secret, name)
+    data = secret.data if secret else {}
+    numbers = sorted(key.removesuffix(".crt") for key in data if key.endswith(".crt"))
     try:
-        certificate.verify_directly_issued_by(by)
+        pairs = [pki.KeyPair(data[f"{number}.crt"], data[f"{number}.key"]) for number in numbers]
+        unexpired = [pair for pair in pairs if pair.expires > now()]
+        return sorted(unexpired, key=_valid_from)
+    except (KeyError, ValueError):
+        raise Failed("Conflict", f"Secret {name} does not hold our authority") from None
+
+
+def _choose_signer(pairs: list[pki.KeyPair], lifetime: timedelta) -> pki.KeyPair:
+    """Return the newest CA that every peer trusts by now, and that outlasts a new certificate."""
+    long_lived = [pair for pair in pairs if pair.expires - now() > lifetime]
+    for pair in reversed(long_lived):
+        age = now() - _valid_from(pair) - pki.BACKDATE
+        if age >= lifetime:
+            return pair
+    return long_lived[0]
+
+
+def _is_signed_by(certificate: x509.Certificate, issuer: x509.Certificate) -> bool:
+    try:
+        certificate.verify_directly_issued_by(issuer)
     except (ValueError, TypeError, InvalidSignature):
-        return certificate == by
+        return certificate == issuer
     return True
 
 
-def _born(pair: pki.KeyPair) -> datetime:
-    return _parsed(pair.certificate).not_valid_before_utc
+def _valid_from(pair: pki.KeyPair) -> datetime:
+    return x509.load_pem_x509_certificate(pair.certificate).not_valid_before_utc
 
 
 def _unexpired(bundles: Iterable[bytes]) -> bytes:
-    found = dict.fromkeys(c for b in bundles for c in x509.load_pem_x509_certificates(b))
-    return b"".join(c.public_bytes(_PEM) for c in found if c.not_valid_after_utc > now())
+    """Join PEM bundles into one, without repeated or expired certificates."""
+    certificates: list[x509.Certificate] = []
+    for bundle in bundles:
+        certificates += x509.load_pem_x509_certificates(bundle)
+    unexpired = [it for it in dict.fromkeys(certificates) if it.not_valid_after_utc > now()]
+    return b"".join(certificate.public_bytes(_PEM) for certificate in unexpired)
+
+
+def _invalid(message: str) -> Failed:
+    return Failed("InvalidCertificate", message)

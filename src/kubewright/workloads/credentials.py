@@ -1,4 +1,8 @@
-"""A credential is stored, then set, and only then published to applications."""
+"""Generated passwords, and the connection Secrets that give them to applications.
+
+The order matters. A password is first stored in a Secret, then set in the system that checks it,
+and only then published. A crash between those steps therefore loses no password that is in use.
+"""
 
 import secrets
 from collections.abc import Mapping
@@ -13,46 +17,50 @@ from kubewright.runtime.context.context import Context
 from kubewright.workloads.pods import digest
 
 Rotation = Annotated[str, Schema(max_length=63)]
-"""A field whose each new value, such as today's date, asks for a new credential."""
+"""The type of a field in which each new value, such as today's date, asks for a new credential."""
 
 
 class Binding(Model):
-    """The connection Secret, where the Service Binding specification looks for it."""
+    """A reference to the connection Secret, as the Service Binding specification defines it."""
 
     name: Annotated[str, Column("Secret")] = ""
-    """The Secret's name."""
+    """The name of the Secret that an application connects with."""
 
 
 async def passwords(
     ctx: Context, metadata: ObjectMeta, users: Mapping[str, str], *, hold: bool = False
 ) -> dict[str, str]:
-    """One for each user, stored before anything is told of it. A new value gives a new one."""
-    old = await ctx.get(Secret, metadata.name)
+    """Return a password for each user, after storing them all in a retained Secret.
+
+    `users` maps each user to its `Rotation` value. A new value gives that user a new password.
+    """
+    secret = await ctx.get(Secret, metadata.name)
+    stored = secret.data if secret else {}
     keys = {user: digest(user, rotation) for user, rotation in users.items()}
-    known = old.data if old else {}
-    data = {key: known.get(key) or _password().encode() for key in keys.values()}
+    data = {key: stored.get(key) or _new_password().encode() for key in keys.values()}
     await ctx.apply(Secret(metadata=metadata, data=data), retain=True, hold=hold)
     return {user: data[key].decode() for user, key in keys.items()}
 
 
 async def forget_credentials(ctx: Context) -> None:
-    """Delete all the parent's Secrets, retained ones too, once they open nothing."""
+    """Delete all the parent's Secrets, even retained ones. Call it once they give no access."""
     for secret in await ctx.list(Secret, owned=True):
         await ctx.delete(secret)
 
 
 def login_values(scheme: str, host: str, port: int, username: str, password: str) -> dict[str, str]:
-    """The Service Binding keys for these, with a `uri` that has them all."""
+    """Return the Service Binding keys for a login, with a `uri` that combines them."""
     uri = f"{scheme}://{quote(username, safe='')}:{quote(password, safe='')}@{host}:{port}"
     return {"host": host, "port": str(port), "username": username, "password": password, "uri": uri}
 
 
 def connection_secret(metadata: ObjectMeta, type: str, values: Mapping[str, str]) -> Secret:
-    """As the Service Binding specification has it. `values` may name another `provider`."""
+    """Build a Secret in the Service Binding format. `values` may override its `provider`."""
     data = {"type": type, "provider": "kubewright", **values}
     return Secret(metadata=metadata, type=f"servicebinding.io/{type}", string_data=data)
 
 
-def _password() -> str:
-    """Some systems want both cases and a digit, and no tool takes this for a flag."""
+def _new_password() -> str:
+    # The prefix has both cases and a digit, which some systems demand. It also keeps the password
+    # from starting with a dash, which a tool would take for a flag.
     return f"Kw0{secrets.token_urlsafe(24)}"

@@ -1,4 +1,4 @@
-"""A step that runs in a pod of its own, and so goes on while the operator is down."""
+"""Running a step as a Job, so that it goes on while the operator is down."""
 
 from kubewright.k8s.batch.v1 import Job
 from kubewright.k8s.core.v1 import Pod
@@ -9,18 +9,28 @@ from kubewright.workloads.pods import trouble
 
 
 async def run_job(ctx: Context, job: Job, doing: str, failed: str) -> None:
-    """Return once the Job of this name has completed. `doing` and `failed` are the reasons."""
+    """Create a Job unless one of its name exists, and return once it has completed.
+
+    Until then the parent waits with the reason `doing`. If the Job fails, the parent fails with the
+    reason `failed`.
+    """
     live = await ctx.ensure(job)
     if is_ready(live):
         return
-    labels = job.spec.template.metadata.labels | {"batch.kubernetes.io/job-name": job.metadata.name}
+    name = job.metadata.name
+    problem = await _pod_problem(ctx, job)
+    for condition in live.status.conditions:
+        if condition.type == "Failed" and condition.status == "True":
+            raise Failed(failed, problem or f"Job {name}: {condition.message}")
+    raise Wait(doing, problem or f"Job {name} is running")
+
+
+async def _pod_problem(ctx: Context, job: Job) -> str:
+    """Say why the Job's newest pod is not running, or return "" if it is or there is none."""
+    name = job.metadata.name
+    labels = job.spec.template.metadata.labels | {"batch.kubernetes.io/job-name": name}
     pods = await ctx.list(Pod, labels=labels)
     pods.sort(key=lambda pod: str(pod.metadata.creation_timestamp))
-    running = not pods or pods[-1].status.phase == "Running"
-    said = f"Job {job.metadata.name} {'is running' if running else trouble(pods[-1])}"
-    for condition in live.status.conditions:
-        if (condition.type, condition.status) == ("Failed", "True"):
-            raise Failed(
-                failed, f"Job {job.metadata.name}: {condition.message}" if running else said
-            )
-    raise Wait(doing, said)
+    if not pods or pods[-1].status.phase == "Running":
+        return ""
+    return f"Job {name} {trouble(pods[-1])}"

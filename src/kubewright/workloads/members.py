@@ -1,4 +1,8 @@
-"""A StatefulSet whose pods the operator replaces itself, one at a time."""
+"""The members of a StatefulSet, and a rolling update that the operator carries out itself.
+
+A member is one ordinal of the StatefulSet, with its pod and its PVCs. Kubernetes' own rolling
+update cannot move a pod's work elsewhere first, so these StatefulSets use the `OnDelete` strategy.
+"""
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -14,108 +18,138 @@ from kubewright.workloads.pods import digest, trouble
 from kubewright.workloads.volumes import requested
 
 TEMPLATE = "kubewright.dev/template"
-"""Annotation on a member's pod: a hash of the template that it was made from."""
+"""The annotation on a member's pod that holds a hash of the template that it was made from."""
 
 
 @dataclass
 class Member:
-    """One place in a StatefulSet."""
+    """One ordinal of a StatefulSet, with its pod and its PVCs."""
 
     name: str
     pod: Pod | None = None
     claims: list[PersistentVolumeClaim] = field(default_factory=list)
+    """The member's PVCs."""
     outdated: bool = False
-    """Its pod is from an earlier template. Set it to have `roll` replace the pod in any case."""
+    """Whether the pod is from an earlier template. Set it to have `roll` replace the pod anyway."""
     fault: str = ""
-    """Set it for one that does not work although its pod is ready: "has not joined"."""
+    """Set this if the member does not work although its pod is ready, as in "has not joined"."""
 
     @property
     def ready(self) -> bool:
+        """Whether the pod is ready and the member has no `fault`."""
         return is_ready(self.pod) and not self.fault
 
     @property
     def trouble(self) -> str:
+        """A sentence that says why the member is not ready."""
         if self.pod is None:
             return f"{self.name} has no pod yet"
-        return f"{self.name} {self.fault if is_ready(self.pod) else trouble(self.pod)}"
+        if is_ready(self.pod):
+            return f"{self.name} {self.fault}"
+        return f"{self.name} {trouble(self.pod)}"
 
 
 async def members_of(ctx: Context, live: StatefulSet | None) -> list[Member]:
-    """Its members in order, as they are now."""
+    """Return the members of an existing StatefulSet, in the order of their ordinals."""
     if live is None:
         return []
-    labels, wanted = live.spec.selector.match_labels, live.spec.template.metadata.annotations
+    labels = live.spec.selector.match_labels
     pods = {pod.metadata.name: pod for pod in await ctx.list(Pod, labels=labels)}
-    claims = {c.metadata.name: c for c in await ctx.list(PersistentVolumeClaim, labels=labels)}
-    # Until its controller has seen the template, a deleted pod would come back as it was.
-    seen = live.status.observed_generation == live.metadata.generation
+    pvcs = await _pvcs_by_name(ctx, labels)
+    template_hash = live.spec.template.metadata.annotations.get(TEMPLATE)
+    is_observed = live.status.observed_generation == live.metadata.generation
     members = []
-    for name in (f"{live.metadata.name}-{n}" for n in range(live.spec.replicas or 0)):
-        names = [f"{claim.metadata.name}-{name}" for claim in live.spec.volume_claim_templates]
-        member = Member(name, pods.get(name), [claims[n] for n in names if n in claims])
+    for name in _member_names(live):
+        pvc_names = [f"{it.metadata.name}-{name}" for it in live.spec.volume_claim_templates]
+        own_pvcs = [pvcs[pvc_name] for pvc_name in pvc_names if pvc_name in pvcs]
+        member = Member(name, pods.get(name), own_pvcs)
         if member.pod and not member.pod.metadata.deletion_timestamp:
-            member.outdated = member.pod.metadata.annotations.get(TEMPLATE) != wanted.get(TEMPLATE)
-            if member.outdated and not seen:
-                raise Wait("Updating", f"StatefulSet {live.metadata.name} has just changed")
+            member.outdated = member.pod.metadata.annotations.get(TEMPLATE) != template_hash
+        # Until the StatefulSet controller has seen the template, a deleted pod returns unchanged.
+        if member.outdated and not is_observed:
+            raise Wait("Updating", f"StatefulSet {live.metadata.name} has just changed")
         members.append(member)
     return members
 
 
 async def apply_members(ctx: Context, wanted: StatefulSet) -> list[Member]:
     """Apply a StatefulSet whose pods all start at once, and are replaced only by `roll`."""
-    spec, labels = wanted.spec, wanted.spec.selector.match_labels
-    spec.pod_management_policy, spec.update_strategy.type = "Parallel", "OnDelete"
+    spec = wanted.spec
+    spec.pod_management_policy = "Parallel"
+    spec.update_strategy.type = "OnDelete"
     spec.template.metadata.annotations.pop(TEMPLATE, None)
-    digested = spec.template.metadata.annotations[TEMPLATE] = digest(spec.template)
-    claims = {c.metadata.name: c for c in await ctx.list(PersistentVolumeClaim, labels=labels)}
-    for template in spec.volume_claim_templates:
-        prefix = f"{template.metadata.name}-{wanted.metadata.name}-"
-        for name in (f"{prefix}{n}" for n in range(spec.replicas or 0)):
-            if name in claims:  # a new member needs as much room as the others have
-                size = max(requested(template), requested(claims[name]))
-                template.spec.resources.requests["storage"] = size
-                continue
-            other = await ctx.get(PersistentVolumeClaim, name)
-            if other and not other.metadata.labels.items() >= labels.items():
-                raise Failed("Conflict", f"the claim {name} exists, and is not ours")
+    template_hash = digest(spec.template)
+    spec.template.metadata.annotations[TEMPLATE] = template_hash
+    await _fit_to_existing_pvcs(ctx, wanted)
     live = await ctx.get(StatefulSet, wanted.metadata.name)
-    if not live or live.spec.template.metadata.annotations.get(TEMPLATE) != digested:
-        await _try_out(ctx, wanted)
-    return await members_of(ctx, await ctx.apply(wanted, recreate="Orphan"))
-
-
-async def _try_out(ctx: Context, wanted: StatefulSet) -> None:
-    """The server takes a StatefulSet whose pods it would refuse. One deleted would stay gone."""
-    pod = wanted.spec.template.to_dict()
-    claims = [claim.metadata.name for claim in wanted.spec.volume_claim_templates]
-    volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
-    pod["spec"]["volumes"] = [*pod["spec"].get("volumes", ()), *volumes]
-    pod["metadata"]["name"] = f"{wanted.metadata.name}-trial"
-    try:
-        await dry_run_create(ctx, Pod, wanted.metadata.namespace, pod)
-    except (AlreadyExists, Forbidden, Invalid) as error:
-        # A full quota says nothing of a pod that takes another's place.
-        if isinstance(error, Invalid) or re.search("PodSecurity|PriorityClass", str(error)):
-            raise Failed("InvalidPod", str(error)) from None
+    if not live or live.spec.template.metadata.annotations.get(TEMPLATE) != template_hash:
+        await _validate_pod(ctx, wanted)
+    applied = await ctx.apply(wanted, recreate="Orphan")
+    return await members_of(ctx, applied)
 
 
 async def roll(
     ctx: Context, members: Sequence[Member], prepare: Callable[[Member], Awaitable[None]]
 ) -> None:
-    """Return once all are ready and up to date. Until then, take one step and wait.
+    """Take one step of a rolling update and wait, or return if all are ready and up to date.
 
-    The first outdated member is replaced when all are ready and `prepare` has returned for it. One
-    that is down is replaced at once, since the change may be its cure.
+    The first outdated member is replaced when all are ready and `prepare` has returned for it. An
+    outdated member that is not ready is replaced at once, since the update may be what fixes it.
     """
     outdated = [member for member in members if member.outdated]
-    down = [member for member in outdated if not member.ready]
-    if not down:
+    to_replace = [member for member in outdated if not member.ready]
+    if not to_replace:
         for member in members:
             ctx.require(member.ready, "MemberNotReady", member.trouble)
         if not outdated:
             return
         await prepare(outdated[0])
-    for member in down or outdated[:1]:
+        to_replace = [outdated[0]]
+    for member in to_replace:
         assert member.pod
         await ctx.delete(member.pod)
-    raise Wait("Updating", f"replacing {(down or outdated)[0].name}")
+    raise Wait("Updating", f"replacing {to_replace[0].name}")
+
+
+def _member_names(stateful_set: StatefulSet) -> list[str]:
+    ordinals = range(stateful_set.spec.replicas or 0)
+    return [f"{stateful_set.metadata.name}-{ordinal}" for ordinal in ordinals]
+
+
+async def _pvcs_by_name(ctx: Context, labels: dict[str, str]) -> dict[str, PersistentVolumeClaim]:
+    return {pvc.metadata.name: pvc for pvc in await ctx.list(PersistentVolumeClaim, labels=labels)}
+
+
+async def _fit_to_existing_pvcs(ctx: Context, wanted: StatefulSet) -> None:
+    """Give a new member as much room as the others have, and refuse to mount a foreign PVC."""
+    labels = wanted.spec.selector.match_labels
+    pvcs = await _pvcs_by_name(ctx, labels)
+    for template in wanted.spec.volume_claim_templates:
+        for member_name in _member_names(wanted):
+            name = f"{template.metadata.name}-{member_name}"
+            if name in pvcs:
+                size = max(requested(template), requested(pvcs[name]))
+                template.spec.resources.requests["storage"] = size
+                continue
+            other = await ctx.get(PersistentVolumeClaim, name)
+            if other and not other.metadata.labels.items() >= labels.items():
+                raise Failed("Conflict", f"the PVC {name} exists, and is not ours")
+
+
+async def _validate_pod(ctx: Context, wanted: StatefulSet) -> None:
+    """Try the pod template as a dry run.
+
+    The API server accepts a StatefulSet whose pods it would refuse. A pod that `roll` deleted would
+    then never come back.
+    """
+    pod = wanted.spec.template.to_dict()
+    names = [template.metadata.name for template in wanted.spec.volume_claim_templates]
+    volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in names]
+    pod["spec"]["volumes"] = [*pod["spec"].get("volumes", ()), *volumes]
+    pod["metadata"]["name"] = f"{wanted.metadata.name}-trial"
+    try:
+        await dry_run_create(ctx, Pod, wanted.metadata.namespace, pod)
+    except (AlreadyExists, Forbidden, Invalid) as error:
+        # Other refusals, such as a full quota, do not apply to a pod that replaces another.
+        if isinstance(error, Invalid) or re.search("PodSecurity|PriorityClass", str(error)):
+            raise Failed("InvalidPod", str(error)) from None

@@ -1,4 +1,7 @@
-"""What a cluster's parts are called and labelled. Volumes and Secrets outlive it under these."""
+"""The names, labels and host names of a parent's children.
+
+Volumes and Secrets outlive their parent under these names, so the results must never change.
+"""
 
 from kubewright.model.annotations import Rule
 from kubewright.model.meta import ObjectMeta
@@ -8,7 +11,7 @@ __all__ = ["aliases", "host", "labels", "metadata", "name", "rule"]
 
 
 def rule(length: int) -> Rule:
-    """For the parent's kind: its name must be so short and plain that its parts' names work."""
+    """Return a rule for the parent's kind that keeps its name fit for deriving others from it."""
     return Rule(
         f"self.metadata.name.matches('^[a-z][-a-z0-9]{{0,{length - 1}}}$')",
         f"the name must start with a letter, and have no dots and at most {length} characters",
@@ -16,27 +19,28 @@ def rule(length: int) -> Rule:
 
 
 def name(parent: Resource, part: str = "") -> str:
-    """`PARENT-PART`, or with no part the parent's own."""
+    """Return `PARENT-PART`, or the parent's own name if there is no part."""
     return f"{parent.metadata.name}-{part}" if part else parent.metadata.name
 
 
 def labels(parent: Resource, component: str = "") -> dict[str, str]:
-    """`GROUP/cluster`, and `GROUP/component` if one is given."""
+    """Return the label `GROUP/cluster`, and also `GROUP/component` if a component is given."""
     values = {"cluster": parent.metadata.name, "component": component}
     return {f"{parent.__api__.group}/{key}": value for key, value in values.items() if value}
 
 
 def metadata(parent: Resource, part: str = "") -> ObjectMeta:
-    """That name, with the parent's label."""
+    """Return metadata with the name `PARENT-PART` and the parent's `GROUP/cluster` label."""
     return ObjectMeta(name=name(parent, part), labels=labels(parent))
 
 
 def host(parent: Resource, part: str = "") -> str:
-    """Of the Service with that name."""
+    """Return the host name of the Service that is called `PARENT-PART`."""
     return f"{name(parent, part)}.{parent.metadata.namespace}.svc"
 
 
 def aliases(parent: Resource, part: str = "") -> set[str]:
-    """Each way in which a client may spell that host, for a certificate."""
-    steps = f"{host(parent, part)}.cluster.local".split(".")
-    return {".".join(steps[:count]) for count in (1, 2, 3, 5)}
+    """Return each host name by which a client may reach that Service, for its certificate."""
+    service = name(parent, part)
+    namespaced = f"{service}.{parent.metadata.namespace}"
+    return {service, namespaced, f"{namespaced}.svc", f"{namespaced}.svc.cluster.local"}

@@ -1,4 +1,4 @@
-"""What most pods need, and why one does not run."""
+"""Common parts of pod specs, and an explanation of why a pod is not ready."""
 
 import hashlib
 
@@ -27,7 +27,7 @@ from kubewright.model.scalars import Quantity
 
 
 def restricted(user: int = 65532, *, read_only: bool = True) -> SecurityContext:
-    """Passes the `restricted` Pod Security level."""
+    """Return a container security context that meets the `restricted` Pod Security level."""
     return SecurityContext(
         run_as_non_root=True,
         run_as_user=user,
@@ -39,28 +39,28 @@ def restricted(user: int = 65532, *, read_only: bool = True) -> SecurityContext:
 
 
 def sized(wanted: ResourceRequirements | None, cpu: str, memory: str) -> ResourceRequirements:
-    """What the user gave, or else these requests and no limits."""
-    modest = {"cpu": Quantity(cpu), "memory": Quantity(memory)}
-    return wanted or ResourceRequirements(requests=modest)
+    """Return the user's resource requirements, or else these requests and no limits."""
+    requests = {"cpu": Quantity(cpu), "memory": Quantity(memory)}
+    return wanted or ResourceRequirements(requests=requests)
 
 
 def from_secret(variable: str, secret: str, key: str) -> EnvVar:
-    """An environment variable with the value of a Secret's key."""
+    """Return an environment variable with the value of a Secret's key."""
     source = EnvVarSource(secret_key_ref=SecretKeySelector(name=secret, key=key))
     return EnvVar(name=variable, value_from=source)
 
 
 def digest(*values: object) -> str:
-    """A short hash that is safe to store: the result for given values never changes.
+    """Return a short hash that is safe to store, since the result for given values never changes.
 
-    In a pod template's annotations, it makes a change of files replace pods.
+    Put the hash of some files in a pod template's annotations, and a change to them replaces pods.
     """
     plain = msgspec.json.decode(encode(values))
     return hashlib.sha256(msgspec.json.encode(plain, order="sorted")).hexdigest()[:16]
 
 
 def budget(name: str, labels: dict[str, str]) -> PodDisruptionBudget:
-    """A drain takes these pods one at a time, and is not held up by one that is down."""
+    """Return a budget under which a drain evicts one pod at a time, and any that is not ready."""
     return PodDisruptionBudget(
         metadata=ObjectMeta(name=name),
         spec=PodDisruptionBudgetSpec(
@@ -72,56 +72,64 @@ def budget(name: str, labels: dict[str, str]) -> PodDisruptionBudget:
 
 
 class Placement(Model):
-    """Where the pods run."""
+    """The settings that decide on which nodes the pods run."""
 
     node_selector: dict[str, str] = field(default_factory=dict)
-    """Of each pod."""
+    """The labels that a node must have for the pods to run on it."""
     tolerations: list[Toleration] = field(default_factory=list)
-    """Of each pod."""
+    """The node taints that the pods tolerate."""
     affinity: Affinity = field(default_factory=Affinity)
-    """Of each pod."""
+    """The node affinity, pod affinity and pod anti-affinity of the pods."""
     priority_class_name: str = ""
-    """Of each pod."""
+    """The name of the PriorityClass of the pods."""
     topology_spread_constraints: list[TopologySpreadConstraint] = field(default_factory=list)
-    """They replace the operator's own. One with no selector counts these pods."""
+    """These constraints replace the operator's own. One with no label selector counts the pods that
+    it is set on."""
 
     def place(self, pod: PodSpec, peers: dict[str, str] | None = None) -> None:
-        """Set these fields of `pod`. With `peers`, spread the pods that have those labels.
+        """Copy these settings into `pod`. With `peers`, spread the pods that have those labels.
 
-        By default they prefer different nodes and zones.
+        By default those pods prefer different nodes and zones.
         """
         pod.node_selector = self.node_selector or UNSET
         pod.tolerations = self.tolerations or UNSET
         pod.affinity = self.affinity or UNSET
         pod.priority_class_name = self.priority_class_name or UNSET
-        if peers:
-            rules = self.topology_spread_constraints or [
-                TopologySpreadConstraint(
-                    max_skew=1, topology_key=key, when_unsatisfiable="ScheduleAnyway"
-                )
-                for key in ("kubernetes.io/hostname", "topology.kubernetes.io/zone")
-            ]
-            for rule in rules:
-                rule.label_selector = rule.label_selector or LabelSelector(match_labels=peers)
-            pod.topology_spread_constraints = rules
+        if not peers:
+            return
+        constraints = self.topology_spread_constraints or _default_spread()
+        for constraint in constraints:
+            if not constraint.label_selector:
+                constraint.label_selector = LabelSelector(match_labels=peers)
+        pod.topology_spread_constraints = constraints
 
 
 def trouble(pod: Pod) -> str:
-    """Why a pod is not ready, in Kubernetes' own words."""
+    """Say why a pod is not ready, in words that can follow its name: "is starting"."""
     if pod.metadata.deletion_timestamp:
         return "is being deleted"
     for condition in pod.status.conditions:
-        if (condition.type, condition.status) == ("PodScheduled", "False"):
+        if condition.type == "PodScheduled" and condition.status == "False":
             return f"cannot be scheduled: {condition.message}"
     for status in (*pod.status.init_container_statuses, *pod.status.container_statuses):
-        ended, waiting = (
-            status.state.terminated or status.last_state.terminated,
-            status.state.waiting,
-        )
-        if ended.exit_code and not status.ready:
-            lines = [line for line in ended.message.splitlines() if not line.startswith("\t")]
-            words = " ".join(" ".join(lines).split())[-400:]  # without a JVM's stack frames
-            return f"ended with {ended.reason}: {words}".rstrip(": ")
+        terminated = status.state.terminated or status.last_state.terminated
+        if terminated.exit_code and not status.ready:
+            return f"ended with {terminated.reason}: {_summary(terminated.message)}".rstrip(": ")
+        waiting = status.state.waiting
         if waiting.reason not in ("", "ContainerCreating", "PodInitializing"):
             return f"is held up by {waiting.reason}: {waiting.message}".rstrip(": ")
     return "is starting"
+
+
+def _default_spread() -> list[TopologySpreadConstraint]:
+    return [
+        TopologySpreadConstraint(max_skew=1, topology_key=key, when_unsatisfiable="ScheduleAnyway")
+        for key in ("kubernetes.io/hostname", "topology.kubernetes.io/zone")
+    ]
+
+
+def _summary(termination_message: str) -> str:
+    """Return the end of a container's last output on one line, without a JVM's stack frames."""
+    lines = [line for line in termination_message.splitlines() if not line.startswith("\t")]
+    words = " ".join(lines).split()
+    return " ".join(words)[-400:]

@@ -1,4 +1,8 @@
-"""What must last as long as the volumes do, and so longer than the parent and its status."""
+"""Records: typed facts in a retained ConfigMap.
+
+A record is for what must be known for as long as the volumes exist, such as which database they
+hold. The parent's status cannot keep that, since the volumes outlive the parent.
+"""
 
 from typing import TypeVar
 
@@ -19,6 +23,7 @@ KEY = "record.json"
 
 
 async def read_record(ctx: Context, name: str, cls: type[M]) -> M | None:
+    """Return the record in a ConfigMap, or None if no operator has written one of that name."""
     found = await ctx.get(ConfigMap, name)
     if found is None or well_known.OWNER not in found.metadata.annotations:
         return None
@@ -29,5 +34,7 @@ async def read_record(ctx: Context, name: str, cls: type[M]) -> M | None:
 
 
 async def write_record(ctx: Context, metadata: ObjectMeta, record: Model) -> None:
-    text = msgspec.json.format(msgspec.json.encode(record.to_dict(), order="sorted")).decode()
+    """Store a record in a ConfigMap that outlives the parent."""
+    encoded = msgspec.json.encode(record.to_dict(), order="sorted")
+    text = msgspec.json.format(encoded).decode()
     await ctx.apply(ConfigMap(metadata=metadata, data={KEY: text}), retain=True)

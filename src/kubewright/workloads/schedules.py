@@ -1,4 +1,4 @@
-"""Times from cron's five fields."""
+"""Computing the times of a cron schedule."""
 
 from datetime import datetime
 
@@ -8,10 +8,14 @@ from kubewright.runtime.base.exceptions import Failed
 
 
 def scheduled(name: str, cron: str, since: datetime, *, backwards: bool = False) -> datetime:
-    """The next time after `since`, or the last before it. `name` is for `InvalidSchedule`."""
+    """Return the schedule's next time after `since`, or with `backwards` its last time before it.
+
+    A bad schedule fails as `InvalidSchedule`, with `name` in the message.
+    """
     try:
         if len(cron.split()) != 5:
             raise cronsim.CronSimError("it needs five fields")
         return next(cronsim.CronSim(cron, since, reverse=backwards))
     except (cronsim.CronSimError, StopIteration) as error:
-        raise Failed("InvalidSchedule", f"{name}: {cron!r}: {str(error) or 'never'}") from None
+        cause = str(error) or "it never comes"
+        raise Failed("InvalidSchedule", f"{name}: {cron!r}: {cause}") from None

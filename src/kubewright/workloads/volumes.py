@@ -1,4 +1,4 @@
-"""Claims that grow, and never shrink."""
+"""PersistentVolumeClaims (PVCs), which can grow and never shrink."""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal
@@ -14,19 +14,19 @@ from kubewright.runtime.base.exceptions import Failed, Wait
 from kubewright.runtime.context.context import Context
 
 DeletionPolicy = Literal["Retain", "Delete"]
-"""A field that says what becomes of the data when its resource is deleted."""
+"""The type of a field that says what becomes of the data when its resource is deleted."""
 
 
 class Storage(Model):
-    """A volume."""
+    """The size and the class of a persistent volume."""
 
     size: Quantity
-    """It can grow, if its class allows that. It cannot shrink."""
+    """The size of the volume. It can grow if the StorageClass allows that, and cannot shrink."""
     class_name: Annotated[ObjectName | None, Schema(immutable=True)] = None
-    """A StorageClass; by default the cluster's default."""
+    """The name of a StorageClass. Without it, the cluster's default class is used."""
 
     def claim(self, name: str, labels: dict[str, str] | None = None) -> PersistentVolumeClaim:
-        """One of this size and class, for a single node."""
+        """Build a ReadWriteOnce PVC of this size and class."""
         if self.size.value <= 0:
             raise Failed("InvalidSize", f"a volume cannot have the size {self.size}")
         claim = PersistentVolumeClaim(metadata=ObjectMeta(name=name))
@@ -40,27 +40,33 @@ class Storage(Model):
 
 
 def requested(claim: PersistentVolumeClaim) -> Quantity:
+    """Return the size that a PVC asks for."""
     return claim.spec.resources.requests["storage"]
 
 
 async def grow(ctx: Context, claims: Iterable[PersistentVolumeClaim], size: Quantity) -> None:
-    """Return once each claim has this size. It raises `kw.Failed` if one would have to shrink."""
-    claims = [claim for claim in claims if not claim.metadata.deletion_timestamp]
-    for claim in claims:
-        if requested(claim) > size:
-            message = f"{claim.metadata.name} has {requested(claim)}, and cannot shrink to {size}"
+    """Expand PVCs, and return once each has this size. It fails if one would have to shrink."""
+    pvcs = [pvc for pvc in claims if not pvc.metadata.deletion_timestamp]
+    for pvc in pvcs:
+        if requested(pvc) > size:
+            message = f"{pvc.metadata.name} has {requested(pvc)}, and cannot shrink to {size}"
             raise Failed("CannotShrink", message)
+    bound = [pvc for pvc in pvcs if pvc.status.phase == "Bound"]
+    for pvc in bound:
+        if requested(pvc) < size:
+            await _expand(ctx, pvc, size)
+    for pvc in bound:
+        if pvc.status.capacity.get("storage", size) < size:
+            sentences = [f"{pvc.metadata.name} is growing to {size}"]
+            sentences += [it.message for it in pvc.status.conditions if it.message]
+            raise Wait("Growing", ". ".join(sentences))
 
-    def enlarge(claim: PersistentVolumeClaim) -> None:
-        claim.spec.resources.requests["storage"] = max(size, requested(claim))
 
-    bound = [claim for claim in claims if claim.status.phase == "Bound"]
-    for claim in (claim for claim in bound if requested(claim) < size):
-        try:
-            await ctx.patch(claim, enlarge)
-        except Forbidden as error:  # which is how the server says that the class cannot
-            raise Failed("CannotGrow", str(error)) from None
-    for claim in bound:
-        if claim.status.capacity.get("storage", size) < size:
-            said = "".join(f". {c.message}" for c in claim.status.conditions if c.message)
-            raise Wait("Growing", f"{claim.metadata.name} is growing to {size}{said}")
+async def _expand(ctx: Context, pvc: PersistentVolumeClaim, size: Quantity) -> None:
+    def enlarge(latest: PersistentVolumeClaim) -> None:
+        latest.spec.resources.requests["storage"] = max(size, requested(latest))
+
+    try:
+        await ctx.patch(pvc, enlarge)
+    except Forbidden as error:  # This is how the server says that the class allows no expansion.
+        raise Failed("CannotGrow", str(error)) from None
