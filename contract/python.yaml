@@ -354,6 +354,8 @@ kubewright.workloads.Member.outdated: [attribute, of type bool]
 kubewright.workloads.Member.fault: [attribute, of type str]
 kubewright.workloads.Member.ready: [attribute, of type bool]
 kubewright.workloads.Member.trouble: [attribute, of type str]
+kubewright.workloads.NameStatus: [class, is a Status]
+kubewright.workloads.NameStatus.reserved_name: [attribute, of type str]
 kubewright.workloads.Placement: [class, is a Model]
 kubewright.workloads.Placement.node_selector: [attribute, 'of type dict[str, str]']
 kubewright.workloads.Placement.tolerations: [attribute, 'of type list[Toleration]']
@@ -368,10 +370,20 @@ kubewright.workloads.Storage.size: [attribute, of type Quantity]
 kubewright.workloads.Storage.class_name: [attribute, of type ObjectName | None]
 kubewright.workloads.Storage.claim: [function, returns PersistentVolumeClaim, 'takes name: str', needs name, place 1 is name, 'takes labels: dict[str,
     str] | None', labels=None, place 2 is labels]
+kubewright.workloads.UniqueNames: [class, 'is a Generic[R]', 'takes kind: type[R]', needs kind, place 1 is kind, 'takes owned: Callable[[R], str]',
+  needs owned, place 2 is owned, 'takes is_proven: Callable[[R], bool]', 'is_proven=lambda _: False', place 3 is is_proven]
+kubewright.workloads.UniqueNames.index: [attribute, 'of type Index[R]']
+kubewright.workloads.UniqueNames.clear_reservation: [function, returns None, 'takes obj: R', needs obj, place 1 is obj]
+kubewright.workloads.UniqueNames.rival: [async function, returns R | None, 'takes obj: R', needs obj, place 1 is obj, 'takes ctx: Context', needs
+    ctx, place 2 is ctx, 'takes name: str', needs name, place 3 is name, 'takes applicants: Iterable[R]', applicants=(), place 4 is applicants]
+kubewright.workloads.UniqueNames.reserve: [async function, returns None, 'takes obj: R', needs obj, place 1 is obj, 'takes ctx: Context', needs
+    ctx, place 2 is ctx, 'takes name: str', needs name, place 3 is name]
 kubewright.workloads.apply_members: [async function, 'returns list[Member]', 'takes ctx: Context', needs ctx, place 1 is ctx, 'takes wanted: StatefulSet',
   needs wanted, place 2 is wanted]
 kubewright.workloads.authority: [async function, returns Authority, 'takes ctx: Context', needs ctx, place 1 is ctx, 'takes name: str', needs
     name, place 2 is name, 'takes lifetime: timedelta', lifetime=timedelta(days=365), 'takes labels: dict[str, str] | None', labels=None]
+kubewright.workloads.bind_to_class: [async function, returns None, 'takes ctx: Context', needs ctx, place 1 is ctx, 'takes its_class: Resource',
+  needs its_class, place 2 is its_class, 'takes unbind: Callable[[], None]', needs unbind, place 3 is unbind]
 kubewright.workloads.budget: [function, returns PodDisruptionBudget, 'takes name: str', needs name, place 1 is name, 'takes labels: dict[str,
     str]', needs labels, place 2 is labels]
 kubewright.workloads.call_pod: [async function, 'returns tuple[int, bytes]', 'takes ctx: Context', needs ctx, place 1 is ctx, 'takes pod: Pod',
@@ -404,6 +416,8 @@ kubewright.workloads.naming.name: [function, returns str, 'takes parent: Resourc
 kubewright.workloads.naming.rule: [function, returns Rule, 'takes length: int', needs length, place 1 is length]
 kubewright.workloads.passwords: [async function, 'returns dict[str, str]', 'takes ctx: Context', needs ctx, place 1 is ctx, 'takes metadata: ObjectMeta',
   needs metadata, place 2 is metadata, 'takes users: Mapping[str, str]', needs users, place 3 is users, 'takes hold: bool', hold=False]
+kubewright.workloads.precedence: [function, returns Precedence, 'takes metadata: ObjectMeta', needs metadata, place 1 is metadata, 'takes is_owner:
+    bool', needs is_owner]
 kubewright.workloads.read_record: [async function, returns M | None, 'takes ctx: Context', needs ctx, place 1 is ctx, 'takes name: str', needs
     name, place 2 is name, 'takes cls: type[M]', needs cls, place 3 is cls]
 kubewright.workloads.require_unused: [async function, returns None, 'takes ctx: Context', needs ctx, place 1 is ctx, 'takes kinds: Iterable[type[R]]',

@@ -1,9 +1,9 @@
-"""What operators of servers and services have in common."""
+"""Building blocks for operators that run servers, or that give applications access to them."""
 
 from kubewright.workloads import naming
 from kubewright.workloads.calls import call_pod
 from kubewright.workloads.certificates import Authority, Certificate, authority
-from kubewright.workloads.classes import Grant, require_unused, the_default
+from kubewright.workloads.classes import Grant, bind_to_class, require_unused, the_default
 from kubewright.workloads.credentials import (
     Binding,
     Rotation,
@@ -25,6 +25,7 @@ from kubewright.workloads.pods import (
 )
 from kubewright.workloads.records import read_record, write_record
 from kubewright.workloads.schedules import scheduled
+from kubewright.workloads.unique_names import NameStatus, UniqueNames, precedence
 from kubewright.workloads.volumes import DeletionPolicy, Storage, grow
 
 __all__ = [
@@ -34,11 +35,14 @@ __all__ = [
     "DeletionPolicy",
     "Grant",
     "Member",
+    "NameStatus",
     "Placement",
     "Rotation",
     "Storage",
+    "UniqueNames",
     "apply_members",
     "authority",
+    "bind_to_class",
     "budget",
     "call_pod",
     "connection_secret",
@@ -50,6 +54,7 @@ __all__ = [
     "members_of",
     "naming",
     "passwords",
+    "precedence",
     "read_record",
     "require_unused",
     "restricted",

@@ -1,6 +1,9 @@
-"""An admin's cluster-wide object, such as a class: who may use it, and how long it stays."""
+"""Classes: cluster-scoped objects in which an administrator says how a service is provided.
 
-import itertools
+A resource binds to a class by storing the class's name in its own status. The class's finalizer
+then delays its deletion for as long as some resource is bound to it.
+"""
+
 from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, TypeVar
 
@@ -15,35 +18,74 @@ R = TypeVar("R", bound=Resource)
 
 
 class Grant(Model):
-    """Lets some namespaces use it."""
+    """A permission for some namespaces to use a class."""
 
     namespaces: Annotated[list[str], Schema(min_length=1)]
-    """Their names, or "*" for all."""
+    """The names of the namespaces. The name "*" stands for all of them."""
 
     def admits(self, namespace: str) -> bool:
-        """Whether it is for this namespace."""
+        """Tell whether this grant is for a namespace."""
         return namespace in self.namespaces or "*" in self.namespaces
 
 
 def the_default(kind: type[R], candidates: Sequence[R], context: str = "") -> R:
-    """The one candidate. With none the parent waits, and with several it fails as `Ambiguous`."""
+    """Return the only candidate for the default class.
+
+    With no candidate the parent waits, and with several it fails as `Ambiguous`. `context` is added
+    to the message, as in " for a Bucket".
+    """
+    kind_name = kind.__api__.kind
     if not candidates:
-        raise Wait(f"Missing{kind.__api__.kind}", f"none is the default{context}; name one")
+        raise Wait(f"Missing{kind_name}", f"no {kind_name} is the default{context}; name one")
     if len(candidates) > 1:
-        names = " and ".join(it.metadata.name for it in candidates)
+        names = " and ".join(candidate.metadata.name for candidate in candidates)
         raise Failed("Ambiguous", f"{names} are each the default{context}; name one")
     return candidates[0]
+
+
+async def bind_to_class(ctx: Context, its_class: Resource, unbind: Callable[[], None]) -> None:
+    """Store the parent's choice of class, and make sure that the class is not being deleted.
+
+    First record the class in the parent's status, then call this, and only then create anything. It
+    stores the status and reads the class again from the server. The class's finalizer lists its
+    users from the server after its deletion has begun, so one of the two sees the other.
+
+    If the binding fails, `unbind` is called to take the class out of the status again.
+    """
+    try:
+        _require_usable(its_class, its_class)
+        await ctx.checkpoint()
+        latest = await ctx.need(type(its_class), its_class.metadata.name, fresh=True)
+        _require_usable(its_class, latest)
+    except BaseException:
+        unbind()
+        raise
 
 
 async def require_unused(
     ctx: Context, kinds: Iterable[type[R]], uses: Callable[[R], object], how: str = "uses it"
 ) -> None:
-    """For a finalizer: wait, as `InUse`, while an object in any namespace `uses` the parent.
+    """In a finalizer, wait with the reason `InUse` while any object of `kinds` `uses` the parent.
 
-    The server has the last word. An object that cannot be decoded does not count.
+    It looks in all namespaces, first in the cache and then on the server. An object that cannot be
+    decoded does not count. `how` ends the message, after the name of the object.
     """
-    for fresh, kind in itertools.product((False, True), kinds):
-        found = await ctx.list(kind, namespace=ALL_NAMESPACES, fresh=fresh, on_error=lambda _: None)
-        for obj in filter(uses, found):
-            what = describe(obj.kind, obj.metadata.namespace, obj.metadata.name)
-            raise Wait("InUse", f"{what} {how}")
+    kinds = list(kinds)
+    for fresh in (False, True):
+        for kind in kinds:
+            objects = await ctx.list(
+                kind, namespace=ALL_NAMESPACES, fresh=fresh, on_error=lambda _: None
+            )
+            user = next(filter(uses, objects), None)
+            if user is not None:
+                what = describe(user.kind, user.metadata.namespace, user.metadata.name)
+                raise Wait("InUse", f"{what} {how}")
+
+
+def _require_usable(chosen: Resource, latest: Resource) -> None:
+    reason = f"Missing{chosen.kind}"
+    name = chosen.metadata.name
+    if latest.metadata.deletion_timestamp:
+        raise Wait(reason, f"{chosen.kind} {name} is being deleted")
+    if latest.metadata.uid != chosen.metadata.uid:
+        raise Wait(reason, f"{chosen.kind} {name} has just been replaced")

@@ -90,6 +90,10 @@ class KindCache:
         self.dependencies: DependencyTracker[Dependent] = DependencyTracker(self._release_body)
         self.sync_listeners: list[Callable[[], None]] = []
         """Each is called when one of the informers has been listed afresh."""
+        self.full_list_lock = asyncio.Lock()
+        """Held while a reconcile lists the whole kind because its watch lags."""
+        self.full_list_started = 0.0
+        """The monotonic time at which the last such list began."""
         self._manager = manager
         self._spawn = spawn
         self._on_rollback = on_rollback

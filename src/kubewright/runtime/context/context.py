@@ -23,7 +23,7 @@ from kubewright.runtime.base.result import READY, result_of
 from kubewright.runtime.children import adoption, pruning
 from kubewright.runtime.children.apply import AppliedChild
 from kubewright.runtime.children.child import Child
-from kubewright.runtime.reconcile import patching, reads
+from kubewright.runtime.reconcile import barrier, patching, reads
 from kubewright.runtime.reconcile.recorder import EventType
 from kubewright.runtime.reconcile.state import ReconcileState
 from kubewright.runtime.reconcile.status import StatusWriter
@@ -334,3 +334,10 @@ async def dry_run_create(
     await endpoint.call(
         "POST", namespace or state.key.namespace, query={"dryRun": "All"}, body=body
     )
+
+
+async def wait_for_earlier_writes(ctx: Context) -> None:
+    """Let the cache of the parent's kind catch up with the parent. Only the framework calls it."""
+    state = ctx._state  # noqa: SLF001
+    with _NotingFailure(state, is_write=False):
+        await barrier.wait_for_earlier_writes(state)

@@ -213,7 +213,7 @@ async def refresh_children(
     namespaces = cache.namespaces if scope == ALL_NAMESPACES else [scope]
     found = []
     for namespace in namespaces:
-        found += await _fetch_all(state, cache, namespace, Selector.of(labels))
+        found += await fetch_all(state, cache, namespace, Selector.of(labels))
     return found
 
 
@@ -226,7 +226,7 @@ async def refresh(state: ReconcileState, dependencies: Collection[Dependency]) -
             if isinstance(key, ByOwner):
                 found = await refresh_children(state, cache)
             elif not isinstance(key, ByName | UntilSynced):
-                found = await _fetch_all(state, cache, key.namespace, selector)
+                found = await fetch_all(state, cache, key.namespace, selector)
             listed.update(ObjectRef(cache, entry.key) for entry in found)
     for cache, key, _ in dependencies:
         if isinstance(key, ByName) and ObjectRef(cache, key.key) not in listed:
@@ -268,13 +268,13 @@ async def _list_any(
     if not watched:
         if not state.spec.allows(kind, "list"):
             raise state.spec.undeclared("list", kind, f"reads=[{kind.__name__}]")
-        return await _fetch_all(state, cache, scope, selector)
+        return await fetch_all(state, cache, scope, selector)
     if not any(limit.covers(selector) for limit in watched):
         raise DefinitionError(
             f"ctx.list of {kind.__name__} asks for more than is watched; "
             f'pass labels="{watched[0]}", or widen the kw.Watch'
         )
-    informers = _informers_for(cache, EVERYTHING if where else selector)
+    informers = informers_for(cache, EVERYTHING if where else selector)
     informer = await synced_informer(state, cache, informers, scope)
     entries = [
         entry
@@ -285,11 +285,11 @@ async def _list_any(
         for entry in entries:  # This keeps their bodies cached for the next reconcile.
             state.record_dependency(cache, ByName(entry.key))
     if fresh or any(entry.raw is None for entry in entries):
-        return await _fetch_all(state, cache, scope, selector)
+        return await fetch_all(state, cache, scope, selector)
     return entries
 
 
-def _informers_for(cache: KindCache, selector: Selector) -> InformerSet:
+def informers_for(cache: KindCache, selector: Selector) -> InformerSet:
     """Return informers that hold all that a selector matches, with the bodies if any do."""
     complete = [informers for informers in cache.informer_sets if not informers.is_narrowed]
     fitting = [informers for informers in complete if informers.selector.covers(selector)]
@@ -336,7 +336,7 @@ def _raise_index_error(obj: Resource, where: Where[Any]) -> None:
         raise Undecodable(obj.kind, obj.metadata.namespace, obj.metadata.name, cause) from error
 
 
-async def _fetch_all(
+async def fetch_all(
     state: ReconcileState, cache: KindCache, scope: str, selector: Selector
 ) -> list[CachedObject]:
     """List on the server, and let the cache learn from the answer."""
