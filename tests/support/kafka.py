@@ -15,7 +15,7 @@ from confluent_kafka.admin import AdminClient
 import kubewright as kw
 from kubewright import pki
 from kubewright.operators.kafka import KafkaConnection
-from kubewright.operators.kafka.admin import Admin
+from kubewright.operators.kafka.client.session import Session
 from kubewright.testing.programs import cache_dir
 from kubewright.testing.workspace import free_ports
 from kubewright.workloads import Certificate
@@ -164,15 +164,16 @@ class Broker:
 
 @contextlib.contextmanager
 def counting_requests():
-    """Of the operator, by the name of the call."""
-    counts, send = collections.Counter(), Admin._send
+    """Count the operator's requests to Kafka, by the name of the client's method."""
+    counts = collections.Counter()
+    send = Session.send
 
-    def counted(self, call, *arguments, **more):
-        counts[call] += 1
-        return send(self, call, *arguments, **more)
+    def counted(self, method, *arguments, **options):
+        counts[method.__name__] += 1
+        return send(self, method, *arguments, **options)
 
-    Admin._send = counted
+    Session.send = counted
     try:
         yield counts
     finally:
-        Admin._send = send
+        Session.send = send

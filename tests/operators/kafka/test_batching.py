@@ -3,7 +3,7 @@ from concurrent.futures import Future
 
 import pytest
 
-from kubewright.operators.kafka.batching import Batch
+from kubewright.operators.kafka.client.batching import Batch
 
 
 def answering(requests):

@@ -1,4 +1,4 @@
-"""Topics, consumer groups and users, on any Kafka."""
+"""An operator for topics, consumer groups and users, on any Kafka cluster."""
 
 from kubewright.operators.kafka import connections, groups, topics, users  # noqa: F401
 from kubewright.operators.kafka.group_kinds import KafkaConsumerGroup

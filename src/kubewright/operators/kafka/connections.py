@@ -1,67 +1,81 @@
-"""The reconciler of a KafkaConnection."""
+"""The reconciler of a KafkaConnection. It probes the brokers, and carries out pending deletions."""
 
 from datetime import timedelta
 
 import kubewright as kw
 from kubewright import workloads
 from kubewright.k8s.core.v1 import Secret
-from kubewright.operators.kafka import claims, deletions
-from kubewright.operators.kafka.admin import RETRY, Admin, Cluster, kafka
+from kubewright.operators.kafka import brokers, deletions, ownership
+from kubewright.operators.kafka.brokers import Brokers
+from kubewright.operators.kafka.client.session import BUSY_RETRY, UNREACHABLE_RETRY
 from kubewright.operators.kafka.kinds import Deletion, KafkaConnection
 from kubewright.operators.kafka.registry import operator
+from kubewright.operators.kafka.targets import KafkaResource
 
 
 @operator.reconciler(
     KafkaConnection,
-    reads=[Secret, *claims.INDEXES.values()],
-    may=[deletions.MAY],
+    reads=[Secret, *(ownership.owner_index(kind.__name__) for kind in ownership.KINDS)],
+    may=[deletions.PATCH_CONNECTION_STATUS],
     every=timedelta(seconds=30),
 )
 async def reconcile(connection: KafkaConnection, ctx: kw.Context) -> None:
-    await _attend(connection, ctx)
-
-
-async def _attend(connection: KafkaConnection, ctx: kw.Context) -> None:
-    admin = await ctx.use(kafka, await claims.options_for(connection, ctx))
-    cluster = await admin.cluster()
-    for deletion in connection.status.pending_deletions:
-        await _catch_up(connection, ctx, deletion, admin, cluster)
-    connection.status.cluster_id, connection.status.brokers = cluster.id, len(cluster.brokers)
+    await _sync(connection, ctx)
 
 
 @reconcile.finalizer
 async def finish(connection: KafkaConnection, ctx: kw.Context) -> None:
-    """It stays for as long as something has yet to be deleted through it."""
-    name, kinds = connection.metadata.name, [index.kind for index in claims.INDEXES.values()]
+    """Keep the connection for as long as something may have to be deleted through it."""
+    name = connection.metadata.name
 
-    def needs_it(obj: claims.Claimant) -> bool:
-        return obj.status.connection == name and deletions.is_wanted(obj)
+    def needs_it(obj: KafkaResource) -> bool:
+        return obj.status.connection == name and deletions.has_delete_policy(obj)
 
     try:
-        await workloads.require_unused(ctx, kinds, needs_it, "has deletionPolicy Delete")
-        pending = (await ctx.need(KafkaConnection, name, fresh=True)).status.pending_deletions
-        ctx.require(not pending, "Deleting", "some are pending", RETRY / 5)
-    except kw.Wait:  # until then it goes on serving
-        await _attend(connection, ctx)
+        await workloads.require_unused(ctx, ownership.KINDS, needs_it, "has deletionPolicy Delete")
+        latest = await ctx.need(KafkaConnection, name, fresh=True)
+        pending = latest.status.pending_deletions
+        ctx.require(not pending, "Deleting", "some deletions in Kafka are pending", BUSY_RETRY)
+    except kw.Wait:  # Until it can go, the connection works as usual.
+        await _sync(connection, ctx)
         raise
 
 
-async def _catch_up(
-    connection: KafkaConnection, ctx: kw.Context, deletion: Deletion, admin: Admin, cluster: Cluster
+async def _sync(connection: KafkaConnection, ctx: kw.Context) -> None:
+    connected = await brokers.connect(connection, ctx)
+    refreshed_kinds = set()
+    for deletion in connection.status.pending_deletions:
+        # A new resource may have taken the name meanwhile, perhaps on another replica. One list
+        # from the server brings the cache up to date for all the deletions of that kind.
+        fresh = deletion.kind not in refreshed_kinds
+        refreshed_kinds.add(deletion.kind)
+        if await ownership.is_owned(ctx, deletion.kind, connected.cluster.id, deletion.name, fresh):
+            await _remove_from_pending(connection, ctx, deletion)
+        else:
+            await _carry_out(connection, ctx, deletion, connected)
+    connection.status.cluster_id = connected.cluster.id
+    connection.status.brokers = len(connected.cluster.brokers)
+
+
+async def _carry_out(
+    connection: KafkaConnection, ctx: kw.Context, deletion: Deletion, connected: Brokers
 ) -> None:
-    others = await claims.claimants(ctx, deletion.kind, deletion.name)
-    staying = [other.status for other in others if not other.metadata.deletion_timestamp]
-    if not any(status.name and status.cluster_id == cluster.id for status in staying):
-        try:
-            await deletions.carry_out(deletion, admin, cluster)
-        except kw.Wait as wait:  # which is no reason for the topics to wait too
-            ctx.event("StillPending", f"{deletion.name}: {wait.message}")
-            ctx.requeue(RETRY)
-            return
-        except kw.Failed as failure:
-            ctx.event("LeftBehind", f"{deletion.name} stays: {failure.message}", warning=True)
+    try:
+        await deletions.delete_in_kafka(deletion, connected)
+    except kw.Wait as wait:  # The connection stays Ready, or all its topics would wait too.
+        ctx.event("StillPending", f"{deletion.name}: {wait.message}")
+        ctx.requeue(UNREACHABLE_RETRY)
+        return
+    except kw.Failed as failure:
+        ctx.event("LeftBehind", f"{deletion.name} stays: {failure.message}", warning=True)
+    await _remove_from_pending(connection, ctx, deletion)
 
-    def strike(live: KafkaConnection) -> None:
-        live.status.pending_deletions = [d for d in live.status.pending_deletions if d != deletion]
 
-    await ctx.patch(connection, strike, subresource="status")
+async def _remove_from_pending(
+    connection: KafkaConnection, ctx: kw.Context, deletion: Deletion
+) -> None:
+    def remove(latest: KafkaConnection) -> None:
+        pending = latest.status.pending_deletions
+        latest.status.pending_deletions = [other for other in pending if other != deletion]
+
+    await ctx.patch(connection, remove, subresource="status")

@@ -1,64 +1,92 @@
-"""Deleting in Kafka. While the brokers are down it is left to the connection, so nothing hangs."""
+"""Deleting a topic, group or user in Kafka when its resource is deleted.
+
+If the brokers are down, the deletion is added to the KafkaConnection's `status.pendingDeletions`,
+and the resource goes at once. So an outage of Kafka never blocks the deletion of a namespace.
+"""
 
 import kubewright as kw
-from kubewright.operators.kafka import claims
-from kubewright.operators.kafka.admin import RETRY, Acl, Admin, Cluster
-from kubewright.operators.kafka.kinds import Deletion, KafkaConnection, KafkaTopic
+from kubewright.operators.kafka import ownership
+from kubewright.operators.kafka.brokers import Brokers
+from kubewright.operators.kafka.client.admin import Admin
+from kubewright.operators.kafka.client.session import UNREACHABLE_RETRY
+from kubewright.operators.kafka.client.types import Acl
+from kubewright.operators.kafka.kinds import Deletion, KafkaConnection, KafkaTopic, KafkaUser
+from kubewright.operators.kafka.targets import KafkaResource, target_in
 
-MAY = kw.Access(KafkaConnection, "patch", subresource="status")
+PATCH_CONNECTION_STATUS = kw.Access(KafkaConnection, "patch", subresource="status")
 
 
-def is_wanted(obj: claims.Claimant) -> bool:
+def has_delete_policy(obj: KafkaResource) -> bool:
     return obj.spec.deletion_policy == "Delete"
 
 
-async def delete(obj: claims.Claimant, ctx: kw.Context) -> None:
-    status = obj.status
-    if not status.name:
+async def delete(obj: KafkaResource, ctx: kw.Context) -> None:
+    """Delete what a resource owns in Kafka, or leave that to its connection for later."""
+    name = obj.status.name
+    if not name:
         return
-    if not (connection := await ctx.get(KafkaConnection, status.connection)):
-        ctx.event("LeftBehind", f"{status.name} stays, since its connection is gone", warning=True)
+    connection = await ctx.get(KafkaConnection, obj.status.connection)
+    if connection is None:
+        ctx.event("LeftBehind", f"{name} stays, since its connection is gone", warning=True)
         return
-    place = claims.place_of(obj, [connection])
-    if obj.kind != "KafkaUser" and not place.grant_for(place.name):
-        ctx.event("LeftBehind", f"{status.name} stays, since it is no longer allowed", warning=True)
+    target = target_in(obj, connection)
+    # A namespace that has lost a prefix may no longer destroy data there. A user holds none.
+    if not isinstance(obj, KafkaUser) and not target.grant_for(name):
+        ctx.event("LeftBehind", f"{name} stays, since it is no longer allowed", warning=True)
         return
-    data = {"kind": obj.kind, "name": status.name, "clusterId": status.cluster_id}
-    deletion = kw.from_dict(data, Deletion)
-    if isinstance(obj, KafkaTopic):
-        deletion.topic_id = obj.status.topic_id
+    deletion = _deletion_for(obj)
     try:
-        await carry_out(deletion, *await claims.connect(obj, ctx, place))
+        await delete_in_kafka(deletion, await ownership.connect(obj, ctx, target))
     except kw.Wait:
-        await ctx.patch(connection, lambda live: _note(live, deletion), subresource="status")
+        await _add_to_pending(connection, ctx, deletion)
     except kw.Failed as failure:
-        if failure.reason not in ("WouldMove", "Conflict"):
-            ctx.requeue(RETRY)
+        is_not_ours = failure.reason in ("WouldMove", "Conflict")
+        if not is_not_ours:
+            ctx.requeue(UNREACHABLE_RETRY)
             raise
 
 
-def _note(connection: KafkaConnection, deletion: Deletion) -> None:
-    if deletion not in connection.status.pending_deletions:
-        connection.status.pending_deletions = [*connection.status.pending_deletions, deletion]
-
-
-async def carry_out(deletion: Deletion, admin: Admin, cluster: Cluster) -> None:
-    name = deletion.name
-    if deletion.cluster_id != cluster.id:
+async def delete_in_kafka(deletion: Deletion, brokers: Brokers) -> None:
+    """Carry out a deletion, unless the cluster or the topic is not the one that was meant."""
+    if deletion.cluster_id != brokers.cluster.id:
         return
+    admin = brokers.admin
     if deletion.kind == "KafkaTopic":
-        if (topic := await admin.topic(name)) and topic.id == deletion.topic_id:
-            await admin.delete_topic(name)
+        topic = await admin.topic(deletion.name)
+        if topic and topic.id == deletion.topic_id:
+            await admin.delete_topic(deletion.name)
     elif deletion.kind == "KafkaConsumerGroup":
-        await admin.delete_group(name)
+        await admin.delete_group(deletion.name)
     else:
-        for mechanism in await admin.credentials(name):
-            await admin.set_password(name, mechanism, None)
-        if acls := await acls_of(admin, name):
-            await admin.remove_acls(name, acls)
+        await _delete_user(admin, deletion.name)
 
 
-async def acls_of(admin: Admin, user: str) -> list[Acl]:
+def _deletion_for(obj: KafkaResource) -> Deletion:
+    data = {"kind": obj.kind, "name": obj.status.name, "clusterId": obj.status.cluster_id}
+    deletion = kw.from_dict(data, Deletion)
+    if isinstance(obj, KafkaTopic):
+        deletion.topic_id = obj.status.topic_id
+    return deletion
+
+
+async def _add_to_pending(connection: KafkaConnection, ctx: kw.Context, deletion: Deletion) -> None:
+    def add(latest: KafkaConnection) -> None:
+        pending = latest.status.pending_deletions
+        if deletion not in pending:
+            latest.status.pending_deletions = [*pending, deletion]
+
+    await ctx.patch(connection, add, subresource="status")
+
+
+async def _delete_user(admin: Admin, user: str) -> None:
+    for mechanism in await admin.credentials(user):
+        await admin.set_password(user, mechanism, None)
+    if acls := await _acls_of(admin, user):
+        await admin.remove_acls(user, acls)
+
+
+async def _acls_of(admin: Admin, user: str) -> list[Acl]:
+    """Return a user's ACLs. A cluster with no authorizer has none."""
     try:
         return await admin.acls(user)
     except kw.Failed as failure:

@@ -1,47 +1,58 @@
-"""The reconciler of a KafkaConsumerGroup."""
+"""The reconciler of a KafkaConsumerGroup. It resets offsets on request, and reports the lag."""
 
 from collections import Counter
 from datetime import timedelta
 
 import kubewright as kw
-from kubewright.operators.kafka import claims, deletions, resets
-from kubewright.operators.kafka.admin import LATEST, Admin
-from kubewright.operators.kafka.group_kinds import Consumer, Declined, KafkaConsumerGroup
+from kubewright.operators.kafka import deletions, ownership, resets
+from kubewright.operators.kafka.client.admin import Admin
+from kubewright.operators.kafka.client.types import LATEST
+from kubewright.operators.kafka.group_kinds import Consumer, KafkaConsumerGroup
 from kubewright.operators.kafka.registry import LAG, MEMBERS, operator
+from kubewright.operators.kafka.targets import find_target
+
+MAX_MEMBERS_SHOWN = 100
 
 
 @operator.reconciler(
     KafkaConsumerGroup,
-    reads=claims.reads(KafkaConsumerGroup),
-    may=[deletions.MAY],
+    reads=ownership.reads(KafkaConsumerGroup),
+    may=[deletions.PATCH_CONNECTION_STATUS],
     every=timedelta(seconds=30),
 )
 async def reconcile(group: KafkaConsumerGroup, ctx: kw.Context) -> None:
-    reset, status = group.spec.reset, group.status
-    if reset and not (reset.preview or status.conditions):
-        said = "the resource came with it, so it may have run before; give it a new id"
-        status.declined = Declined(id=reset.id, reason="FromBefore", message=said)
-    place = await claims.locate(group, ctx)
-    place.require(place.name)
-    admin, cluster = await claims.connect(group, ctx, place)
-    await claims.claim(group, ctx, place, cluster)
+    ownership.clear_reservation(group)
+    resets.decline_if_created_with_one(group)
+    target = await find_target(group, ctx)
+    target.require_allowed(target.name)
+    admin, cluster = await ownership.connect(group, ctx, target)
+    await ownership.take_name(group, ctx, target, cluster)
     with ctx.stage("Reset"):
-        await resets.follow(group, ctx, admin, place)
-    await _observe(group, ctx, admin)
+        await resets.reconcile(group, ctx, admin, target)
+    await _update_status(group, ctx, admin)
 
 
-@reconcile.finalizer(when=deletions.is_wanted)
+@reconcile.finalizer(when=deletions.has_delete_policy)
 async def delete(group: KafkaConsumerGroup, ctx: kw.Context) -> None:
     await deletions.delete(group, ctx)
 
 
-async def _observe(group: KafkaConsumerGroup, ctx: kw.Context, admin: Admin) -> None:
-    status, lags = group.status, Counter[str]()
-    live, committed = await admin.group(status.name), await admin.committed(status.name)
-    status.state, status.member_count = live.state, len(live.members)
-    status.members = [Consumer(client_id=c, host=h, partitions=n) for c, h, n in live.members[:100]]
+async def _update_status(group: KafkaConsumerGroup, ctx: kw.Context, admin: Admin) -> None:
+    status = group.status
+    live = await admin.group(status.name)
+    committed = await admin.committed(status.name)
+    status.state = live.state
+    status.member_count = len(live.members)
+    status.members = [
+        Consumer(client_id=member.client_id, host=member.host, partitions=member.partitions)
+        for member in live.members[:MAX_MEMBERS_SHOWN]
+    ]
     ctx.measure(MEMBERS, len(live.members))
-    for key, end in (await admin.offsets_at(list(committed), LATEST)).items():
-        lags[key[0]] += max(end - committed[key], 0)
-    status.lag, status.lag_by_topic = lags.total(), dict(lags)
-    ctx.measure(LAG, lags)
+
+    end_offsets = await admin.offsets_at(list(committed), LATEST)
+    lag_by_topic = Counter[str]()
+    for partition, end_offset in end_offsets.items():
+        lag_by_topic[partition.topic] += max(end_offset - committed[partition], 0)
+    status.lag = lag_by_topic.total()
+    status.lag_by_topic = dict(lag_by_topic)
+    ctx.measure(LAG, lag_by_topic)

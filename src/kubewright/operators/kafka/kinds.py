@@ -1,3 +1,5 @@
+"""The kinds KafkaConnection, KafkaTopic and KafkaUser."""
+
 from typing import Annotated, Any, Literal
 
 import kubewright as kw
@@ -10,7 +12,8 @@ Names = Annotated[
     list[Annotated[str, kw.Schema(max_length=249, pattern=r"^[-._a-zA-Z0-9]+\*?$")]],
     kw.Schema(max_length=100, unique=True),
 ]
-# A namespace has no dot or underscore, so after either, one's prefix never starts another's.
+# {namespace} must be followed by a dot or an underscore. No namespace's name contains either, so
+# one namespace's prefix is never the start of another's.
 Prefix = Annotated[
     str, kw.Schema(max_length=100, pattern=r"^[-._a-zA-Z0-9]*(\{namespace\}[._][-._a-zA-Z0-9]*)?$")
 ]
@@ -22,38 +25,43 @@ Scram = Literal["SCRAM-SHA-512", "SCRAM-SHA-256"]
 
 
 class Sasl(kw.Model):
-    """Whom the operator signs in as."""
+    """The SASL login with which the operator signs in to the brokers."""
 
     mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
-    """As the brokers offer."""
+    """The SASL mechanism. It must be one that the brokers offer."""
     username: kw.SecretRef
+    """The key of a Secret that holds the user name."""
     password: kw.SecretRef
+    """The key of a Secret that holds the password."""
 
 
 class Clients(kw.Model):
-    """What each KafkaUser's Secret says, where applications use another listener."""
+    """What each KafkaUser's connection Secret tells applications. Set this if they use another
+    listener than the operator does."""
 
     bootstrap_servers: Servers | None = None
-    """By default the operator's."""
+    """The addresses that applications connect to. By default they are the operator's."""
     tls: bool | None = None
-    """By default as for the operator."""
+    """Whether applications connect with TLS. By default they do if the operator does."""
     mechanism: Scram = "SCRAM-SHA-512"
-    """Of the users' passwords."""
+    """The SCRAM mechanism in which the users' passwords are set."""
 
 
 class Grant(workloads.Grant):
-    """Lets some namespaces use some names, for topics, groups and users."""
+    """A permission for some namespaces to use some names, for topics, groups and users."""
 
     prefixes: Annotated[list[Prefix], kw.Schema(min_length=1)] = kw.field(
         default_factory=lambda: ["{namespace}."]
     )
-    """A name must start with one. The first is put before a resource's own name, by default."""
+    """A name must start with one of these prefixes, in which {namespace} stands for the resource's
+    namespace. A resource with no spec.name gets the first prefix, followed by its own name."""
     max_partitions: Annotated[int | None, kw.Schema(ge=1)] = None
-    """Of each topic."""
+    """The most partitions that a topic may have."""
     max_retention_time: kw.Duration | None = None
-    """Of each topic that is not only compacted."""
+    """The longest retention that a topic may have, unless its cleanup is Compact."""
     max_retention_size: kw.Quantity | None = None
-    """Of each partition of such a topic."""
+    """The largest retention size that a partition may have, unless its topic's cleanup is
+    Compact."""
 
 
 class ConnectionSpec(
@@ -65,148 +73,176 @@ class ConnectionSpec(
         )
     ],
 ):
-    """How to reach a Kafka cluster, and who may use it."""
+    """The settings for reaching a Kafka cluster, and the namespaces that may use it."""
 
     bootstrap_servers: Servers
-    """Each a host and a port."""
+    """The addresses of some brokers, each as host:port."""
     namespace: kw.Label
-    """Holds the Secrets."""
+    """The namespace of the Secrets that this connection refers to."""
     tls: bool = True
-    """False sends everything in the clear."""
+    """Whether to connect with TLS. With false, everything is sent unencrypted."""
     ca: kw.SecretRef | None = None
-    """The brokers' certificate authority, if it is not a public one."""
+    """The key of a Secret that holds the brokers' CA certificate. A public CA needs none."""
     certificate: kw.SecretRef | None = None
-    """The operator's own, for brokers that ask for one."""
+    """The key of a Secret that holds the operator's client certificate, for brokers that ask for
+    one."""
     key: kw.SecretRef | None = None
-    """Of that certificate."""
+    """The key of a Secret that holds the private key of that client certificate."""
     sasl: Sasl | None = None
     clients: Clients = kw.field(default_factory=Clients)
     default: Annotated[bool, kw.Column("Default")] = False
-    """For resources that name no connection."""
+    """Whether resources that name no connection use this one."""
     allow: list[Grant] = kw.field(default_factory=list)
-    """The first that fits a namespace and a name applies. Nothing else is allowed."""
+    """Which namespaces may use which names. The first entry that fits a namespace and a name
+    applies, and nothing else is allowed."""
 
 
 class Deletion(kw.Model):
-    """Of something whose resource went while the brokers were down."""
+    """A deletion in Kafka that is still to be done, because the brokers were down when its resource
+    was deleted."""
 
     kind: Literal["KafkaTopic", "KafkaConsumerGroup", "KafkaUser"]
+    """The kind of the resource that was deleted."""
     name: str
+    """The name in Kafka of the topic, group or user."""
     cluster_id: str
+    """The id of the Kafka cluster. Nothing is deleted in any other."""
     topic_id: str = ""
+    """The id of the topic. A later topic of the same name is not deleted."""
 
 
 class ConnectionStatus(kw.Status):
-    """What the brokers say."""
+    """The state of the Kafka cluster, as its brokers report it."""
 
     cluster_id: Annotated[str, kw.Column("Cluster", wide=True)] = ""
+    """The id of the Kafka cluster that the connection leads to."""
     brokers: Annotated[int, kw.Column("Brokers")] = 0
-    """How many are up."""
+    """The number of brokers that are up."""
     pending_deletions: list[Deletion] = kw.field(default_factory=list)
-    """They are carried out when the brokers are back."""
+    """The deletions that will be carried out when the brokers are back."""
 
 
 class KafkaConnection(kw.Resource, group=GROUP, version="v1", scope="Cluster"):
-    """A Kafka cluster, for an admin to describe."""
+    """An administrator's description of a Kafka cluster, and of who may use it."""
 
     spec: ConnectionSpec
     status: ConnectionStatus = kw.field(default_factory=ConnectionStatus)
 
 
 class Placed(kw.Model):
+    """The part of a spec that says where in Kafka the resource is."""
+
     connection: Annotated[kw.ObjectName | None, kw.Schema(immutable=True)] = None
-    """A KafkaConnection. Without it, the one that is the default at first."""
+    """The name of a KafkaConnection. Without it, the resource takes the default connection, and
+    keeps that one."""
     name: Annotated[Name | None, kw.Schema(immutable=True)] = None
-    """In Kafka, with its prefix. By default the prefix and the resource's name."""
+    """The name in Kafka, including its prefix. By default it is the namespace's first prefix,
+    followed by the resource's name."""
 
 
-class Claim(kw.Status):
-    """What it stands for in Kafka, once that is its own."""
+class Claim(workloads.NameStatus):
+    """The part of a status that records what the resource owns in Kafka."""
 
     connection: Annotated[str, kw.Column("Connection", wide=True)] = ""
+    """The name of the KafkaConnection that the resource is bound to."""
     cluster_id: str = ""
+    """The id of the Kafka cluster in which the resource owns its name."""
     name: Annotated[str, kw.Column("In Kafka")] = ""
+    """The name in Kafka that the resource owns. It is empty until the resource has one."""
 
 
 class Retention(kw.Model):
-    """Records go when either limit is passed. One that is left out is the brokers' default."""
+    """How long records are kept. They are deleted when either limit is passed. A limit that is left
+    out has the brokers' default."""
 
     time: Annotated[str | None, kw.Schema(pattern=r"^(forever|([0-9]{1,6}(ms|s|m|h|d|w))+)$")] = (
         None
     )
-    """Such as 7d, 36h or forever."""
+    """The age after which records are deleted, such as 7d, 36h or forever."""
     size: kw.Quantity | None = None
-    """Of each partition, such as 50Gi. -1 is no limit."""
+    """The size of each partition beyond which old records are deleted, such as 50Gi. -1 means no
+    limit."""
 
 
 class TopicSpec(Placed):
-    """A topic."""
+    """The desired state of a topic."""
 
     partitions: Annotated[int | None, kw.Schema(ge=1, le=10000)] = None
-    """By default the brokers' default. It can only grow, which sends keys to other partitions."""
+    """The number of partitions. Without it, the brokers' default applies. It can only grow, and
+    growing sends keys to other partitions."""
     replicas: Annotated[int | None, kw.Schema(ge=1, le=32767)] = None
-    """By default the brokers' default. It cannot be changed from here."""
+    """The replication factor. Without it, the brokers' default applies. The operator cannot change
+    it later."""
     retention: Retention = kw.field(default_factory=Retention)
     cleanup: Literal["Delete", "Compact", "CompactAndDelete"] | None = None
-    """Delete goes by the retention, and Compact keeps the last record of each key."""
+    """How old records are removed. Delete goes by the retention, and Compact keeps the last record
+    of each key."""
     settings: dict[str, Any] = kw.field(default_factory=dict)
-    """Others, such as min.insync.replicas. Any that is not here is the brokers' default."""
+    """Further topic settings under Kafka's own names, such as min.insync.replicas. Any that is not
+    listed has the brokers' default."""
     acknowledge: list[str] = kw.field(default_factory=list)
-    """Changes that cannot be undone, each as the Ready condition words it."""
+    """The changes that you accept although they cannot be undone. Copy each from the message of the
+    Ready condition."""
     adopt: bool = False
-    """Take over a topic that exists."""
+    """Whether to take over a topic that already exists in Kafka."""
     deletion_policy: workloads.DeletionPolicy = "Retain"
-    """For the topic and its records."""
+    """Whether the topic and its records are deleted when this resource is."""
 
 
 class TopicStatus(Claim):
-    """The topic as it is."""
+    """The observed state of a topic."""
 
     topic_id: str = ""
-    """No other is ever deleted."""
+    """Kafka's id of the topic. The operator never deletes a topic with another id."""
     partitions: Annotated[int, kw.Column("Partitions")] = 0
+    """The number of partitions that the topic has."""
     replicas: Annotated[int, kw.Column("Replicas")] = 0
+    """The replication factor that the topic has."""
     agreed: dict[str, str] = kw.field(default_factory=dict)
-    """What was last set, of the settings that can destroy records. "" is the brokers' default."""
+    """The last values that the operator applied for the settings that can destroy records. An empty
+    value stands for the brokers' default."""
     spent: list[str] = kw.field(default_factory=list)
-    """Acknowledgements that have been used."""
+    """The entries of spec.acknowledge that have been used, and so cover no further change."""
 
 
 class KafkaTopic(kw.Resource, group=GROUP, version="v1"):
-    """A topic, with its retention and other settings."""
+    """A Kafka topic, with its retention and other settings."""
 
     spec: TopicSpec = kw.field(default_factory=TopicSpec)
     status: TopicStatus = kw.field(default_factory=TopicStatus)
 
 
 class UserSpec(Placed):
-    """A user, and what it may do. A final * in a name stands for all that start so."""
+    """The desired state of a user. In each list of names, a final * stands for all names that start
+    that way."""
 
     read: Names = kw.field(default_factory=list)
-    """Topics."""
+    """The topics that the user may read."""
     write: Names = kw.field(default_factory=list)
-    """Topics."""
+    """The topics that the user may write to."""
     groups: Names | None = None
-    """Consumer groups. By default a user who reads may use any under the prefix."""
+    """The consumer groups that the user may join. By default, a user who reads may join any group
+    under the namespace's first prefix."""
     transactional_ids: Names = kw.field(default_factory=list)
-    """For a producer that uses transactions."""
+    """The transactional ids that the user may produce with."""
     password_rotation: workloads.Rotation = ""
     """Each new value, such as today's date, replaces the password."""
     secret_name: kw.ObjectName | None = None
-    """Of its connection Secret; by default NAME-kafka."""
+    """The name of the connection Secret. By default it is the resource's name followed by
+    -kafka."""
     adopt: bool = False
-    """Take over a user that exists, and replace its password."""
+    """Whether to take over a user that already exists in Kafka. Its password is then replaced."""
     deletion_policy: workloads.DeletionPolicy = "Delete"
-    """For its password and its ACLs."""
+    """Whether the user's password and ACLs are deleted when this resource is."""
 
 
 class UserStatus(Claim):
-    """The user as it is."""
+    """The observed state of a user."""
 
     credential_hash: str = ""
-    """Tells whether Kafka has the current one."""
+    """A hash of the password that was last set in Kafka."""
     acls: list[str] = kw.field(default_factory=list)
-    """Those that were made for it."""
+    """The ACLs that the operator has given the user."""
     binding: workloads.Binding = kw.field(default_factory=workloads.Binding)
 
 

@@ -1,6 +1,8 @@
+"""The operator object, on which the other modules register their reconcilers, and its metrics."""
+
 import kubewright as kw
 
 LAG = kw.Gauge("kafka_consumer_group_lag", "Records that the group has yet to commit.", by="topic")
 MEMBERS = kw.Gauge("kafka_consumer_group_members", "Consumers in the group.")
 
-operator = kw.Operator("kafka", shardable=False)  # rival claims to a name must see each other
+operator = kw.Operator("kafka")

@@ -1,125 +1,182 @@
-"""The reconciler of a KafkaTopic. It never deletes a topic to change it."""
+"""The reconciler of a KafkaTopic.
+
+It never deletes a topic in order to change it. A change that cannot be undone, such as a shorter
+retention, is made only once the user has listed it in `spec.acknowledge`. The status keeps the
+destructive settings that were last applied (`agreed`), and the acknowledgements that have been used
+(`spent`), so that an old acknowledgement never covers a new change.
+"""
 
 import asyncio
 import contextlib
 from datetime import timedelta
 
 import kubewright as kw
-from kubewright.operators.kafka import claims, deletions, settings
-from kubewright.operators.kafka.admin import RETRY, Admin, Cluster, Topic
+from kubewright.operators.kafka import deletions, ownership, settings
+from kubewright.operators.kafka.brokers import Brokers
+from kubewright.operators.kafka.client.admin import Admin
+from kubewright.operators.kafka.client.session import BUSY_RETRY
+from kubewright.operators.kafka.client.types import BROKER_DEFAULT, Topic
 from kubewright.operators.kafka.kinds import KafkaTopic
 from kubewright.operators.kafka.registry import operator
+from kubewright.operators.kafka.targets import find_target
+
+PROPAGATION_DELAYS = 0, 0.1, 0.5
+"""The seconds to wait before each attempt to read a topic that has just been created."""
 
 
 @operator.reconciler(
     KafkaTopic,
-    reads=claims.reads(KafkaTopic),
-    may=[deletions.MAY],
+    reads=ownership.reads(KafkaTopic),
+    may=[deletions.PATCH_CONNECTION_STATUS],
     every=timedelta(minutes=2),
-    concurrency=200,  # which is also the most in one request to Kafka
+    concurrency=200,  # This is therefore the most topics in one batched request to Kafka.
 )
 async def reconcile(topic: KafkaTopic, ctx: kw.Context) -> None:
-    spec, status, place = topic.spec, topic.status, await claims.locate(topic, ctx)
-    grant, wanted = place.require(place.name), settings.wanted(spec)
-    settings.check_limits(spec, wanted, grant)
-    admin, cluster = await claims.connect(topic, ctx, place)
-    if not (live := await admin.topic(place.name)):
-        was_claimed = bool(status.name)
-        await claims.claim(topic, ctx, place, cluster)
-        live = await _create(topic, ctx, admin, wanted, was_claimed)
-    elif not status.name and not spec.adopt:
-        raise kw.Failed("Conflict", f"the topic {place.name} exists; adopt: true takes it over")
-    elif status.topic_id not in ("", live.id):
+    ownership.clear_reservation(topic)
+    status = topic.status
+    target = await find_target(topic, ctx)
+    grant = target.require_allowed(target.name)
+    wanted = settings.wanted(topic.spec)
+    settings.check_limits(topic.spec, wanted, grant)
+    brokers = await ownership.connect(topic, ctx, target)
+
+    live = await brokers.admin.topic(target.name)
+    if live is None:
+        was_owner = bool(status.name)
+        await ownership.take_name(topic, ctx, target, brokers.cluster)
+        live = await _create(topic, ctx, brokers.admin, wanted, was_owner)
+    elif not status.name and not topic.spec.adopt:
+        raise kw.Failed("Conflict", f"the topic {target.name} exists; adopt: true takes it over")
+    elif status.topic_id and status.topic_id != live.id:
         status.agreed = {}
-        _require_consent(topic, {f"topicId={live.id}": "is another topic of the same name"})
-    changes = await _vet(topic, admin, cluster, place.name, live, wanted)
-    # Only now, so that an adoption that is refused gives no right to delete.
-    await claims.claim(topic, ctx, place, cluster)
-    status.topic_id, status.partitions, status.replicas = live.id, live.partitions, live.replicas
-    if changes:
-        await admin.change_settings(place.name, changes)
-    status.agreed = {key: wanted.get(key, "") for key in settings.GUARDED}
-    if spec.partitions and spec.partitions > live.partitions:
-        await admin.add_partitions(place.name, spec.partitions)
-        status.partitions = spec.partitions
-    in_force = [f"{key}={value or 'default'}" for key, value in status.agreed.items()]
-    status.spent = [word for word in spec.acknowledge if word in (*in_force, *status.spent)]
+        _require_acknowledged(topic, {f"topicId={live.id}": "is another topic of the same name"})
+
+    changes = await _plan_changes(topic, brokers, target.name, live, wanted)
+    # An adoption takes the name only now, so that one which is refused gives no right to delete.
+    await ownership.take_name(topic, ctx, target, brokers.cluster)
+    await _update(topic, brokers.admin, live, wanted, changes)
 
 
-@reconcile.finalizer(when=deletions.is_wanted)
+@reconcile.finalizer(when=deletions.has_delete_policy)
 async def delete(topic: KafkaTopic, ctx: kw.Context) -> None:
-    if topic.status.name and not topic.status.topic_id:  # made, perhaps, but not yet seen
+    status = topic.status
+    if status.name and not status.topic_id:  # The topic may have been created but not yet read.
         with contextlib.suppress(kw.Wait, kw.Failed):
-            admin, _ = await claims.connect(topic, ctx, await claims.locate(topic, ctx))
-            topic.status.topic_id = (
-                live.id if (live := await admin.topic(topic.status.name)) else ""
-            )
+            brokers = await ownership.connect(topic, ctx, await find_target(topic, ctx))
+            live = await brokers.admin.topic(status.name)
+            status.topic_id = live.id if live else ""
     await deletions.delete(topic, ctx)
 
 
 async def _create(
-    topic: KafkaTopic, ctx: kw.Context, admin: Admin, wanted: dict[str, str], was_claimed: bool
+    topic: KafkaTopic, ctx: kw.Context, admin: Admin, wanted: dict[str, str], was_owner: bool
 ) -> Topic:
-    spec, status, known = topic.spec, topic.status, topic.status.topic_id
-    if known:
+    status = topic.status
+    old_id = status.topic_id
+    if old_id:
         status.topic_id = ""
         await ctx.checkpoint()
+    partitions = topic.spec.partitions or BROKER_DEFAULT
+    replicas = topic.spec.replicas or BROKER_DEFAULT
     try:
-        await admin.create_topic(status.name, spec.partitions or -1, spec.replicas or -1, wanted)
+        await admin.create_topic(status.name, partitions, replicas, wanted)
     except kw.Failed as failure:
-        if failure.reason == "Conflict" and was_claimed:
-            status.topic_id = known  # the broker that was asked had not heard of it yet
-            raise kw.Wait("Creating", "not every broker knows it yet", RETRY / 5) from None
-        claims.release(topic)
+        if failure.reason == "Conflict" and was_owner:
+            status.topic_id = old_id  # The topic exists. The broker that we asked was behind.
+            raise _not_propagated() from None
+        ownership.release_name(topic)
         raise
-    if known:
+    if old_id:
         ctx.event("Recreated", "the topic had been deleted, and is now empty", warning=True)
-    for pause in (0, 0.1, 0.5):
-        await asyncio.sleep(pause)
+    for delay in PROPAGATION_DELAYS:
+        await asyncio.sleep(delay)
         if live := await admin.topic(status.name):
             status.topic_id = live.id
             return live
-    raise kw.Wait("Creating", "not every broker knows it yet", RETRY / 5)
+    raise _not_propagated()
 
 
-async def _vet(
-    topic: KafkaTopic,
-    admin: Admin,
-    cluster: Cluster,
-    name: str,
-    live: Topic,
-    wanted: dict[str, str],
+async def _plan_changes(
+    topic: KafkaTopic, brokers: Brokers, name: str, live: Topic, wanted: dict[str, str]
 ) -> dict[str, str | None]:
-    """The settings to change. If any part is refused, none is made."""
-    spec, status = topic.spec, topic.status
-    if (partitions := spec.partitions or live.partitions) < live.partitions:
+    """Return the settings to change. It raises if any part of the spec must be refused."""
+    partitions = topic.spec.partitions or live.partitions
+    if partitions < live.partitions:
         raise kw.Failed("FewerPartitions", f"it has {live.partitions}, and Kafka cannot remove any")
-    if spec.replicas not in (None, live.replicas):
-        said = f"it has {live.replicas} replicas; change that with kafka-reassign-partitions"
-        raise kw.Failed("ReplicasDiffer", said)
-    current = await admin.settings(name)
+    if topic.spec.replicas not in (None, live.replicas):
+        message = f"it has {live.replicas} replicas; change that with kafka-reassign-partitions"
+        raise kw.Failed("ReplicasDiffer", message)
+    current = await brokers.admin.settings(name)
     changes = settings.differences(wanted, current)
-    for key in changes.keys() - current.effective.keys():
-        raise kw.Failed("InvalidSetting", f"Kafka knows no setting called {key}")
-    # Putting back what was agreed before needs no new consent.
-    news = {k: v for k, v in changes.items() if status.agreed.get(k) != (v or "")}
-    needs_default = any(news[key] is None for key in news.keys() & settings.GUARDED.keys())
-    broker = await admin.broker_settings(cluster.brokers[0]) if needs_default else {}
-    risks = {
-        f"{key}={value or 'default'}": "can destroy records"
-        for key, value in news.items()
-        if settings.destroys(key, value, current.effective.get(key), broker)
-    }
+    if unknown := changes.keys() - current.effective.keys():
+        raise kw.Failed("InvalidSetting", f"Kafka knows no setting called {min(unknown)}")
+    risks = await _destructive_changes(topic, brokers, changes, current.effective)
     if partitions > live.partitions:
         risks[f"partitions={partitions}"] = "sends keys to other partitions"
-    _require_consent(topic, risks)
+    _require_acknowledged(topic, risks)
     return changes
 
 
-def _require_consent(topic: KafkaTopic, risks: dict[str, str]) -> None:
-    given, status = topic.spec.acknowledge, topic.status
-    status.spent = [word for word in status.spent if word in given]
-    if lacking := sorted(risks.keys() - (set(given) - set(status.spent))):
-        said = "; ".join(f"{change} {risks[change]}" for change in lacking)
-        first = "empty acknowledge, and then " * bool(set(lacking) & set(status.spent))
-        raise kw.Failed("NotAcknowledged", f"{said}. To go on, {first}set acknowledge: {lacking}")
+async def _destructive_changes(
+    topic: KafkaTopic, brokers: Brokers, changes: dict[str, str | None], current: dict[str, str]
+) -> dict[str, str]:
+    """Return the changes of settings that need an acknowledgement, each with its consequence."""
+    # Reverting someone's drift to the value that was agreed before needs no new acknowledgement.
+    agreed = topic.status.agreed
+    new = {key: value for key, value in changes.items() if agreed.get(key) != (value or "")}
+    broker_settings = {}
+    if any(value is None and key in settings.DESTRUCTIVE for key, value in new.items()):
+        broker_settings = await brokers.admin.broker_settings(brokers.cluster.brokers[0])
+    return {
+        _acknowledgement(key, value): "can destroy records"
+        for key, value in new.items()
+        if settings.may_destroy_records(key, value, current.get(key), broker_settings)
+    }
+
+
+async def _update(
+    topic: KafkaTopic,
+    admin: Admin,
+    live: Topic,
+    wanted: dict[str, str],
+    changes: dict[str, str | None],
+) -> None:
+    """Make the planned changes, and record each in the status as it is made."""
+    spec = topic.spec
+    status = topic.status
+    status.topic_id = live.id
+    status.partitions = live.partitions
+    status.replicas = live.replicas
+    if changes:
+        await admin.change_settings(status.name, changes)
+    status.agreed = {key: wanted.get(key, "") for key in settings.DESTRUCTIVE}
+    if spec.partitions and spec.partitions > live.partitions:
+        await admin.add_partitions(status.name, spec.partitions)
+        status.partitions = spec.partitions
+    in_force = {_acknowledgement(key, value) for key, value in status.agreed.items()}
+    used = in_force | set(status.spent)
+    status.spent = [entry for entry in spec.acknowledge if entry in used]
+
+
+def _require_acknowledged(topic: KafkaTopic, risks: dict[str, str]) -> None:
+    """Fail unless `spec.acknowledge` has an unused entry for each of these changes."""
+    given = topic.spec.acknowledge
+    status = topic.status
+    status.spent = [entry for entry in status.spent if entry in given]
+    unused = set(given) - set(status.spent)
+    missing = sorted(risks.keys() - unused)
+    if not missing:
+        return
+    consequences = "; ".join(f"{change} {risks[change]}" for change in missing)
+    hint = f"set acknowledge: {missing}"
+    if not set(missing).isdisjoint(status.spent):
+        hint = f"empty acknowledge, and then {hint}"
+    raise kw.Failed("NotAcknowledged", f"{consequences}. To go on, {hint}")
+
+
+def _acknowledgement(key: str, value: str | None) -> str:
+    return f"{key}={value or 'default'}"
+
+
+def _not_propagated() -> kw.Wait:
+    return kw.Wait("Creating", "not every broker knows the topic yet", BUSY_RETRY)

@@ -1,23 +1,23 @@
-"""For `kubewright verify`: a Kafka cluster in memory."""
+"""The stand-in that replaces Kafka under `kubewright verify`, and what `verify` should ignore."""
 
 import secrets
 
 import kubewright as kw
-from kubewright.operators.kafka.admin import (
+from kubewright.operators.kafka.client.admin import kafka
+from kubewright.operators.kafka.client.session import UNREACHABLE_RETRY
+from kubewright.operators.kafka.client.types import (
     EARLIEST,
-    ITERATIONS,
-    RETRY,
+    SCRAM_ITERATIONS,
     Acl,
-    Cluster,
     Group,
+    KafkaCluster,
     Partition,
-    Settings,
     Topic,
-    kafka,
+    TopicSettings,
 )
 from kubewright.testing import StandIn
 
-# A reset acts once, so a resource that is created with one is meant to end otherwise.
+# A reset acts once, so a resource that is created with one ends unlike one that is edited.
 # A topic keeps its partitions and replicas when the spec stops naming them.
 IGNORE = ["KafkaConsumerGroup.spec.reset", "KafkaTopic.spec.partitions", "KafkaTopic.spec.replicas"]
 # Kafka has no tags, so only the status can say whose a name is. A new resource needs `adopt: true`.
@@ -25,6 +25,8 @@ IGNORE += ["adoption.KafkaTopic.Conflict", "adoption.KafkaUser.Conflict"]
 
 
 class Brokers(StandIn, provider=kafka, retains=True):
+    """A Kafka cluster in memory, with the methods of the operator's admin client."""
+
     def __init__(self) -> None:
         self.topics: dict[str, Topic] = {}
         self.overrides: dict[str, dict[str, str]] = {}
@@ -32,15 +34,19 @@ class Brokers(StandIn, provider=kafka, retains=True):
         self.passwords: dict[tuple[str, str], str] = {}
         self.allowed: set[tuple[str, Acl]] = set()
 
-    async def cluster(self) -> Cluster:
-        return Cluster("stand-in", [1, 2, 3])
+    async def cluster(self) -> KafkaCluster:
+        return KafkaCluster("stand-in", [1, 2, 3])
 
     async def topic(self, name: str) -> Topic | None:
         return self.topics.get(name)
 
-    async def settings(self, topic: str) -> Settings:
-        usual = {"retention.ms": "604800000", "retention.bytes": "-1", "cleanup.policy": "delete"}
-        return Settings(usual | self.overrides[topic], dict(self.overrides[topic]))
+    async def settings(self, topic: str) -> TopicSettings:
+        defaults = {
+            "retention.ms": "604800000",
+            "retention.bytes": "-1",
+            "cleanup.policy": "delete",
+        }
+        return TopicSettings(defaults | self.overrides[topic], dict(self.overrides[topic]))
 
     async def broker_settings(self, broker: int) -> dict[str, str]:
         return {}
@@ -80,11 +86,12 @@ class Brokers(StandIn, provider=kafka, retains=True):
         self.offsets.pop(name, None)
 
     async def credentials(self, user: str) -> dict[str, int]:
-        return {mechanism: ITERATIONS for name, mechanism in self.passwords if name == user}
+        return {mechanism: SCRAM_ITERATIONS for name, mechanism in self.passwords if name == user}
 
     async def set_password(self, user: str, mechanism: str, password: str | None) -> None:
         self.passwords.pop((user, mechanism), None)
-        self.passwords |= {(user, mechanism): password} if password else {}
+        if password:
+            self.passwords[user, mechanism] = password
 
     async def acls(self, user: str) -> list[Acl]:
         return sorted(acl for name, acl in self.allowed if name == user)
@@ -96,4 +103,4 @@ class Brokers(StandIn, provider=kafka, retains=True):
         self.allowed -= {(user, acl) for acl in acls}
 
     def failure(self) -> Exception:
-        return kw.Wait("Unreachable", "", RETRY)
+        return kw.Wait("Unreachable", "", UNREACHABLE_RETRY)

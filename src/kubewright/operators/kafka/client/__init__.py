@@ -1,0 +1,1 @@
+"""The client of a Kafka cluster. It knows nothing of Kubernetes resources."""

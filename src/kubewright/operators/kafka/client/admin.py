@@ -1,0 +1,246 @@
+"""The operator's requests to one Kafka cluster, made through confluent-kafka."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka import admin as api
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewPartitions, NewTopic
+
+import kubewright as kw
+from kubewright.operators.kafka.client.batching import Batch
+from kubewright.operators.kafka.client.session import Session
+from kubewright.operators.kafka.client.types import (
+    EARLIEST,
+    LATEST,
+    SCRAM_ITERATIONS,
+    Acl,
+    Group,
+    GroupMember,
+    KafkaCluster,
+    Partition,
+    Topic,
+    TopicSettings,
+)
+
+
+class Admin:
+    """An admin client for one Kafka cluster. Concurrent calls about topics share a request."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+        def batch(
+            method: Callable[..., Any], wrap: Callable[[Any], Any] = list, waits: bool = False
+        ) -> Batch:
+            return Batch(lambda items: session.send(method, wrap(items), waits=waits).values())
+
+        self._describe_cluster = Batch(lambda _: [session.send(AdminClient.describe_cluster)])
+        self._describe_topics = batch(AdminClient.describe_topics, TopicCollection)
+        self._describe_configs = batch(AdminClient.describe_configs)
+        self._create_topics = batch(AdminClient.create_topics, waits=True)
+        self._delete_topics = batch(AdminClient.delete_topics, waits=True)
+        self._create_partitions = batch(AdminClient.create_partitions, waits=True)
+        self._alter_configs = batch(AdminClient.incremental_alter_configs)
+        self._describe_credentials = batch(AdminClient.describe_user_scram_credentials)
+
+    async def cluster(self) -> KafkaCluster:
+        found = await self._session.result(self._describe_cluster("all"))
+        return KafkaCluster(found.cluster_id, sorted(node.id for node in found.nodes))
+
+    async def topic(self, name: str) -> Topic | None:
+        answer = self._describe_topics(name)
+        found = await self._session.result(answer, not_found=KafkaError.UNKNOWN_TOPIC_OR_PART)
+        if found is None:
+            return None
+        # While a partition is being moved, it lists both its old and its new replicas.
+        replicas = min(len(partition.replicas) for partition in found.partitions)
+        return Topic(str(found.topic_id), len(found.partitions), replicas)
+
+    async def settings(self, topic: str) -> TopicSettings:
+        resource = api.ConfigResource("topic", topic)
+        entries = await self._session.result(self._describe_configs(resource))
+        settings = TopicSettings()
+        for key, entry in entries.items():
+            settings.effective[key] = entry.value
+            if entry.source == api.ConfigSource.DYNAMIC_TOPIC_CONFIG.value:
+                settings.overrides[key] = entry.value
+        return settings
+
+    async def broker_settings(self, broker: int) -> dict[str, str]:
+        """Return a broker's configuration, or nothing if it refuses, as some cloud services do."""
+        resource = api.ConfigResource("broker", str(broker))
+        try:
+            [entries] = await self._request(AdminClient.describe_configs, [resource])
+        except kw.Failed:
+            return {}
+        return {key: entry.value for key, entry in entries.items() if entry.value is not None}
+
+    async def create_topic(
+        self, name: str, partitions: int, replicas: int, settings: dict[str, str]
+    ) -> None:
+        topic = NewTopic(name, partitions, replicas, config=settings)
+        await self._session.result(self._create_topics(name, topic))
+
+    async def add_partitions(self, name: str, total: int) -> None:
+        await self._session.result(self._create_partitions(name, NewPartitions(name, total)))
+
+    async def change_settings(self, topic: str, changes: dict[str, str | None]) -> None:
+        """Set some of a topic's settings. A value of None returns one to the brokers' default."""
+        entries = []
+        for key, value in changes.items():
+            operation = api.AlterConfigOpType.DELETE if value is None else api.AlterConfigOpType.SET
+            entries.append(api.ConfigEntry(key, value, incremental_operation=operation))
+        resource = api.ConfigResource("topic", topic, incremental_configs=entries)
+        await self._session.result(self._alter_configs(topic, resource))
+
+    async def delete_topic(self, name: str) -> None:
+        answer = self._delete_topics(name)
+        await self._session.result(answer, not_found=KafkaError.UNKNOWN_TOPIC_OR_PART)
+
+    async def group(self, name: str) -> Group:
+        [found] = await self._request(
+            AdminClient.describe_consumer_groups, [name], not_found=KafkaError.GROUP_ID_NOT_FOUND
+        )
+        if found is None:
+            return Group()
+        members = [
+            GroupMember(member.client_id, member.host, len(member.assignment.topic_partitions))
+            for member in found.members
+        ]
+        state = found.state.name.title().replace("_", "")
+        return Group(state, sorted(members))
+
+    async def committed(self, group: str) -> dict[Partition, int]:
+        """Return the offset that a group has committed in each partition."""
+        request = ConsumerGroupTopicPartitions(group)
+        [found] = await self._request(AdminClient.list_consumer_group_offsets, [request])
+        self._check_partitions(found)
+        return {
+            Partition(it.topic, it.partition): it.offset
+            for it in found.topic_partitions
+            if it.offset >= 0
+        }
+
+    async def commit(self, group: str, offsets: dict[Partition, int]) -> None:
+        wanted = [TopicPartition(it.topic, it.number, offset) for it, offset in offsets.items()]
+        request = ConsumerGroupTopicPartitions(group, wanted)
+        [answer] = await self._request(AdminClient.alter_consumer_group_offsets, [request])
+        self._check_partitions(answer)
+
+    async def offsets_at(self, partitions: list[Partition], when: int) -> dict[Partition, int]:
+        """Return each partition's offset at EARLIEST, LATEST or a time in milliseconds.
+
+        For a time, the offset is -1 if the partition has no record from then on.
+        """
+        if not partitions:
+            return {}
+        spec = _offset_spec(when)
+        wanted = {TopicPartition(it.topic, it.number): spec for it in partitions}
+        futures = self._session.send(AdminClient.list_offsets, wanted)
+        answers = await self._session.results(futures.values())
+        return {
+            Partition(key.topic, key.partition): answer.offset
+            for key, answer in zip(futures, answers, strict=True)
+        }
+
+    async def delete_group(self, name: str) -> None:
+        await self._request(
+            AdminClient.delete_consumer_groups, [name], not_found=KafkaError.GROUP_ID_NOT_FOUND
+        )
+
+    async def credentials(self, user: str) -> dict[str, int]:
+        """Return the iteration count for each SCRAM mechanism in which a user has a password."""
+        answer = self._describe_credentials(user)
+        found = await self._session.result(answer, not_found=KafkaError.RESOURCE_NOT_FOUND)
+        infos = found.scram_credential_infos if found else ()
+        return {info.mechanism.name.replace("_", "-"): info.iterations for info in infos}
+
+    async def set_password(self, user: str, mechanism: str, password: str | None) -> None:
+        """Set a user's password for one SCRAM mechanism, or with None delete it."""
+        scram = api.ScramMechanism[mechanism.replace("-", "_")]
+        change: Any
+        if password is None:
+            change = api.UserScramCredentialDeletion(user, scram)
+        else:
+            info = api.ScramCredentialInfo(scram, SCRAM_ITERATIONS)
+            change = api.UserScramCredentialUpsertion(user, info, password.encode())
+        await self._request(
+            AdminClient.alter_user_scram_credentials,
+            [change],
+            not_found=KafkaError.RESOURCE_NOT_FOUND,
+        )
+
+    async def acls(self, user: str) -> list[Acl]:
+        """Return the ACLs that allow a user something from any host."""
+        fields = _acl_fields(user, Acl(operation="ANY", resource="ANY", name=""))
+        fields |= {"name": None, "resource_pattern_type": "ANY"}
+        future = self._session.send(AdminClient.describe_acls, api.AclBindingFilter(**fields))
+        [bindings] = await self._session.results([future])
+        return [_acl_from(binding) for binding in bindings]
+
+    async def add_acls(self, user: str, acls: list[Acl]) -> None:
+        bindings = [api.AclBinding(**_acl_fields(user, acl)) for acl in acls]
+        await self._request(AdminClient.create_acls, bindings)
+
+    async def remove_acls(self, user: str, acls: list[Acl]) -> None:
+        filters = [api.AclBindingFilter(**_acl_fields(user, acl)) for acl in acls]
+        await self._request(AdminClient.delete_acls, filters)
+
+    async def _request(
+        self, method: Callable[..., Any], items: list[Any], not_found: int | None = None
+    ) -> list[Any]:
+        """Send one request without batching, and return the answer for each of its items."""
+        futures = self._session.send(method, items)
+        return await self._session.results(futures.values(), not_found)
+
+    def _check_partitions(self, answer: Any) -> None:
+        """Raise if a request that succeeded as a whole has failed for one of its partitions."""
+        for partition in answer.topic_partitions:
+            if partition.error:
+                raise self._session.exception_for(partition.error)
+
+
+def _offset_spec(when: int) -> Any:
+    if when == EARLIEST:
+        return api.OffsetSpec.earliest()
+    if when == LATEST:
+        return api.OffsetSpec.latest()
+    return api.OffsetSpec.for_timestamp(when)
+
+
+def _acl_fields(user: str, acl: Acl) -> dict[str, Any]:
+    """Return the arguments of an `AclBinding`. Kafka spells "every name" as the literal name *."""
+    is_prefix = acl.name.endswith("*") and acl.name != "*"
+    return {
+        "restype": acl.resource,
+        "name": acl.name.removesuffix("*") or "*",
+        "resource_pattern_type": "PREFIXED" if is_prefix else "LITERAL",
+        "principal": f"User:{user}",
+        "host": "*",
+        "operation": acl.operation,
+        "permission_type": "ALLOW",
+    }
+
+
+def _acl_from(binding: Any) -> Acl:
+    is_prefix = binding.resource_pattern_type == api.ResourcePatternType.PREFIXED
+    name = f"{binding.name}*" if is_prefix else binding.name
+    return Acl(binding.operation.name, binding.restype.name, name)
+
+
+@kw.provider
+async def kafka(options: dict[str, str]) -> AsyncIterator[Admin]:
+    """Open an admin client. `options` are librdkafka's configuration properties."""
+    session = Session(options)
+    try:
+        yield Admin(session)
+    finally:
+        await asyncio.to_thread(session.close)
