@@ -1421,6 +1421,7 @@
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
                 observedGeneration: {type: integer, format: int64, default: 0}
+                reservedName: {type: string, default: ''}
                 connection: {type: string, default: ''}
                 clusterId: {type: string, default: ''}
                 name: {type: string, default: ''}
@@ -1571,6 +1572,7 @@
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
                 observedGeneration: {type: integer, format: int64, default: 0}
+                reservedName: {type: string, default: ''}
                 connection: {type: string, default: ''}
                 clusterId: {type: string, default: ''}
                 name: {type: string, default: ''}
@@ -1681,6 +1683,7 @@
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
                 observedGeneration: {type: integer, format: int64, default: 0}
+                reservedName: {type: string, default: ''}
                 connection: {type: string, default: ''}
                 clusterId: {type: string, default: ''}
                 name: {type: string, default: ''}
@@ -3894,6 +3897,7 @@
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
                 observedGeneration: {type: integer, format: int64, default: 0}
+                reservedName: {type: string, default: ''}
                 url: {type: string, default: ''}
                 className: {type: string, default: ''}
                 host: {type: string, default: ''}

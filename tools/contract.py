@@ -17,7 +17,7 @@ from kubewright.manifests.formats import Release, helm
 from kubewright.manifests.options import Options
 from kubewright.model.names import pluralize
 from kubewright.operators import hello, services
-from kubewright.operators.cloudflare.hosts import mark_of
+from kubewright.operators.hostnames import owner_hash
 from kubewright.operators.opensearch.record import Record
 from kubewright.operators.postgres.lineage import Lineage, Restore
 from kubewright.operators.services import placing
@@ -121,7 +121,7 @@ def _derived():
             f"name and mark in {b.name}": list(placing.place_in(bucket, its_class, b, "").id)
             for b in BACKENDS
         },
-        "a mark in DNS and Cloudflare": [mark_of("home", "space", "name")],
+        "a mark in DNS and Cloudflare": [owner_hash("home", "space", "name")],
         "a digest": [workloads.digest("a", {"b": 1})],
         "a part": [naming.host(bucket, "part"), *naming.labels(bucket, "component")],
         "finalizers": [*well_known.finalizers("OPERATOR"), well_known.hold_finalizer("OPERATOR")],

@@ -13,6 +13,7 @@ from kubewright.operators.kafka import KafkaConsumerGroup, KafkaTopic, KafkaUser
 from kubewright.testing import eventually, running
 from kubewright.testing.workspace import Workspace
 from support.kafka import LOGIN, WRITES, Broker, counting_requests
+from support.shards import two_shards
 from support.world import meta, world_in
 
 thread = asyncio.to_thread
@@ -330,3 +331,29 @@ async def test_a_namespace_goes_with_the_brokers_down_and_their_return_heals_all
     assert [name for name in broker.topics() if name.startswith(other)] == [f"{other}.kept"]
     assert await thread(broker.read, f"{other}.kept", 1) == ["a"]
     assert not is_accepted(broker, login)
+
+
+async def test_on_two_shards_each_topic_has_one_owner(cluster, broker):
+    async for world in world_in(cluster):
+        async with two_shards(world, "kafka"):
+            connection = await broker.connect(world)
+            names = [f"{world.namespace}.t{n}" for n in range(4)]
+            wanted = [
+                {"metadata": {"name": f"t{n}"}, "spec": {"name": names[n % 4], "adopt": True}}
+                for n in range(24)
+            ]
+            await asyncio.gather(
+                *(world.client.create(kw.from_dict(w, KafkaTopic)) for w in wanted)
+            )
+
+            async def owned_names(world=world):
+                topics = await world.client.list(KafkaTopic)
+                stalled = [topic for topic in topics if topic.status.condition("Stalled")]
+                assert (sum(map(kw.is_ready, topics)), len(stalled)) == (4, 20)
+                return sorted(topic.status.name for topic in topics if topic.status.name)
+
+            assert await eventually(owned_names) == names
+            assert set(names) <= set(broker.topics())
+            world.kubectl("delete", "kafkatopics", "--all")
+            await world.client.delete(connection)
+            await world.gone(connection)

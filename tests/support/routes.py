@@ -6,7 +6,7 @@ import kubewright as kw
 from kubewright import pki
 from kubewright.k8s.core.v1 import Secret
 from kubewright.operators.route import Route, RouteClass
-from kubewright.operators.route.foreign import Certificate, Condition
+from kubewright.operators.route.external_kinds import Certificate, Condition
 
 
 async def route_class(world, **spec):

@@ -8,7 +8,7 @@ from kubewright.k8s.core.v1 import Secret, Service
 from kubewright.manifests.crd import crds
 from kubewright.manifests.options import Options
 from kubewright.operators.cloudflare import ClusterTunnel, TunnelBinding, operator
-from kubewright.operators.cloudflare.api import cloudflare, connect
+from kubewright.operators.cloudflare.client.api import cloudflare, connect
 from kubewright.operators.cloudflare.fake import FakeCloudflare
 from kubewright.operators.cloudflare.fake.server import ACCOUNT, TOKEN
 from kubewright.testing import StandIn, running
@@ -66,7 +66,7 @@ class Site:
 
     @property
     def rules(self):
-        [tunnel] = self.fake.tunnels.living
+        [tunnel] = self.fake.tunnels.existing
         return self.fake.tunnels.configs[tunnel["id"]]["config"]["ingress"]
 
     def serves(self, url):

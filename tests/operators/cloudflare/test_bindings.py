@@ -176,7 +176,7 @@ async def test_what_cloudflare_refuses_one_namespace_holds_up_nothing_else(site,
         for obj in (guarded, tunnel):
             await world.client.delete(obj)
             await world.gone(obj)
-    assert (site.records, site.fake.tunnels.living) == ({}, [])
+    assert (site.records, site.fake.tunnels.existing) == ({}, [])
 
 
 async def test_an_ingress_of_our_class_works_as_a_binding(site, world):

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from kubewright.operators.cloudflare.api import connect
+from kubewright.operators.cloudflare.client.api import connect
 from kubewright.operators.cloudflare.fake import FakeCloudflare
 from kubewright.operators.cloudflare.fake.server import ACCOUNT, TOKEN
 from kubewright.operators.cloudflare.kinds import Origin

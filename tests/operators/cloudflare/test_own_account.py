@@ -5,8 +5,8 @@ import os
 import pytest
 
 from kubewright.operators.cloudflare import operator
-from kubewright.operators.cloudflare.api import URL, connect
-from kubewright.operators.cloudflare.records import records_in, zones_of
+from kubewright.operators.cloudflare.client.api import URL, connect
+from kubewright.operators.cloudflare.client.records import records_in, zones_of
 from kubewright.testing import running
 from support.site import rule
 from support.world import secret

@@ -49,7 +49,7 @@ async def test_a_tunnel_runs_rotates_its_token_and_is_torn_down_in_order(site, w
         for _, path in fake.writes
     ]
     assert order == ["batch", "configurations", "apps", "policies", "connections", "cfd_tunnel"]
-    assert (fake.tunnels.living, site.records, await world.names(Pod)) == ([], {}, [])
+    assert (fake.tunnels.existing, site.records, await world.names(Pod)) == ([], {}, [])
 
 
 async def test_an_adopted_tunnel_keeps_its_rules_until_told_and_outlives_us(site, world):
@@ -76,7 +76,10 @@ async def test_an_adopted_tunnel_keeps_its_rules_until_told_and_outlives_us(site
             assert site.serves("a.example.com").startswith("http://web.")
             await world.client.delete(obj)
             await world.gone(obj)
-    assert (site.fake.tunnels.living, site.serves("a.example.com")) == ([theirs], "http_status:404")
+    assert (site.fake.tunnels.existing, site.serves("a.example.com")) == (
+        [theirs],
+        "http_status:404",
+    )
 
 
 async def test_a_rebuilt_cluster_takes_its_tunnel_and_records_back(site, world):
@@ -108,10 +111,10 @@ async def test_a_tunnel_that_was_deleted_in_the_dashboard_is_made_again(site, wo
     async with site.run():
         await site.tunnel()
         await world.reaches(await site.bind("a", rule("a.example.com")))
-    site.fake.tunnels.living[0]["deleted_at"] = "2026-01-01T00:00:00Z"
+    site.fake.tunnels.existing[0]["deleted_at"] = "2026-01-01T00:00:00Z"
     async with site.run():
-        await eventually(lambda: site.fake.tunnels.living)
-        target = f"{site.fake.tunnels.living[0]['id']}.cfargotunnel.com"
+        await eventually(lambda: site.fake.tunnels.existing)
+        target = f"{site.fake.tunnels.existing[0]['id']}.cfargotunnel.com"
         await eventually(lambda: site.records["a.example.com"]["content"] == target)
 
 
@@ -159,6 +162,6 @@ async def test_deleting_the_namespace_with_the_token_in_it_leaves_nothing(site, 
         world.kubectl("delete", "secret", "api")
         world.kubectl("delete", "namespace", world.namespace, "--wait=false")
         await eventually(lambda: world.namespace not in world.kubectl("get", "namespaces"), 120)
-    assert (site.fake.tunnels.living, site.records) == ([], {})
+    assert (site.fake.tunnels.existing, site.records) == ([], {})
     assert site.fake.access.items == {"apps": {}, "policies": {}}
     assert await world.names(TunnelBinding) == []

@@ -10,9 +10,9 @@ from kubewright.k8s.core.v1 import Secret
 from kubewright.k8s.networking.v1 import Ingress, NetworkPolicy
 from kubewright.model import yaml
 from kubewright.operators.route import Route, RouteClass, operator
-from kubewright.operators.route.foreign import Certificate, Gateway, HTTPRoute
-from kubewright.operators.route.issuer import Down, Registration, issuer
-from kubewright.operators.route.samples.stand_ins import Clients, Zone
+from kubewright.operators.route.external_kinds import Certificate, Gateway, HTTPRoute
+from kubewright.operators.route.issuer import IssuerUnreachable, Registration, issuer
+from kubewright.operators.route.samples.stand_ins import Clients, Record, Zone
 from kubewright.testing import LocalCluster, eventually, running
 from kubewright.testing.runner import install
 from support.routes import route, route_class
@@ -46,7 +46,7 @@ async def leads_to(world):
 
 async def test_claims_and_foreign_records_each_give_a_condition(outside, site, world):
     other = await site.another_team()
-    outside.zone.names["theirs.apps.example"] = theirs = "someone", {"A": ["192.0.2.9"]}, 60
+    outside.zone.names["theirs.apps.example"] = theirs = Record("someone", {"A": ["192.0.2.9"]}, 60)
     async with outside.run():
         await route_class(world, dns=DNS, signOn="Never")
         await world.reaches(first := await route(world, "z", "a.apps.example"))
@@ -75,7 +75,7 @@ async def test_claims_and_foreign_records_each_give_a_condition(outside, site, w
 
 async def test_no_change_of_the_class_or_the_route_opens_a_protected_service(outside, world):
     async def down():
-        raise Down("does not answer")
+        raise IssuerUnreachable("does not answer")
 
     async with outside.run():
         its_class = await route_class(world, oidc=OIDC)
@@ -115,7 +115,7 @@ async def test_a_lost_registration_is_reported_and_a_deleted_secret_loses_none(o
     async def lose_the_answer(*arguments):
         del outside.issuer.register
         await register(*arguments)
-        raise Down("does not answer", acted=True)
+        raise IssuerUnreachable("does not answer", may_have_acted=True)
 
     outside.issuer.register = lose_the_answer
     async with outside.run():

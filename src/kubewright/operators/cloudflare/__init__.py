@@ -1,4 +1,4 @@
-"""Cloudflare Tunnels: connectors, routing rules, DNS records and Access, from resources."""
+"""An operator for Cloudflare Tunnels, with their connectors, rules, DNS records and Access."""
 
 from kubewright.operators.cloudflare import bindings, ingresses, tunnels  # noqa: F401
 from kubewright.operators.cloudflare.kinds import ClusterTunnel, Tunnel, TunnelBinding

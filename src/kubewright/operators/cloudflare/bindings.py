@@ -1,26 +1,34 @@
-"""A TunnelBinding calls nothing itself. It waits for its tunnel's verdict, and reports that."""
+"""The reconciler of a TunnelBinding.
+
+It makes no call to Cloudflare. The tunnel's reconcile publishes all its bindings at once, and
+writes the result for each into the binding's `status.verdict`. This reconciler turns that into
+conditions, and its finalizer waits until the tunnel has withdrawn the binding.
+"""
 
 import kubewright as kw
 from kubewright.operators.cloudflare.kinds import AnyTunnel, ClusterTunnel, Tunnel, TunnelBinding
-from kubewright.operators.cloudflare.publishing import PUBLISHED, WITHDRAWN
+from kubewright.operators.cloudflare.publishing.planning import PUBLISHED, WITHDRAWN
 from kubewright.operators.cloudflare.registry import operator
 
 _KINDS: dict[str, type[AnyTunnel]] = {"Tunnel": Tunnel, "ClusterTunnel": ClusterTunnel}
+_CAN_PUBLISH = "Reconciled", "RollingOut", "NotConnected"
+"""The reasons of a tunnel's Ready condition under which it still publishes its bindings."""
 
 
 @operator.reconciler(TunnelBinding, reads=[Tunnel, ClusterTunnel])
 async def bind(binding: TunnelBinding, ctx: kw.Context) -> None:
     ref = binding.spec.tunnel
     tunnel = await ctx.need(_KINDS[ref.kind], ref.name)
-    going = tunnel.metadata.deletion_timestamp
-    ctx.require(not going, "TunnelDeleted", f"{ref.kind} {ref.name} is being deleted")
-    said = f"{ref.kind} {ref.name} is not ready: its rules are someone else's"
-    ctx.require(not _is_barred(tunnel), "TunnelNotReady", said)
-    _await_verdict(binding, tunnel, PUBLISHED)
-    deep = ", ".join(binding.status.uncertified_hosts)
-    if deep:
-        said = f"Cloudflare's free certificate does not cover {deep}; order an advanced one"
-        ctx.condition("FreeCertificate", False, "HostTooDeep", said)
+    if tunnel.metadata.deletion_timestamp:
+        raise kw.Wait("TunnelDeleted", f"{ref.kind} {ref.name} is being deleted")
+    if _has_foreign_rules(tunnel):
+        message = f"{ref.kind} {ref.name} is not ready: its rules are someone else's"
+        raise kw.Wait("TunnelNotReady", message)
+    _require_verdict(binding, tunnel, PUBLISHED)
+    if binding.status.uncertified_hosts:
+        hosts = ", ".join(binding.status.uncertified_hosts)
+        message = f"Cloudflare's free certificate does not cover {hosts}; order an advanced one"
+        ctx.condition("FreeCertificate", False, "HostTooDeep", message)
     else:
         ctx.condition("FreeCertificate", True, "Covered")
 
@@ -29,27 +37,30 @@ async def bind(binding: TunnelBinding, ctx: kw.Context) -> None:
 async def unbind(binding: TunnelBinding, ctx: kw.Context) -> None:
     ref = binding.spec.tunnel
     tunnel = await ctx.get(_KINDS[ref.kind], ref.name)
-    if not (tunnel and tunnel.status.id):
+    if tunnel is None or not tunnel.status.id:  # Only the server can confirm that nothing exists.
         tunnel = await ctx.get(_KINDS[ref.kind], ref.name, fresh=True)
-    if tunnel and tunnel.status.id and not _is_barred(tunnel):
-        _await_verdict(binding, tunnel, WITHDRAWN)
+    if tunnel and tunnel.status.id and not _has_foreign_rules(tunnel):
+        _require_verdict(binding, tunnel, WITHDRAWN)
 
 
-def _is_barred(tunnel: AnyTunnel) -> bool:
-    """Its rules are someone else's, so it publishes nothing, whatever it did before."""
+def _has_foreign_rules(tunnel: AnyTunnel) -> bool:
+    """Tell whether the tunnel's rules are someone else's, so that it publishes nothing."""
     published = tunnel.status.condition("Published")
     return published is not None and published.reason in ("ForeignRules", "Conflict")
 
 
-def _await_verdict(binding: TunnelBinding, tunnel: AnyTunnel, wanted: str) -> None:
-    verdict, name = binding.status.verdict, f"{tunnel.kind} {tunnel.metadata.name}"
-    if (verdict.tunnel_uid, verdict.observed_generation) != (
-        tunnel.metadata.uid,
-        binding.metadata.generation,
-    ):
+def _require_verdict(binding: TunnelBinding, tunnel: AnyTunnel, expected: str) -> None:
+    """Return only if the tunnel has handled this generation of the binding, with this result."""
+    verdict = binding.status.verdict
+    is_from_tunnel = verdict.tunnel_uid == tunnel.metadata.uid
+    if not is_from_tunnel or verdict.observed_generation != binding.metadata.generation:
+        name = f"{tunnel.kind} {tunnel.metadata.name}"
         ready = tunnel.status.condition("Ready")
-        if ready and ready.reason not in ("Reconciled", "RollingOut", "NotConnected"):
+        if ready and ready.reason not in _CAN_PUBLISH:
             raise kw.Wait("TunnelNotReady", f"{name} is not ready: {ready.reason}")
-        raise kw.Wait("Pending", f"{name} has not got to it yet")
-    if verdict.reason != wanted:
-        raise (kw.Wait if verdict.retried else kw.Failed)(verdict.reason, verdict.message)
+        raise kw.Wait("Pending", f"{name} has not handled this binding yet")
+    if verdict.reason == expected:
+        return
+    if verdict.retried:
+        raise kw.Wait(verdict.reason, verdict.message)
+    raise kw.Failed(verdict.reason, verdict.message)

@@ -1,9 +1,11 @@
+"""The kinds Tunnel, ClusterTunnel and TunnelBinding."""
+
 from typing import Annotated, Literal
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import ResourceRequirements
-from kubewright.operators.cloudflare.hosts import Grant, HostOrWildcard
-from kubewright.operators.cloudflare.services import ServiceRef
+from kubewright.operators.hostnames import Grant, HostOrWildcard
+from kubewright.operators.service_refs import ServiceRef
 from kubewright.workloads import DeletionPolicy, Placement, Rotation
 
 GROUP = "cloudflare.kubewright.dev"
@@ -14,94 +16,105 @@ Seconds = Annotated[int, kw.Schema(ge=1, le=86400)]
 
 
 class Adoption(kw.Model):
-    """A remotely managed tunnel that exists already."""
+    """A reference to a remotely managed tunnel that already exists at Cloudflare."""
 
     tunnel_id: Uuid
-    """Its id."""
+    """The id of the tunnel."""
 
 
 class Connectors(kw.Model):
-    """The cloudflared pods."""
+    """The settings of the connectors, which are the cloudflared pods that carry the tunnel's
+    traffic."""
 
     replicas: Annotated[int, kw.Schema(ge=2, le=24)] = 2
-    """How many to run. A tunnel takes 25, and a rollout needs one more than this."""
+    """The number of connectors. Cloudflare allows 25 for a tunnel, and a rollout needs one more
+    than this number."""
     topology_key: Text = "kubernetes.io/hostname"
-    """They are spread evenly over the values of this node label, such as one for each uplink.
-    Spread constraints in placement replace that."""
+    """The node label over whose values the connectors are spread evenly, such as one that names
+    each uplink. Spread constraints in placement replace this."""
     image: Text = "cloudflare/cloudflared:2026.8.2"
-    """Of cloudflared."""
+    """The container image of cloudflared."""
     protocol: Literal["auto", "quic", "http2"] = "auto"
-    """Between them and Cloudflare."""
+    """The protocol between the connectors and Cloudflare."""
     ca_config_map_name: kw.ObjectName | None = None
-    """A ConfigMap whose ca.crt is trusted for HTTPS Services."""
+    """The name of a ConfigMap whose ca.crt the connectors trust for HTTPS Services."""
     resources: ResourceRequirements = kw.field(default_factory=ResourceRequirements)
-    """Of each pod."""
+    """The CPU and memory of each connector."""
     placement: Placement = kw.field(default_factory=Placement)
 
 
 class TunnelSpec(kw.Model):
-    """A tunnel, and the account that it is in."""
+    """The desired state of a tunnel, and the Cloudflare account that it is in."""
 
     installation: Annotated[kw.Label, kw.Schema(immutable=True)]
-    """Names this cluster in all that is made in Cloudflare. Give a rebuilt cluster the same name,
-    and never give it to two that are running."""
+    """A name for this Kubernetes cluster, which identifies it as the owner of everything that it
+    creates in Cloudflare. Give a rebuilt cluster the same name, and never give one name to two
+    running clusters."""
     account_id: Annotated[str, kw.Schema(pattern=r"^[0-9a-f]{32}$", immutable=True)]
-    """The Cloudflare account."""
+    """The id of the Cloudflare account."""
     api_token: kw.SecretRef
-    """A Cloudflare API token."""
+    """The key of a Secret that holds a Cloudflare API token."""
     adopt: Annotated[Adoption | None, kw.Schema(immutable=True)] = None
-    """Use this tunnel, instead of creating one."""
+    """An existing tunnel to use. Without it, the operator creates one."""
     replace_rules: bool = False
-    """Let the rules that an adopted tunnel already has be replaced."""
+    """Whether the operator may replace the ingress rules that an adopted tunnel already has."""
     deletion_policy: DeletionPolicy | None = None
-    """For the tunnel itself. The default is Retain if it was adopted, and otherwise Delete."""
+    """Whether the tunnel at Cloudflare is deleted when this resource is. The default is Retain for
+    an adopted tunnel, and otherwise Delete."""
     token_rotation: Rotation = ""
     """Each new value, such as today's date, replaces the connectors' token."""
     connectors: Connectors = kw.field(default_factory=Connectors)
 
 
 class TunnelGrant(Grant):
-    """Lets some namespaces use some host names."""
+    """A permission for some namespaces to use some host names."""
 
     shared: bool = False
-    """Let them add paths to each other's hosts, and take names under each other's wildcards."""
+    """Whether these namespaces may add paths to each other's hosts, and use names under each
+    other's wildcards."""
 
 
 class ClusterTunnelSpec(TunnelSpec):
-    """A tunnel, the account that it is in, and who may use it."""
+    """The desired state of a tunnel, the Cloudflare account that it is in, and the namespaces that
+    may use it."""
 
     namespace: Annotated[kw.Label, kw.Schema(immutable=True)]
-    """Holds the API token's Secret, and the connectors."""
+    """The namespace of the API token's Secret. The connectors run there too."""
     allow: list[TunnelGrant] = kw.field(default_factory=list)
     """Which namespaces may bind which hosts. Nothing else is allowed."""
 
 
 class Connector(kw.Model):
-    """One cloudflared, as Cloudflare sees it."""
+    """One running cloudflared, as Cloudflare reports it."""
 
     id: str = ""
+    """Cloudflare's id of the connector."""
     origin_ip: str = ""
-    """The public address of its uplink."""
+    """The public address from which the connector connects."""
     locations: list[str] = kw.field(default_factory=list)
-    """The data centres that it is connected to."""
+    """The Cloudflare data centres that the connector is connected to."""
 
 
 class TunnelStatus(kw.Status):
-    """The tunnel in Cloudflare."""
+    """The observed state of the tunnel at Cloudflare."""
 
     id: Annotated[str, kw.Column("Tunnel", wide=True)] = ""
+    """Cloudflare's id of the tunnel."""
     health: Annotated[str, kw.Column("Health")] = ""
-    """inactive, healthy, degraded or down."""
+    """The tunnel's health as Cloudflare reports it: inactive, healthy, degraded or down."""
     connections: Annotated[int, kw.Column("Connections")] = 0
+    """The number of connections between the connectors and Cloudflare."""
     connectors: list[Connector] = kw.field(default_factory=list)
+    """The connectors that are connected."""
     token_rotation: str = ""
     """The last value of spec.tokenRotation that was carried out."""
     outdated_connectors: list[str] = kw.field(default_factory=list)
-    """Those that have the token from before, until they are disconnected."""
+    """The ids of the connectors that still use the token from before the last rotation. They are
+    disconnected once the new ones are ready."""
     zones: list[str] = kw.field(default_factory=list)
-    """Those that may hold its records."""
+    """The DNS zones that may hold records of this tunnel's bindings."""
     uses_access: bool = False
-    """Whether Access may hold applications or policies of its bindings."""
+    """Whether Cloudflare Access may hold applications or policies of this tunnel's bindings."""
 
 
 class Tunnel(kw.Resource, group=GROUP, version="v1", categories=["cloudflare"]):
@@ -124,100 +137,129 @@ AnyTunnel = Tunnel | ClusterTunnel
 
 
 def home_of(tunnel: AnyTunnel) -> str:
+    """Return the namespace of a tunnel's API token and connectors."""
     return tunnel.spec.namespace if isinstance(tunnel, ClusterTunnel) else tunnel.metadata.namespace
 
 
 class Origin(kw.Model):
-    """How cloudflared connects to the Service. The names are those of its `originRequest`."""
+    """How cloudflared connects to the Service. The fields are those of its originRequest
+    settings."""
 
     connect_timeout: Seconds | None = None
+    """The seconds to wait for a TCP connection to the Service."""
     tls_timeout: Seconds | None = None
+    """The seconds to wait for the TLS handshake with the Service."""
     tcp_keep_alive: Seconds | None = None
+    """The seconds between TCP keepalive packets."""
     keep_alive_timeout: Seconds | None = None
+    """The seconds after which an idle connection is closed."""
     keep_alive_connections: Annotated[int, kw.Schema(ge=0, le=10000)] | None = None
+    """The most idle connections that are kept open."""
     no_tls_verify: bool | None = kw.field(default=None, name="noTLSVerify")
+    """With true, the Service's certificate is not verified."""
     origin_server_name: Text | None = None
+    """The host name that the Service's certificate must have."""
     match_sni_to_host: bool | None = kw.field(default=None, name="matchSNItoHost")
+    """With true, the request's host is sent as the TLS server name."""
     http_host_header: Annotated[Text, kw.Schema(pattern=r"^[-.:\w]+$")] | None = None
+    """The Host header to send to the Service, in place of the request's."""
     http2_origin: bool | None = None
+    """With true, cloudflared tries HTTP/2 with the Service."""
     disable_chunked_encoding: bool | None = None
+    """With true, requests are sent without chunked transfer encoding."""
 
 
 class Rule(
     kw.Model,
     rules=[kw.Rule("self.protocol != 'TCP' || self.path == '/'", "TCP has no paths")],
 ):
-    """Sends some requests to a Service."""
+    """A rule that sends the requests for a host and a path to a Service."""
 
     host: HostOrWildcard
-    """In lower case and Punycode. `*.example.com` matches at any depth, but not example.com."""
+    """The host name, in lower case and Punycode. `*.example.com` matches names at any depth, but
+    not example.com itself."""
     path: Annotated[str, kw.Schema(max_length=200, pattern=r"^/[^\x00-\x20\x7f*?#]*$")] = "/"
-    """Plain text, and not a pattern."""
+    """The path to match. It is plain text, and not a pattern."""
     path_type: Literal["Prefix", "Exact"] = "Prefix"
-    """A prefix matches whole segments: /api matches /api/v1, and not /apiv1."""
+    """How the path is matched. A prefix matches whole segments, so /api matches /api/v1 but not
+    /apiv1."""
     service: ServiceRef
     protocol: Literal["HTTP", "HTTPS", "TCP"] = "HTTP"
-    """That the Service speaks."""
+    """The protocol that the Service speaks."""
     origin: Origin | None = None
 
 
 class Access(kw.Model):
-    """Whom Cloudflare Access lets in. Anyone who matches one entry may pass."""
+    """The people and services that Cloudflare Access lets in. Anyone who matches one entry may
+    pass."""
 
     emails: list[Text] = kw.field(default_factory=list)
+    """The email addresses that may pass."""
     email_domains: list[Text] = kw.field(default_factory=list)
+    """The domains whose email addresses may pass."""
     groups: list[Uuid] = kw.field(default_factory=list)
-    """The ids of Access groups."""
+    """The ids of the Access groups whose members may pass."""
     service_tokens: list[Uuid] = kw.field(default_factory=list)
-    """The ids of service tokens."""
+    """The ids of the service tokens that may pass."""
     identity_providers: list[Uuid] = kw.field(default_factory=list)
-    """The ids of those that people may sign in with. The default is all."""
+    """The ids of the identity providers that people may sign in with. By default they may use
+    any."""
     session_duration: Annotated[str, kw.Schema(pattern=r"^(\d{1,5}[hms]){1,3}$")] = "24h"
+    """How long a sign-in lasts, such as 24h."""
 
 
 class TunnelRef(kw.Model):
-    """A ClusterTunnel, or a Tunnel in the same namespace."""
+    """A reference to a ClusterTunnel, or to a Tunnel in the same namespace."""
 
     kind: Literal["ClusterTunnel", "Tunnel"] = "ClusterTunnel"
+    """The kind of the tunnel."""
     name: Annotated[kw.ObjectName, kw.Column("Tunnel")]
+    """The name of the tunnel."""
 
 
 class TunnelBindingSpec(kw.Model):
-    """What to publish."""
+    """The hosts to publish, and the tunnel to publish them through."""
 
     tunnel: Annotated[TunnelRef, kw.Schema(immutable=True)]
     rules: Annotated[list[Rule], kw.Schema(min_length=1, max_length=100)]
+    """The rules that send requests to Services."""
     dns: Literal["Create", "Adopt", "None"] = "Create"
-    """Whether each host gets a record. Adopt also takes over one that points to this tunnel."""
+    """Whether each host gets a DNS record. Adopt also takes over an existing record that points to
+    this tunnel."""
     access: Access | None = None
-    """Puts Cloudflare Access before every rule."""
+    """If this is set, Cloudflare Access protects every rule, and lets in only those listed here."""
 
 
 class Verdict(kw.Model):
-    """What the tunnel, which alone writes to Cloudflare, made of the binding."""
+    """The result of the tunnel's last attempt to publish or withdraw this binding. Only the
+    tunnel's reconciler writes to Cloudflare."""
 
     tunnel_uid: str = ""
+    """The UID of the Tunnel or ClusterTunnel that wrote this result."""
     observed_generation: int = 0
+    """The generation of the binding that this result is for."""
     reason: str = ""
+    """Published or Withdrawn if all went well, and otherwise the problem in one word."""
     message: str = ""
+    """The problems, as sentences."""
     retried: bool = False
-    """Whether the problem can pass without anyone's doing anything about the binding."""
+    """Whether the problem can pass without a change to the binding."""
 
 
 class TunnelBindingStatus(kw.Status):
-    """What is published."""
+    """The observed state of a binding."""
 
     hosts: Annotated[list[str], kw.Column("Hosts")] = kw.field(default_factory=list)
-    """Those that it holds."""
+    """The hosts that this binding owns."""
     target: str = ""
-    """What their records must point to."""
+    """The name that the hosts' DNS records must point to."""
     uncertified_hosts: list[str] = kw.field(default_factory=list)
-    """Those that are too deep in their zone for Cloudflare's free certificate."""
+    """The hosts that are too deep in their zone for Cloudflare's free certificate."""
     verdict: Verdict = kw.field(default_factory=Verdict)
 
 
 class TunnelBinding(kw.Resource, group=GROUP, version="v1", categories=["cloudflare"]):
-    """Publishes Services through a tunnel."""
+    """A set of hosts and paths whose requests reach Services through a tunnel."""
 
     spec: TunnelBindingSpec
     status: TunnelBindingStatus = kw.field(default_factory=TunnelBindingStatus)

@@ -1,3 +1,5 @@
+"""The operator object, on which the other modules register their reconcilers."""
+
 import kubewright as kw
 
-operator = kw.Operator("cloudflare", shardable=False)  # rival claims to a name must see each other
+operator = kw.Operator("cloudflare")

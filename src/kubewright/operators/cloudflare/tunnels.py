@@ -1,4 +1,9 @@
-"""A Tunnel or a ClusterTunnel, from its making to its removal."""
+"""The reconciler of a Tunnel or ClusterTunnel.
+
+It creates the tunnel at Cloudflare, publishes the bindings, and runs the connectors, which are the
+cloudflared pods. It keeps a held copy of the API token, because the user's own Secret may be
+deleted first when a namespace is, and the finalizer still needs the token.
+"""
 
 import contextlib
 from datetime import timedelta
@@ -8,122 +13,176 @@ import kubewright as kw
 from kubewright.k8s.apps.v1 import Deployment
 from kubewright.k8s.core.v1 import Secret, Service
 from kubewright.k8s.policy.v1 import PodDisruptionBudget
-from kubewright.operators.cloudflare import connectors, publishing, remote
-from kubewright.operators.cloudflare.api import Cloudflare, Json, cloudflare, recall, remember
+from kubewright.operators.cloudflare import connectors
+from kubewright.operators.cloudflare.client import tunnels
+from kubewright.operators.cloudflare.client.api import Cloudflare, Json, cloudflare
 from kubewright.operators.cloudflare.kinds import (
     AnyTunnel,
     ClusterTunnel,
+    Connector,
     Tunnel,
     TunnelBinding,
     home_of,
 )
+from kubewright.operators.cloudflare.publishing import planning, sync
 from kubewright.operators.cloudflare.registry import operator
+
+UNHEALTHY_CACHE_SECONDS = 10
 
 
 async def reconcile(tunnel: AnyTunnel, ctx: kw.Context) -> None:
-    api_token = await _spare_token(tunnel, ctx)
-    with ctx.stage("Token"):  # without it, bindings can still come and go on the copy
+    api_token = await _copied_api_token(tunnel, ctx)
+    with ctx.stage("Token"):  # If this fails, bindings can still come and go, using the copy.
         api_token = await ctx.secret(tunnel.spec.api_token, namespace=home_of(tunnel))
     if api_token is None:
         return
-    api, status = await ctx.use(cloudflare, api_token), tunnel.status
-    await _establish(tunnel, ctx, api, api_token)
+    api = await ctx.use(cloudflare, api_token)
+    await _find_or_create(tunnel, ctx, api, api_token)
 
     with ctx.stage("Published"):
-        await publishing.publish(tunnel, ctx, api)
-    published = status.condition("Published")
+        await sync.publish(tunnel, ctx, api)
+    published = tunnel.status.condition("Published")
     if published and published.status != "True" and not await ctx.list(Deployment, owned=True):
-        return  # until the rules are known to be ours, connectors could take someone's traffic
+        return  # Until the rules are known to be ours, connectors could take someone's traffic.
 
     with ctx.stage("Connected"):
-        if tunnel.spec.token_rotation not in ("", status.token_rotation):
-            api.memo.pop((tunnel.metadata.uid, "token"), None)
-            status.outdated_connectors = await remote.rotate(tunnel, api)
-        status.token_rotation = tunnel.spec.token_rotation
-        await ctx.checkpoint()
-
-        token = await _token(tunnel, api)
-        await ctx.apply(connectors.token_for(tunnel, "connector", token))
-        await ctx.apply(connectors.budget_for(tunnel))
-        pods = await ctx.apply(connectors.deployment_for(tunnel, token))
-        if status.outdated_connectors and kw.is_ready(pods):
-            await remote.disconnect(tunnel, api, status.outdated_connectors)
-            status.outdated_connectors = []
-
-        await _observe(tunnel, api, (pods.metadata.generation, pods.status.ready_replicas))
-        ctx.require(kw.is_ready(pods), "RollingOut", "not every connector is ready")
-        said = "Cloudflare reports no connection yet"
-        ctx.require(status.connections, "NotConnected", said, timedelta(seconds=15))
+        await _rotate_token(tunnel, ctx, api)
+        await _run_connectors(tunnel, ctx, api)
 
 
 async def tear_down(tunnel: AnyTunnel, ctx: kw.Context) -> None:
-    if (api_token := await _spare_token(tunnel, ctx)) is None:
-        return  # the copy comes before anything in Cloudflare
+    """Withdraw the bindings, stop the connectors, and then delete the tunnel if it is ours."""
+    api_token = await _copied_api_token(tunnel, ctx)
+    if api_token is None:
+        return  # The copy is made before anything in Cloudflare, so there is nothing to delete.
     with contextlib.suppress(kw.Wait):
         api_token = await ctx.secret(tunnel.spec.api_token, namespace=home_of(tunnel))
     api = await ctx.use(cloudflare, api_token)
-    if found := await remote.find(tunnel, api):
+    found = await tunnels.find(tunnel, api)
+    if found:
         tunnel.status.id = found["id"]
-    running = await ctx.list(Deployment, owned=True)
-    draining = any(pods.metadata.deletion_timestamp for pods in running)
-    ours = tunnel.status.id and not draining and await publishing.withdraw(tunnel, ctx, api)
 
-    for pods in running:
-        await ctx.delete(pods, propagation="Foreground")
-    ctx.require(not running, "Draining", "the connectors are stopping", timedelta(seconds=10))
-    policy = tunnel.spec.deletion_policy or ("Retain" if tunnel.spec.adopt else "Delete")
-    if found and ours and policy == "Delete":
-        await remote.delete(tunnel, api)
+    deployments = await ctx.list(Deployment, owned=True)
+    is_draining = any(deployment.metadata.deletion_timestamp for deployment in deployments)
+    rules_were_ours = False
+    if tunnel.status.id and not is_draining:
+        rules_were_ours = await sync.withdraw(tunnel, ctx, api)
+    for deployment in deployments:
+        await ctx.delete(deployment, propagation="Foreground")
+    ctx.require(not deployments, "Draining", "the connectors are stopping", timedelta(seconds=10))
+
+    default_policy = "Retain" if tunnel.spec.adopt else "Delete"
+    policy = tunnel.spec.deletion_policy or default_policy
+    if found and rules_were_ours and policy == "Delete":
+        await tunnels.delete(tunnel, api)
 
 
-async def _spare_token(tunnel: AnyTunnel, ctx: kw.Context) -> str | None:
+async def _copied_api_token(tunnel: AnyTunnel, ctx: kw.Context) -> str | None:
     name = connectors.metadata_for(tunnel, "api").name
-    spares = [found for found in await ctx.list(Secret, owned=True) if found.metadata.name == name]
-    return spares[0].data["token"].decode() if spares and "token" in spares[0].data else None
+    for secret in await ctx.list(Secret, owned=True):
+        if secret.metadata.name == name and "token" in secret.data:
+            return secret.data["token"].decode()
+    return None
 
 
-async def _establish(tunnel: AnyTunnel, ctx: kw.Context, api: Cloudflare, api_token: str) -> None:
-    topic = tunnel.metadata.uid, "tunnel"
-    found: Json | None = recall(api, topic) or await remote.find(tunnel, api)
-    # The token has proved to work. Its own Secret may go first if the namespace is deleted.
-    await ctx.apply(connectors.token_for(tunnel, "api", api_token), hold=True)
-    found = found or await remote.create(tunnel, api)
+async def _find_or_create(
+    tunnel: AnyTunnel, ctx: kw.Context, api: Cloudflare, api_token: str
+) -> None:
+    """Make sure that the tunnel exists at Cloudflare, and store its id in the status."""
+    key = f"tunnel/{tunnel.metadata.uid}"
+    found: Json | None = api.cache.get(key) or await tunnels.find(tunnel, api)
+    # Only now that the token has proved to work does it replace the copy.
+    await ctx.apply(connectors.token_secret(tunnel, "api", api_token), hold=True)
+    found = found or await tunnels.create(tunnel, api)
     if found.get("config_src") != "cloudflare":
-        said = "the tunnel is configured by a local file; migrate it in the dashboard first"
-        raise kw.Failed("LocallyManaged", said)
-    if not recall(api, topic):
-        remember(api, topic, None, found, publishing.TRUSTED_FOR)
+        message = "the tunnel is configured by a local file; migrate it in the dashboard first"
+        raise kw.Failed("LocallyManaged", message)
+    if not api.cache.get(key):
+        api.cache.put(key, found, sync.CACHE_SECONDS)
     tunnel.status.id = found["id"]
-    await ctx.checkpoint()  # a binding that is deleted waits only for a tunnel that has an id
+    await ctx.checkpoint()  # A binding's finalizer waits only for a tunnel that has an id.
 
 
-async def _token(tunnel: AnyTunnel, api: Cloudflare) -> str:
-    topic, id = (tunnel.metadata.uid, "token"), tunnel.status.id
-    if (token := recall(api, topic, id)) is None:
-        token = await api.get(f"{remote.path_of(tunnel)}/token")
-        remember(api, topic, id, token, publishing.TRUSTED_FOR)
+async def _rotate_token(tunnel: AnyTunnel, ctx: kw.Context, api: Cloudflare) -> None:
+    """Replace the connectors' token if `spec.tokenRotation` has a new value."""
+    status = tunnel.status
+    if tunnel.spec.token_rotation not in ("", status.token_rotation):
+        api.cache.drop(_token_key(tunnel))
+        status.outdated_connectors = await tunnels.rotate_token(tunnel, api)
+    status.token_rotation = tunnel.spec.token_rotation
+    await ctx.checkpoint()
+
+
+async def _run_connectors(tunnel: AnyTunnel, ctx: kw.Context, api: Cloudflare) -> None:
+    status = tunnel.status
+    token = await _connector_token(tunnel, api)
+    await ctx.apply(connectors.token_secret(tunnel, "connector", token))
+    await ctx.apply(connectors.budget_for(tunnel))
+    deployment = await ctx.apply(connectors.deployment_for(tunnel, token))
+    if status.outdated_connectors and kw.is_ready(deployment):
+        await tunnels.disconnect(tunnel, api, status.outdated_connectors)
+        status.outdated_connectors = []
+
+    _update_status(tunnel, await _live_tunnel(tunnel, api, deployment))
+    ctx.require(kw.is_ready(deployment), "RollingOut", "not every connector is ready")
+    message = "Cloudflare reports no connection yet"
+    ctx.require(status.connections, "NotConnected", message, timedelta(seconds=15))
+
+
+def _token_key(tunnel: AnyTunnel) -> str:
+    return f"token/{tunnel.metadata.uid}"
+
+
+async def _connector_token(tunnel: AnyTunnel, api: Cloudflare) -> str:
+    # Another replica may have rotated the token, so the rotation is one of the inputs.
+    inputs = [tunnel.status.id, tunnel.status.token_rotation]
+    token = api.cache.get(_token_key(tunnel), inputs)
+    if token is None:
+        token = await api.get(f"{tunnels.path_of(tunnel)}/token")
+        api.cache.put(_token_key(tunnel), token, sync.CACHE_SECONDS, inputs)
     return str(token)
 
 
-async def _observe(tunnel: AnyTunnel, api: Cloudflare, pods: object) -> None:
-    """Ask again when the pods have changed, and soon if there is no connection."""
-    topic, inputs = (
-        (tunnel.metadata.uid, "connections"),
-        (pods, list(tunnel.status.outdated_connectors)),
-    )
-    if (found := recall(api, topic, inputs)) is None:
-        found = await api.get(remote.path_of(tunnel))
-        seconds = publishing.TRUSTED_FOR if found.get("status") == "healthy" else 10
-        remember(api, topic, inputs, found, seconds)
-    remote.show(tunnel, found)
+async def _live_tunnel(tunnel: AnyTunnel, api: Cloudflare, deployment: Deployment) -> Json:
+    """Return the tunnel with its connections. It is read again whenever the pods have changed."""
+    key = f"connections/{tunnel.metadata.uid}"
+    outdated = list(tunnel.status.outdated_connectors)
+    inputs = [deployment.metadata.generation, deployment.status.ready_replicas, outdated]
+    live = api.cache.get(key, inputs)
+    if live is None:
+        live = await api.get(tunnels.path_of(tunnel))
+        is_healthy = live.get("status") == "healthy"
+        api.cache.put(
+            key, live, sync.CACHE_SECONDS if is_healthy else UNHEALTHY_CACHE_SECONDS, inputs
+        )
+    return dict(live)
 
 
-kind: Any
-for kind in (Tunnel, ClusterTunnel):
-    operator.reconciler(
+def _update_status(tunnel: AnyTunnel, live: Json) -> None:
+    connections = [it for it in live.get("connections") or () if not it.get("is_pending_reconnect")]
+    connections.sort(key=lambda it: (it["client_id"], it.get("colo_name", "")))
+    by_id: dict[str, Connector] = {}
+    for connection in connections:
+        client_id = connection["client_id"]
+        if client_id not in by_id:
+            by_id[client_id] = Connector(id=client_id, origin_ip=connection.get("origin_ip", ""))
+        by_id[client_id].locations.append(connection.get("colo_name", ""))
+    tunnel.status.id = live["id"]
+    tunnel.status.health = live.get("status", "")
+    tunnel.status.connections = len(connections)
+    tunnel.status.connectors = list(by_id.values())
+
+
+def _register(kind: type[Any]) -> None:
+    reconciler = operator.reconciler(
         kind,
         owns=[Deployment, PodDisruptionBudget, Secret],
-        reads=[Secret, Service, publishing.by_tunnel],
+        reads=[Secret, Service, planning.by_tunnel],
         may=[kw.Access(TunnelBinding, "patch", subresource="status")],
         every=timedelta(minutes=5),
-    )(reconcile).finalizer(tear_down)
+    )(reconcile)
+    reconciler.finalizer(tear_down)
+
+
+_register(Tunnel)
+_register(ClusterTunnel)

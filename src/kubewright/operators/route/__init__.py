@@ -1,6 +1,7 @@
-"""One resource publishes a Service: ingress, TLS, a DNS record, an OIDC client and sign-on."""
+"""An operator that publishes a Service with an ingress, TLS, a DNS record and OIDC sign-on."""
 
+from kubewright.operators.route import classes, routes  # noqa: F401
 from kubewright.operators.route.kinds import Route, RouteClass
-from kubewright.operators.route.reconcile import operator
+from kubewright.operators.route.registry import operator
 
 __all__ = ["Route", "RouteClass", "operator"]

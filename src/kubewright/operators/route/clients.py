@@ -1,8 +1,9 @@
-"""A Route's client at the issuer.
+"""A Route's OIDC client: registering it at the issuer, keeping it in a Secret, and deleting it.
 
-The standard has no way to list clients, so the answer to a registration is the only handle on one.
-The intent is stored first and the answer at once, and any gap between the two is reported. A client
-is never updated but replaced, since an update can swap that handle for another.
+The standard has no way to list clients, so the reply to a registration is the only handle on one.
+The status therefore names a client before it is requested, and the reply is stored at once. If a
+crash comes between the two, the client is reported in `status.strayClients`. A client is replaced
+and never updated, since an update may change that handle too.
 """
 
 import secrets
@@ -14,140 +15,178 @@ import msgspec
 import kubewright as kw
 from kubewright.k8s.core.v1 import Secret
 from kubewright.operators.route import proxy
-from kubewright.operators.route.issuer import Down, Issuer, Registration, issuer
+from kubewright.operators.route.issuer import Issuer, IssuerUnreachable, Registration, issuer
 from kubewright.operators.route.kinds import Route, RouteClassSpec
 
-STRAYS = 5
+MAX_STRAY_CLIENTS = 5
+MAX_EXPIRY_WAIT = 86400
+"""The most seconds for which a reconcile is scheduled ahead, for a client secret that expires."""
 
 
 async def secret_of(route: Route, ctx: kw.Context) -> Secret:
-    cookie = {"cookie-secret": secrets.token_urlsafe(32)}
-    blank = Secret(metadata=kw.ObjectMeta(name=proxy.name_for(route)), string_data=cookie)
-    return await ctx.ensure(blank, hold=True)
+    """Return the Secret for the client and the proxy's cookie key, and create it if need be."""
+    metadata = kw.ObjectMeta(name=proxy.name_for(route))
+    new = Secret(metadata=metadata, string_data={"cookie-secret": secrets.token_urlsafe(32)})
+    return await ctx.ensure(new, hold=True)
 
 
-async def register(route: Route, spec: RouteClassSpec, ctx: kw.Context) -> None:
-    assert spec.oidc
-    if route.status.issuer not in ("", spec.oidc.issuer):
-        await _leave_old_issuer(route, spec, ctx)
-    api, secret = (
-        await ctx.use(issuer, spec.oidc.issuer, spec.oidc.ca_pem),
-        await secret_of(route, ctx),
-    )
-    redirect = f"https://{route.spec.host}{proxy.CALLBACK}"
+async def register(route: Route, class_spec: RouteClassSpec, ctx: kw.Context) -> None:
+    """Make sure that the Route has a working client for its host, at the class's issuer."""
+    oidc = class_spec.oidc
+    assert oidc
+    if route.status.issuer not in ("", oidc.issuer):
+        await _leave_old_issuer(route, class_spec, ctx)
+    api = await ctx.use(issuer, oidc.issuer, oidc.ca_pem)
+    store = _ClientStore(route, ctx, api, await secret_of(route, ctx))
+    redirect_uri = f"https://{route.spec.host}{proxy.CALLBACK_PATH}"
 
-    if client := await _recover(route, ctx, api, secret):
-        route.status.issuer = spec.oidc.issuer  # a Route that was restored has no status
-        if client.redirect_uris == (redirect,) and await _still_works(
-            route, ctx, api, secret, client
-        ):
+    if client := await store.load():
+        route.status.issuer = oidc.issuer  # A Route that was restored has no status.
+        if client.redirect_uris == (redirect_uri,) and await store.refresh(client):
             return
-        await _discard(route, ctx, api, secret, client)
+        await store.delete(client)
 
-    ref = spec.oidc.registration_token
-    token = await ctx.secret(ref, namespace=spec.namespace) if ref else ""
+    client = await _request_client(route, class_spec, ctx, api, redirect_uri)
+    await store.save(client)
+    route.status.registering = ""
+    await store.refresh(client)
+
+
+async def deregister(route: Route, class_spec: RouteClassSpec | None, ctx: kw.Context) -> None:
+    """Delete the Route's client at the issuer, if it has one."""
+    oidc = class_spec.oidc if class_spec else None
+    url = route.status.issuer
+    if not url and oidc:  # A Route that was restored has no status.
+        url = oidc.issuer
+    if not url:
+        return
+    ca_pem = oidc.ca_pem if oidc and oidc.issuer == url else None
+    for secret in await ctx.list(Secret, owned=True):
+        store = _ClientStore(route, ctx, await ctx.use(issuer, url, ca_pem), secret)
+        if client := await store.load():
+            await store.delete(client)
+    route.status.issuer = ""
+
+
+class _ClientStore:
+    """A Route's client, as its Secret holds it and as the issuer knows it."""
+
+    def __init__(self, route: Route, ctx: kw.Context, api: Issuer, secret: Secret) -> None:
+        self._route = route
+        self._ctx = ctx
+        self._api = api
+        self._secret = secret
+
+    async def load(self) -> Registration | None:
+        """Return the Route's client, after dealing with a registration that was interrupted."""
+        status = self._route.status
+        client = self._api.unsaved.get(self._route.metadata.uid)
+        if client:
+            await self.save(client)
+        else:
+            client = _read(self._secret)
+        was_saved = client is not None and client.client_name == status.registering
+        if status.registering and not was_saved:
+            _report_stray(self._route, self._ctx, status.registering)
+        status.registering = ""
+        return client
+
+    async def save(self, client: Registration | None) -> None:
+        """Write a client to the Secret. Until that has succeeded, it is kept in memory."""
+        uid = self._route.metadata.uid
+        if client:
+            self._api.unsaved[uid] = client
+        await self._ctx.patch(self._secret, lambda latest: _write(latest, client))
+        self._api.unsaved.pop(uid, None)
+
+    async def refresh(self, client: Registration) -> bool:
+        """Read the client from the issuer, save what has changed, and tell whether it still works.
+
+        If it has never worked, the Route waits instead, since a replacement would fare no better.
+        """
+        known = await self._api.read(client)
+        if known and not _has_expired(known):
+            await self.save(msgspec.structs.replace(known, proven=True))
+            if known.client_secret_expires_at:
+                seconds_left = known.client_secret_expires_at - time.time()
+                self._ctx.requeue(timedelta(seconds=min(seconds_left + 1, MAX_EXPIRY_WAIT)))
+            return True
+        message = (
+            "the issuer does not know the client that it gave, or its secret had expired already; "
+            f"to get another, remove the key registration from Secret {self._secret.metadata.name}"
+        )
+        self._ctx.require(client.proven, "ClientUnknown", message)
+        return False
+
+    async def delete(self, client: Registration) -> None:
+        """Delete a client at the issuer, unless another Route uses it, and then forget it."""
+        if not await _is_shared(self._route, self._ctx, client):
+            is_gone = await self._api.delete(client)
+            if not is_gone:
+                _report_stray(self._route, self._ctx, client.client_name)
+        await self.save(None)
+
+
+async def _request_client(
+    route: Route, class_spec: RouteClassSpec, ctx: kw.Context, api: Issuer, redirect_uri: str
+) -> Registration:
+    """Register a new client. `status.registering` names it for as long as it may exist unsaved."""
+    oidc = class_spec.oidc
+    assert oidc
+    token = ""
+    if oidc.registration_token:
+        token = await ctx.secret(oidc.registration_token, namespace=class_spec.namespace)
     endpoint = await api.endpoint()
-    name = f"{route.spec.host} ({spec.installation}, {secrets.token_hex(4)})"
-    route.status.issuer, route.status.registering = spec.oidc.issuer, name
+    name = f"{route.spec.host} ({class_spec.installation}, {secrets.token_hex(4)})"
+    route.status.issuer = oidc.issuer
+    route.status.registering = name
     try:
         await ctx.checkpoint()
     except Exception:
         route.status.registering = ""
         raise
     try:
-        client = await api.register(endpoint, token, name, redirect)
-    except (kw.Failed, Down) as error:
-        route.status.registering = name if isinstance(error, Down) and error.acted else ""
+        return await api.register(endpoint, token, name, redirect_uri)
+    except (kw.Failed, IssuerUnreachable) as error:
+        may_exist = isinstance(error, IssuerUnreachable) and error.may_have_acted
+        if not may_exist:
+            route.status.registering = ""
         raise
-    await _store(route, ctx, api, secret, client)
-    route.status.registering = ""
-    await _still_works(route, ctx, api, secret, client)
-
-
-async def deregister(route: Route, spec: RouteClassSpec | None, ctx: kw.Context) -> None:
-    oidc = spec.oidc if spec else None
-    url = route.status.issuer or (oidc.issuer if oidc else "")  # a restored Route has no status
-    for secret in await ctx.list(Secret, owned=True) if url else ():
-        api = await ctx.use(issuer, url, oidc.ca_pem if oidc and oidc.issuer == url else None)
-        if client := await _recover(route, ctx, api, secret):
-            await _discard(route, ctx, api, secret, client)
-    route.status.issuer = ""
-
-
-async def _still_works(
-    route: Route, ctx: kw.Context, api: Issuer, secret: Secret, client: Registration
-) -> bool:
-    """One that has never worked is not given up, since its replacement would fare no better."""
-    known = await api.read(client)
-    left = known.client_secret_expires_at - time.time() if known else 0
-    if known and (left > 0 or not known.client_secret_expires_at):
-        await _store(route, ctx, api, secret, msgspec.structs.replace(known, proven=True))
-        if left > 0:
-            ctx.requeue(timedelta(seconds=min(left + 1, 86400)))
-        return True
-    said = "the issuer does not know the client that it gave, or its secret had expired already"
-    mend = f"to get another, remove the key registration from Secret {secret.metadata.name}"
-    ctx.require(client.proven, "ClientUnknown", f"{said}; {mend}")
-    return False
-
-
-async def _discard(
-    route: Route, ctx: kw.Context, api: Issuer, secret: Secret, client: Registration
-) -> None:
-    if not await _is_shared(route, ctx, client) and not await api.delete(client):
-        _report_stray(route, ctx, client.client_name)
-    await _store(route, ctx, api, secret, None)
 
 
 async def _is_shared(route: Route, ctx: kw.Context, client: Registration) -> bool:
-    """Return whether a Route in another namespace has this client too, as after a restore."""
+    """Tell whether a Route in another namespace has this client too, as after a restore."""
     routes = await ctx.list(Route, namespace=kw.ALL_NAMESPACES, on_error=lambda _: None)
     for other in routes:
-        is_namesake = other.metadata.name == route.metadata.name
+        has_same_name = other.metadata.name == route.metadata.name
         is_itself = other.metadata.namespace == route.metadata.namespace
-        if not is_namesake or is_itself or other.metadata.deletion_timestamp:
+        if not has_same_name or is_itself or other.metadata.deletion_timestamp:
             continue
         namespace = other.metadata.namespace
         secret = await ctx.get(Secret, proxy.name_for(other), namespace=namespace, fresh=True)
+        if secret is None or secret.data.get("client-id") != client.client_id.encode():
+            continue
         # The id alone is public, so it would let anyone keep another's client alive.
-        stored = secret and (secret.data.get("client-id"), secret.data.get("client-secret"))
-        if stored == (client.client_id.encode(), client.client_secret.encode()):
+        if secret.data.get("client-secret") == client.client_secret.encode():
             return True
     return False
 
 
-async def _leave_old_issuer(route: Route, spec: RouteClassSpec, ctx: kw.Context) -> None:
-    """It may be gone for good, which must not hold up the move."""
+async def _leave_old_issuer(route: Route, class_spec: RouteClassSpec, ctx: kw.Context) -> None:
+    """Delete the client at the previous issuer. If that one is gone, only report the client."""
     try:
-        await deregister(route, spec, ctx)
-    except (Down, kw.Failed):
+        await deregister(route, class_spec, ctx)
+    except (IssuerUnreachable, kw.Failed):
         secret = await secret_of(route, ctx)
-        if client := _stored(secret):
+        if client := _read(secret):
             _report_stray(route, ctx, client.client_name)
-        await ctx.patch(secret, lambda secret: _write(secret, None))
+        await ctx.patch(secret, lambda latest: _write(latest, None))
         route.status.issuer = ""
 
 
-async def _recover(
-    route: Route, ctx: kw.Context, api: Issuer, secret: Secret
-) -> Registration | None:
-    """The client that there is, after accounting for a registration that was cut short."""
-    client = api.unsaved.get(route.metadata.uid) or _stored(secret)
-    if route.metadata.uid in api.unsaved:
-        await _store(route, ctx, api, secret, client)
-    if (asked := route.status.registering) and not (client and client.client_name == asked):
-        _report_stray(route, ctx, asked)
-    route.status.registering = ""
-    return client
-
-
-async def _store(
-    route: Route, ctx: kw.Context, api: Issuer, secret: Secret, client: Registration | None
-) -> None:
-    if client:
-        api.unsaved[route.metadata.uid] = client
-    await ctx.patch(secret, lambda secret: _write(secret, client))
-    api.unsaved.pop(route.metadata.uid, None)
+def _has_expired(client: Registration) -> bool:
+    expires_at = client.client_secret_expires_at  # 0 means never.
+    return expires_at != 0 and expires_at <= time.time()
 
 
 def _write(secret: Secret, client: Registration | None) -> None:
@@ -159,19 +198,21 @@ def _write(secret: Secret, client: Registration | None) -> None:
     secret.data["registration"] = msgspec.json.encode(client)
 
 
-def _stored(secret: Secret) -> Registration | None:
+def _read(secret: Secret) -> Registration | None:
+    encoded = secret.data.get("registration", b"null")
     try:
-        return msgspec.json.decode(
-            secret.data.get("registration", b"null"), type=Registration | None
-        )
+        return msgspec.json.decode(encoded, type=Registration | None)
     except msgspec.DecodeError:
-        said = f"Secret {secret.metadata.name} has a damaged registration; remove that key"
-        raise kw.Failed("InvalidSecret", said) from None
+        message = f"Secret {secret.metadata.name} has a damaged registration; remove that key"
+        raise kw.Failed("InvalidSecret", message) from None
 
 
 def _report_stray(route: Route, ctx: kw.Context, name: str) -> None:
-    if name not in route.status.stray_clients:
-        route.status.stray_clients = [*route.status.stray_clients, name][-STRAYS:]
-        where = route.status.issuer or "the issuer"
-        said = f"the client {name!r} may be left at {where}; if so, delete it there"
-        ctx.event("StrayClient", said, warning=True)
+    """Tell the user of a client that may be left at the issuer, with no means to delete it."""
+    status = route.status
+    if name in status.stray_clients:
+        return
+    status.stray_clients = [*status.stray_clients, name][-MAX_STRAY_CLIENTS:]
+    where = status.issuer or "the issuer"
+    message = f"the client {name!r} may be left at {where}; if so, delete it there"
+    ctx.event("StrayClient", message, warning=True)

@@ -1,10 +1,9 @@
-"""The way in: an Ingress, an HTTPRoute or a TunnelBinding, and the certificate."""
+"""The child that lets requests in to a Route: an Ingress, an HTTPRoute or a TunnelBinding."""
 
 import contextlib
 from typing import NamedTuple
 
 import kubewright as kw
-from kubewright.k8s.core.v1 import Secret
 from kubewright.k8s.networking.v1 import (
     HTTPIngressPath,
     HTTPIngressRuleValue,
@@ -17,130 +16,131 @@ from kubewright.k8s.networking.v1 import (
     ServiceBackendPort,
 )
 from kubewright.operators.cloudflare.kinds import Rule, TunnelBinding, TunnelBindingSpec, TunnelRef
-from kubewright.operators.cloudflare.services import ServiceRef
-from kubewright.operators.route.foreign import Certificate, Gateway, HTTPRoute
+from kubewright.operators.route.certificates import tls_secret_name
+from kubewright.operators.route.external_kinds import Gateway, HTTPRoute
 from kubewright.operators.route.kinds import GROUP, Route, RouteClassSpec
+from kubewright.operators.service_refs import ServiceRef
 
 KINDS: tuple[type[kw.Resource], ...] = Ingress, HTTPRoute, TunnelBinding
-LEADS = f"{GROUP}/leads"
-"""On a way in: its host, and the Service that it leads to."""
-_ISSUED = f"{GROUP}/issued"
-"""On a Secret that cert-manager has made for a Route."""
+TARGET_ANNOTATION = f"{GROUP}/leads"
+"""The annotation on such a child that names its host, and the Service that it leads to."""
 
 
 class Target(NamedTuple):
+    """The Service and the port to which requests are sent."""
+
     service: str
     port: int
 
 
-async def close(ctx: kw.Context, route: Route, unless_to: str | None = None) -> None:
-    """Delete every way in, except one that leads from the Route's host to this Service."""
-    for kind in KINDS:
-        with contextlib.suppress(kw.NotServed):
-            for way in await ctx.list(kind, owned=True):
-                if way.metadata.annotations.get(LEADS) != f"{route.spec.host} {unless_to}":
-                    await ctx.delete(way)
-
-
-async def expose(ctx: kw.Context, route: Route, spec: RouteClassSpec, target: Target) -> None:
-    way = _way_for(route, spec, target)
+async def apply(route: Route, class_spec: RouteClassSpec, ctx: kw.Context, target: Target) -> None:
+    """Apply the child that the class asks for, and wait until its controller has accepted it."""
+    wanted = _child_for(route, class_spec, target)
     try:
-        live = await ctx.apply(way, recreate="Background")
+        live = await ctx.apply(wanted, recreate="Background")
     except kw.NotServed:
-        raise kw.Wait("NotInstalled", f"the cluster has no {way.kind} kind") from None
+        raise kw.Wait("NotInstalled", f"the cluster has no {wanted.kind} kind") from None
     await ctx.prune(*KINDS)
     if isinstance(live, TunnelBinding):
-        ready = live.status.condition("Ready")
-        reason, said = (ready.reason, ready.message) if ready else ("Pending", "")
-        stuck = live.status.condition("Stalled") and ready and ready.status == "False"
-        if not kw.is_ready(live):
-            message = f"TunnelBinding {live.metadata.name} is not ready: {said}".strip(": ")
-            raise (kw.Failed if stuck else kw.Wait)(
-                reason.replace("Reconciled", "Pending"), message
-            )
+        _require_ready(live)
     elif isinstance(live, HTTPRoute):
-        told = [c for parent in live.status.parents for c in parent.conditions]
-        current = {c.type: c for c in told if c.observed_generation == live.metadata.generation}
-        for type in ("Accepted", "ResolvedRefs"):
-            verdict = current.get(type)
-            said = verdict.message if verdict else "the Gateway has not answered"
-            ctx.require(verdict and verdict.status == "True", "NotAccepted", said)
+        _require_accepted(live)
 
 
-async def addresses(ctx: kw.Context, spec: RouteClassSpec) -> list[str]:
-    """Where a record should point."""
-    if spec.dns and spec.dns.target:
-        return [spec.dns.target]
-    if gateway := spec.exposure.gateway:
-        live = await ctx.need(Gateway, gateway.name, namespace=gateway.namespace)
-        found = [a.value for a in live.status.addresses if a.type in ("IPAddress", "Hostname")]
+async def delete(route: Route, ctx: kw.Context, unless_to: str | None = None) -> None:
+    """Delete every such child, except one that leads from the Route's host to this Service."""
+    for kind in KINDS:
+        with contextlib.suppress(kw.NotServed):
+            for child in await ctx.list(kind, owned=True):
+                leads = child.metadata.annotations.get(TARGET_ANNOTATION)
+                if unless_to is None or leads != f"{route.spec.host} {unless_to}":
+                    await ctx.delete(child)
+
+
+async def addresses(class_spec: RouteClassSpec, ctx: kw.Context) -> list[str]:
+    """Return the addresses that the Route's DNS record should point to. It waits for some."""
+    if class_spec.dns and class_spec.dns.target:
+        return [class_spec.dns.target]
+    reported = []
+    if ref := class_spec.exposure.gateway:
+        gateway = await ctx.need(Gateway, ref.name, namespace=ref.namespace)
+        usable = [it for it in gateway.status.addresses if it.type in ("IPAddress", "Hostname")]
+        reported = [address.value for address in usable]
     else:
-        ingresses = await ctx.list(Ingress, owned=True)
-        found = [a.ip or a.hostname for i in ingresses for a in i.status.load_balancer.ingress]
-    said = "the Ingress or Gateway reports no address; the class can give one in dns.target"
-    ctx.require(found := [address for address in found if address], "NoAddress", said)
+        for ingress in await ctx.list(Ingress, owned=True):
+            reported += [it.ip or it.hostname for it in ingress.status.load_balancer.ingress]
+    found = [address for address in reported if address]
+    message = "the Ingress or Gateway reports no address; the class can give one in dns.target"
+    ctx.require(found, "NoAddress", message)
     return found
 
 
-async def certify(ctx: kw.Context, route: Route, spec: RouteClassSpec) -> None:
-    if (issuer := spec.certificate_issuer) is None:
-        await uncertify(ctx, route)
+def _require_ready(binding: TunnelBinding) -> None:
+    """Wait or fail as the TunnelBinding itself does."""
+    if kw.is_ready(binding):
         return
-    name = _tls_name(route)
-    if (secret := await ctx.get(Secret, name)) and not _is_issued(secret):
-        raise kw.Failed("Conflict", f"Secret {name} exists, and cert-manager would overwrite it")
-    wanted: dict[str, object] = {"secretName": name, "dnsNames": [route.spec.host]}
-    wanted["secretTemplate"] = {"annotations": {_ISSUED: route.metadata.name}}
-    wanted_from = {"issuerRef": {"name": issuer.name, "kind": issuer.kind, "group": issuer.group}}
-    try:
-        live = await ctx.apply(
-            Certificate(metadata=kw.ObjectMeta(name=name), spec={**wanted, **wanted_from})
-        )
-    except kw.NotServed:
-        raise kw.Wait("NotInstalled", "cert-manager is not installed") from None
-    said = "".join(f": {c.message}" for c in live.status.conditions if c.type == "Ready")
-    ctx.require(kw.is_ready(live), "Issuing", f"Certificate {name} is not ready{said}")
+    ready = binding.status.condition("Ready")
+    message = f"TunnelBinding {binding.metadata.name} is not ready"
+    if ready is None:
+        raise kw.Wait("Pending", message)
+    if ready.message:
+        message = f"{message}: {ready.message}"
+    if ready.status == "False" and binding.status.condition("Stalled"):
+        raise kw.Failed(ready.reason, message)
+    is_outdated = ready.reason == "Reconciled"  # That was said of an earlier generation.
+    raise kw.Wait("Pending" if is_outdated else ready.reason, message)
 
 
-async def uncertify(ctx: kw.Context, route: Route) -> None:
-    """cert-manager leaves its Secret behind, with the private key in it."""
-    await ctx.prune(Certificate)
-    if (secret := await ctx.get(Secret, _tls_name(route))) and _is_issued(secret):
-        await ctx.delete(secret)
+def _require_accepted(http_route: HTTPRoute) -> None:
+    """Wait until the Gateway has accepted this generation of the HTTPRoute."""
+    current = {
+        condition.type: condition
+        for parent in http_route.status.parents
+        for condition in parent.conditions
+        if condition.observed_generation == http_route.metadata.generation
+    }
+    for condition_type in ("Accepted", "ResolvedRefs"):
+        condition = current.get(condition_type)
+        if condition is None:
+            raise kw.Wait("NotAccepted", "the Gateway has not answered")
+        if condition.status != "True":
+            raise kw.Wait("NotAccepted", condition.message)
 
 
-def _tls_name(route: Route) -> str:
-    return kw.child_name(Secret, route.metadata.name, "route-tls")
-
-
-def _is_issued(secret: Secret) -> bool:
-    return _ISSUED in secret.metadata.annotations
-
-
-def _way_for(route: Route, spec: RouteClassSpec, target: Target) -> kw.Resource:
-    host, name = route.spec.host, kw.child_name(Ingress, route.metadata.name, "route")
-    metadata = kw.ObjectMeta(name=name, annotations={LEADS: f"{host} {target.service}"})
-    if tunnel := spec.exposure.tunnel:
+def _child_for(route: Route, class_spec: RouteClassSpec, target: Target) -> kw.Resource:
+    host = route.spec.host
+    metadata = kw.ObjectMeta(
+        name=kw.child_name(Ingress, route.metadata.name, "route"),
+        annotations={TARGET_ANNOTATION: f"{host} {target.service}"},
+    )
+    if tunnel := class_spec.exposure.tunnel:
         rule = Rule(host=host, service=ServiceRef(name=target.service, port=target.port))
-        binding = TunnelBindingSpec(tunnel=TunnelRef(name=tunnel.name), rules=[rule])
-        return TunnelBinding(metadata=metadata, spec=binding)
-    if gateway := spec.exposure.gateway:
+        binding_spec = TunnelBindingSpec(tunnel=TunnelRef(name=tunnel.name), rules=[rule])
+        return TunnelBinding(metadata=metadata, spec=binding_spec)
+    if gateway := class_spec.exposure.gateway:
         parent = {key: value for key, value in gateway.to_dict().items() if value}
         rules = [{"backendRefs": [{"name": target.service, "port": target.port}]}]
-        wanted = {"parentRefs": [parent], "hostnames": [host], "rules": rules}
-        return HTTPRoute(metadata=metadata, spec=wanted)
-    assert spec.exposure.ingress
-    metadata.annotations = spec.exposure.ingress.annotations | metadata.annotations
-    service = IngressServiceBackend(
-        name=target.service, port=ServiceBackendPort(number=target.port)
-    )
-    path = HTTPIngressPath(path="/", path_type="Prefix", backend=IngressBackend(service=service))
-    secret = _tls_name(route) if spec.certificate_issuer else kw.UNSET
+        spec = {"parentRefs": [parent], "hostnames": [host], "rules": rules}
+        return HTTPRoute(metadata=metadata, spec=spec)
+    return _ingress_for(route, class_spec, target, metadata)
+
+
+def _ingress_for(
+    route: Route, class_spec: RouteClassSpec, target: Target, metadata: kw.ObjectMeta
+) -> Ingress:
+    settings = class_spec.exposure.ingress
+    assert settings
+    host = route.spec.host
+    metadata.annotations = settings.annotations | metadata.annotations
+    port = ServiceBackendPort(number=target.port)
+    backend = IngressBackend(service=IngressServiceBackend(name=target.service, port=port))
+    path = HTTPIngressPath(path="/", path_type="Prefix", backend=backend)
+    secret_name = tls_secret_name(route) if class_spec.certificate_issuer else kw.UNSET
     return Ingress(
         metadata=metadata,
         spec=IngressSpec(
-            ingress_class_name=spec.exposure.ingress.class_name,
-            tls=[IngressTLS(hosts=[host], secret_name=secret)],
+            ingress_class_name=settings.class_name,
+            tls=[IngressTLS(hosts=[host], secret_name=secret_name)],
             rules=[IngressRule(host=host, http=HTTPIngressRuleValue(paths=[path]))],
         ),
     )

@@ -1,10 +1,9 @@
-"""Client registration at an OIDC issuer: RFC 7591 and RFC 7592."""
+"""A client for dynamic client registration at an OIDC issuer, by RFC 7591 and RFC 7592."""
 
-import contextlib
 import ssl
 from collections.abc import AsyncIterator
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 import msgspec
@@ -12,10 +11,14 @@ from yarl import URL
 
 import kubewright as kw
 
-MAX_REPLY = 1 << 20
+MAX_REPLY_BYTES = 2**20
+_RENEWABLE_KEYS = "client_secret", "client_secret_expires_at", "registration_access_token"
+"""The issuer may give these new values whenever a client is read."""
 
 
 class Registration(msgspec.Struct, frozen=True):
+    """An OIDC client as the issuer describes it, with the token for reading and deleting it."""
+
     client_id: str
     client_secret: str = ""
     client_name: str = ""
@@ -24,130 +27,168 @@ class Registration(msgspec.Struct, frozen=True):
     registration_client_uri: str = ""
     registration_access_token: str = ""
     proven: bool = False
-    """Ours: whether the issuer has ever been seen to know it."""
+    """Whether the issuer has confirmed this client since it was registered. This field is ours."""
 
     def __repr__(self) -> str:
         return f"Registration({self.client_id!r})"
 
 
-class Down(kw.Wait):
-    def __init__(self, cause: str, acted: bool = False) -> None:
+class IssuerUnreachable(kw.Wait):
+    """The issuer has given no usable reply, so the Route waits and tries again."""
+
+    def __init__(self, cause: str, may_have_acted: bool = False) -> None:
         super().__init__("IssuerUnreachable", f"the issuer {cause}", timedelta(seconds=30))
-        self.acted = acted
-        """Whether it may have carried the request out."""
+        self.may_have_acted = may_have_acted
+        """Whether the issuer may have carried the request out all the same."""
+
+
+class _Reply(NamedTuple):
+    """A reply's HTTP status and its JSON object, which is empty if the body is anything else."""
+
+    status: int
+    body: dict[str, Any]
 
 
 class Issuer:
+    """The registration API of one issuer."""
+
     def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
-        self._session, self._url = session, url
+        self._session = session
+        self._url = url
         self.unsaved: dict[str, Registration] = {}
-        """By the Route's UID: answers that cannot be had again, until they are in its Secret."""
+        """The registrations that are not yet in their Route's Secret, by the Route's UID. The
+        issuer would not give them again."""
 
     async def endpoint(self) -> str:
+        """Return the URL for registrations, from the issuer's discovery document."""
         url = f"{self._url.rstrip('/')}/.well-known/openid-configuration"
-        status, found = await self._call("GET", url)
-        if status != 200 or found.get("issuer") != self._url:
-            said = (
-                f"calls itself {found['issuer']}" if "issuer" in found else f"gives HTTP {status}"
-            )
-            raise kw.Failed("WrongIssuer", f"{url} {said}; correct the class's oidc.issuer")
-        if not isinstance(endpoint := found.get("registration_endpoint"), str):
+        status, document = await self._call("GET", url)
+        if status != 200 or document.get("issuer") != self._url:
+            problem = f"gives HTTP {status}"
+            if "issuer" in document:
+                problem = f"calls itself {document['issuer']}"
+            raise kw.Failed("WrongIssuer", f"{url} {problem}; correct the class's oidc.issuer")
+        endpoint = document.get("registration_endpoint")
+        if not isinstance(endpoint, str):
             raise kw.Failed("NoRegistration", "the issuer does not offer client registration")
         return endpoint
 
     async def register(self, endpoint: str, token: str, name: str, redirect: str) -> Registration:
-        body = {"client_name": name, "redirect_uris": [redirect], "response_types": ["code"]}
-        body |= {"grant_types": ["authorization_code"]}
-        body |= {"token_endpoint_auth_method": "client_secret_basic"}
-        status, answer = await self._call("POST", endpoint, token, body)
+        """Register a confidential client for the authorization code flow."""
+        identity = {"client_name": name, "redirect_uris": [redirect]}
+        request = {
+            **identity,
+            "response_types": ["code"],
+            "grant_types": ["authorization_code"],
+            "token_endpoint_auth_method": "client_secret_basic",
+        }
+        status, body = await self._call("POST", endpoint, token, request)
         if status not in (200, 201):
-            said = answer.get("error_description") or answer.get("error") or f"HTTP {status}"
-            raise kw.Failed("RegistrationRefused", f"the issuer refuses a new client: {said}")
-        # Ours are kept, since an issuer may echo them in another form.
-        return _registration(
-            answer | {"client_name": name, "redirect_uris": [redirect], "proven": False}
-        )
+            cause = body.get("error_description") or body.get("error") or f"HTTP {status}"
+            raise kw.Failed("RegistrationRefused", f"the issuer refuses a new client: {cause}")
+        # We keep the name and the URI as we sent them, since an issuer may echo another form.
+        return _registration(body | identity | {"proven": False})
 
     async def read(self, client: Registration) -> Registration | None:
-        """None if the issuer no longer knows it, or its token; the standard does not say which."""
+        """Return a client as it is now, or None if the issuer no longer knows it or its token.
+
+        The standard has the issuer answer both cases alike.
+        """
         if not client.registration_client_uri:
             return client
-        uri, token = client.registration_client_uri, client.registration_access_token
-        status, answer = await self._call("GET", uri, token)
-        if await self._disowns(status):
+        status, body = await self._manage("GET", client)
+        if await self._means_unknown(status):
             return None
         if status != 200:
-            raise Down(f"answers HTTP {status} when asked about the client")
-        renewable = "client_secret", "client_secret_expires_at", "registration_access_token"
-        renewed = {key: answer[key] for key in renewable if answer.get(key)}
+            raise IssuerUnreachable(f"answers HTTP {status} when asked about the client")
+        renewed = {key: body[key] for key in _RENEWABLE_KEYS if body.get(key)}
         return _registration(msgspec.structs.asdict(client) | renewed)
 
     async def delete(self, client: Registration) -> bool:
-        """False unless it is known to be gone. A revoked token is answered as a lost client is."""
+        """Delete a client, and tell whether it is certainly gone. A revoked token leaves doubt."""
         if not client.registration_client_uri:
             return False
-        uri, token = client.registration_client_uri, client.registration_access_token
-        status, _ = await self._call("DELETE", uri, token)
-        if status not in (200, 204, 405) and not await self._disowns(status):
-            raise Down(f"answers HTTP {status} when asked to delete the client")
+        status, _ = await self._manage("DELETE", client)
+        if status not in (200, 204, 405) and not await self._means_unknown(status):
+            raise IssuerUnreachable(f"answers HTTP {status} when asked to delete the client")
         return status in (200, 204, 404)
 
-    async def _disowns(self, status: int) -> bool:
-        if status == 404:  # which a proxy before an issuer that is down says too
+    async def _means_unknown(self, status: int) -> bool:
+        """Tell whether a status says that the issuer does not know a client or its token."""
+        if status == 404:  # A proxy says that too if the issuer is down. Then this call raises.
             await self.endpoint()
         return status in (401, 403, 404)
 
-    async def _call(
-        self, method: str, url: str, token: str = "", body: Any = None
-    ) -> tuple[int, dict[str, Any]]:
-        if _origin(url) != _origin(self._url):
+    async def _manage(self, method: str, client: Registration) -> _Reply:
+        uri = client.registration_client_uri
+        return await self._call(method, uri, client.registration_access_token)
+
+    async def _call(self, method: str, url: str, token: str = "", body: Any = None) -> _Reply:
+        if not _is_same_origin(url, self._url):
             raise kw.Failed("WrongIssuer", f"a token is sent only to {self._url}, and not to {url}")
-        if not (token := token.strip()).isprintable():
+        token = token.strip()
+        if not token.isprintable():
             raise kw.Failed("InvalidSecret", "the registration token has odd characters in it")
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        raw = bytearray()
         try:
             async with self._session.request(
                 method, url, json=body, headers=headers, allow_redirects=False
             ) as response:
-                while len(raw) < MAX_REPLY and (chunk := await response.content.readany()):
-                    raw += chunk
+                raw = await _read_limited(response)
         except aiohttp.ClientConnectorCertificateError:
-            raise Down(
-                "has a certificate that is not trusted; see the class's oidc.caPem"
-            ) from None
+            cause = "has a certificate that is not trusted; see the class's oidc.caPem"
+            raise IssuerUnreachable(cause) from None
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Down(
-                "does not answer", not isinstance(error, aiohttp.ClientConnectorError)
-            ) from None
-        if response.status >= 500 or response.status in (408, 429):
-            raise Down(f"answers HTTP {response.status}", response.status not in (408, 429, 503))
-        with contextlib.suppress(msgspec.DecodeError):
-            return response.status, msgspec.json.decode(raw, type=dict[str, Any])
-        return response.status, {}
+            had_connected = not isinstance(error, aiohttp.ClientConnectorError)
+            raise IssuerUnreachable("does not answer", may_have_acted=had_connected) from None
+        status = response.status
+        if status >= 500 or status in (408, 429):
+            may_have_acted = status not in (408, 429, 503)
+            raise IssuerUnreachable(f"answers HTTP {status}", may_have_acted)
+        try:
+            return _Reply(status, msgspec.json.decode(raw, type=dict[str, Any]))
+        except msgspec.DecodeError:
+            return _Reply(status, {})
 
 
-def _origin(url: str) -> tuple[Any, ...]:
-    with contextlib.suppress(ValueError):
-        return URL(url).scheme, URL(url).host, URL(url).port
-    return ()
+async def _read_limited(response: aiohttp.ClientResponse) -> bytearray:
+    raw = bytearray()
+    async for chunk in response.content.iter_any():
+        raw += chunk
+        if len(raw) >= MAX_REPLY_BYTES:
+            break
+    return raw
 
 
-def _registration(answer: dict[str, Any]) -> Registration:
+def _is_same_origin(one: str, other: str) -> bool:
     try:
-        return msgspec.convert({k: v for k, v in answer.items() if v is not None}, Registration)
+        first = URL(one)
+        second = URL(other)
+        return (first.scheme, first.host, first.port) == (second.scheme, second.host, second.port)
+    except ValueError:
+        return False
+
+
+def _registration(body: dict[str, Any]) -> Registration:
+    fields = {key: value for key, value in body.items() if value is not None}
+    try:
+        return msgspec.convert(fields, Registration)
     except msgspec.ValidationError as error:
-        raise Down(f"gave an answer that is not a registration: {error}", acted=True) from None
+        cause = f"gave an answer that is not a registration: {error}"
+        raise IssuerUnreachable(cause, may_have_acted=True) from None
 
 
 @kw.provider
 async def issuer(url: str, ca: str | None) -> AsyncIterator[Issuer]:
+    """Open a client for the issuer at `url`. `ca` is its CA's certificate, if that is private."""
     try:
-        trust = ssl.create_default_context(cadata=ca)
+        tls = ssl.create_default_context(cadata=ca)
     except (ssl.SSLError, ValueError, TypeError):
         raise kw.Failed("InvalidCA", "the class's oidc.caPem is not a PEM certificate") from None
-    connector, timeout = aiohttp.TCPConnector(ssl=trust), aiohttp.ClientTimeout(total=30)
     async with aiohttp.ClientSession(
-        connector=connector, timeout=timeout, trust_env=True, cookie_jar=aiohttp.DummyCookieJar()
+        connector=aiohttp.TCPConnector(ssl=tls),
+        timeout=aiohttp.ClientTimeout(total=30),
+        trust_env=True,
+        cookie_jar=aiohttp.DummyCookieJar(),
     ) as session:
         yield Issuer(session, url)

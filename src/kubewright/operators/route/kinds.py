@@ -1,9 +1,12 @@
+"""The kinds Route and RouteClass."""
+
 from typing import Annotated, Literal
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import ResourceRequirements
-from kubewright.operators.cloudflare.hosts import Grant, Host
-from kubewright.operators.cloudflare.services import ServiceRef
+from kubewright.operators.hostnames import Grant, Host
+from kubewright.operators.service_refs import ServiceRef
+from kubewright.workloads import NameStatus
 
 GROUP = "route.kubewright.dev"
 
@@ -12,32 +15,36 @@ Word = Annotated[str, kw.Schema(min_length=1, max_length=253, pattern=r'^[^,"\x0
 
 
 class IngressExposure(kw.Model):
-    """Each Route gets an Ingress."""
+    """The settings for giving each Route an Ingress."""
 
     class_name: kw.ObjectName
-    """Its IngressClass."""
+    """The name of the IngressClass."""
     annotations: dict[str, str] = kw.field(default_factory=dict)
-    """For the ingress controller."""
+    """The annotations to put on each Ingress, for the ingress controller."""
 
 
 class GatewayExposure(kw.Model):
-    """Each Route gets an HTTPRoute on this Gateway, whose listener holds the certificate."""
+    """The Gateway on which each Route gets an HTTPRoute. The Gateway's listener holds the
+    certificate."""
 
     name: kw.ObjectName
+    """The name of the Gateway."""
     namespace: kw.Label
+    """The namespace of the Gateway."""
     section_name: kw.ObjectName | None = None
-    """The HTTPS listener."""
+    """The name of the Gateway's HTTPS listener."""
 
 
 class TunnelExposure(kw.Model):
-    """Each Route gets a TunnelBinding, which brings its DNS record and certificate."""
+    """The Cloudflare Tunnel on which each Route gets a TunnelBinding. Cloudflare then provides the
+    DNS record and the certificate."""
 
     name: kw.ObjectName
-    """A ClusterTunnel."""
+    """The name of a ClusterTunnel."""
 
 
 class Exposure(kw.Model, rules=[kw.Rule.one_of("ingress", "gateway", "tunnel")]):
-    """How requests get into the cluster."""
+    """How requests get into the cluster. Set exactly one of the fields."""
 
     ingress: IngressExposure | None = None
     gateway: GatewayExposure | None = None
@@ -48,58 +55,72 @@ class Rfc2136(kw.Model):
     """A DNS server that takes dynamic updates, such as BIND or Knot."""
 
     server: Address
+    """The address or host name of the DNS server."""
     port: Annotated[int, kw.Schema(ge=1, le=65535)] = 53
+    """The TCP port of the DNS server."""
     zones: Annotated[list[Host], kw.Schema(min_length=1)]
+    """The zones in which the server takes updates."""
     key_name: Annotated[str, kw.Schema(max_length=63, pattern=r"^[-\w]+(\.[-\w]+)*\.?$")]
-    """Of the TSIG key."""
+    """The name of the TSIG key that signs the updates."""
     algorithm: Literal["hmac-sha256", "hmac-sha384", "hmac-sha512"] = "hmac-sha256"
+    """The algorithm of the TSIG key."""
     secret: kw.SecretRef
-    """The key, in base64 as the server's configuration has it."""
+    """The key of a Secret that holds the TSIG key, in base64 as the server's configuration has
+    it."""
 
 
 class CloudflareDns(kw.Model):
-    """Zones at Cloudflare."""
+    """The settings for keeping the records in zones at Cloudflare."""
 
     api_token: kw.SecretRef
+    """The key of a Secret that holds a Cloudflare API token."""
     proxied: bool = False
     """Whether requests pass through Cloudflare."""
 
 
 class Dns(kw.Model, rules=[kw.Rule.one_of("rfc2136", "cloudflare")]):
-    """Where each Route's record is made."""
+    """Where each Route's DNS record is created. Set either rfc2136 or cloudflare."""
 
     rfc2136: Rfc2136 | None = None
     cloudflare: CloudflareDns | None = None
     target: Address | None = None
-    """An address or a name. The default is what the Ingress or the Gateway reports."""
+    """The address or host name that the records point to. By default it is what the Ingress or the
+    Gateway reports."""
     ttl: Annotated[int, kw.Schema(ge=60, le=86400)] = 300
+    """The time to live of the records, in seconds."""
 
 
 class Oidc(kw.Model):
-    """The issuer that people sign in with. It must allow dynamic client registration."""
+    """The OIDC issuer that people sign in with. It must allow dynamic client registration."""
 
     issuer: Annotated[str, kw.Schema(max_length=500, pattern=r'^https?://[^\s/?#@"]+[^\s?#"]*$')]
-    """Exactly as its discovery document gives it."""
+    """The issuer's URL, exactly as its discovery document gives it."""
     registration_token: kw.SecretRef | None = None
-    """An initial access token."""
+    """The key of a Secret that holds an initial access token, if the issuer needs one to register a
+    client."""
     ca_pem: str | None = None
-    """The PEM certificate of its authority, if that is a private one."""
+    """The certificate of the issuer's CA in PEM form, if that CA is a private one."""
     scopes: list[Word] = kw.field(default_factory=lambda: ["openid", "email", "profile"])
+    """The scopes that are requested when someone signs in."""
     groups_claim: Word = "groups"
+    """The claim of the ID token that lists the user's groups."""
     image: Word = "quay.io/oauth2-proxy/oauth2-proxy:v7.15.1"
-    """Of oauth2-proxy."""
+    """The container image of oauth2-proxy."""
     replicas: Annotated[int, kw.Schema(ge=1, le=100)] = 1
-    """Of each Route's proxy."""
+    """The number of pods of each Route's proxy."""
     resources: ResourceRequirements = kw.field(default_factory=ResourceRequirements)
-    """Of each proxy."""
+    """The CPU and memory of each proxy pod."""
 
 
 class CertificateIssuer(kw.Model):
-    """An issuer of cert-manager."""
+    """A reference to an issuer of cert-manager."""
 
     name: kw.ObjectName
+    """The name of the issuer."""
     kind: Word = "ClusterIssuer"
+    """The kind of the issuer."""
     group: Word = "cert-manager.io"
+    """The API group of the issuer."""
 
 
 class RouteClassSpec(
@@ -117,81 +138,88 @@ class RouteClassSpec(
         ),
     ],
 ):
-    """What a Route means."""
+    """How the Routes of this class are published, and which namespaces may use it."""
 
     default: Annotated[bool, kw.Column("Default")] = False
     """Whether new Routes that name no class get this one."""
     installation: Annotated[kw.Label, kw.Schema(immutable=True)]
-    """Names this cluster in DNS and at the issuer. Give a rebuilt cluster the same name, and never
-    give it to two that are running."""
+    """A name for this Kubernetes cluster, which identifies it as the owner of its DNS records and
+    OIDC clients. Give a rebuilt cluster the same name, and never give one name to two running
+    clusters."""
     namespace: kw.Label
-    """Holds the Secrets that are named here."""
+    """The namespace of the Secrets that this class refers to."""
     allow: list[Grant] = kw.field(default_factory=list)
     """Which namespaces may use which hosts. Nothing else is allowed."""
     exposure: Exposure
     dns: Dns | None = None
     certificate_issuer: CertificateIssuer | None = None
-    """Without one, the ingress controller serves its default certificate."""
+    """The cert-manager issuer of each Route's certificate. Without one, the ingress controller
+    serves its default certificate."""
     sign_on: Annotated[Literal["Required", "Default", "Never"], kw.Column("Sign-on")] = "Default"
-    """With Default, a Route may declare itself public."""
+    """Whether Routes have sign-on. With Required all do, with Default a Route may declare itself
+    public, and with Never none does."""
     oidc: Oidc | None = None
 
 
 class RouteClass(kw.Resource, group=GROUP, version="v1", scope="Cluster"):
-    """The admin's choice of ingress, DNS, certificates and sign-on."""
+    """An administrator's choice of ingress, DNS, certificates and sign-on for Routes."""
 
     spec: RouteClassSpec
 
 
 class SignOn(kw.Model):
-    """Who may pass. The default is anyone whom the issuer knows."""
+    """The people who may pass after signing in. By default that is anyone whom the issuer knows."""
 
     email_domains: list[Host] = kw.field(default_factory=list)
-    """Their address must be in one of these."""
+    """If this is set, a person's email address must be in one of these domains."""
     groups: list[Word] = kw.field(default_factory=list)
-    """And they must be in one of these."""
+    """If this is set, a person must be in one of these groups."""
     isolate: bool = True
-    """Adds a NetworkPolicy, so that the Service's pods take requests from the proxy, and otherwise
-    only as other policies allow."""
+    """Whether to add a NetworkPolicy, so that the Service's pods take requests from the proxy, and
+    otherwise only as other policies allow."""
 
 
 class RouteSpec(
     kw.Model, rules=[kw.Rule("!self.public || !has(self.signOn)", "a public Route has no signOn")]
 ):
-    """What to publish, and where."""
+    """The Service to publish, and the host name to publish it under."""
 
     host: Host
-    """In lower case and Punycode."""
+    """The host name, in lower case and Punycode."""
     service: ServiceRef
-    """It must speak plain HTTP."""
+    """The Service to publish. It must speak plain HTTP."""
     class_name: Annotated[kw.ObjectName | None, kw.Schema(immutable=True)] = None
-    """A RouteClass. Without it, the one that is the default at first stays this Route's."""
+    """The name of a RouteClass. Without it, the Route takes the default class, and keeps that
+    one."""
     public: bool = False
-    """Lets everyone in, without signing on."""
+    """With true, everyone is let in without signing in."""
     sign_on: SignOn | None = None
 
 
-class RouteStatus(kw.Status):
-    """What has been made."""
+class RouteStatus(NameStatus):
+    """The observed state of a Route, and what has been created for it in external systems."""
 
     url: Annotated[str, kw.Column("URL")] = ""
+    """The URL at which the Service is published."""
     class_name: Annotated[str, kw.Column("Class", wide=True)] = ""
+    """The name of the RouteClass that the Route is bound to."""
     host: str = ""
-    """The one that it holds."""
+    """The host that this Route owns. It is empty while the Route is refused."""
     record: str = ""
-    """The name that may have a DNS record of this Route's."""
+    """The host for which a DNS record of this Route may exist."""
     record_at: str = ""
-    """The kind of provider that holds that record."""
+    """The type of DNS provider that holds that record: rfc2136 or cloudflare."""
     issuer: str = ""
-    """Where it may have a client."""
+    """The URL of the issuer at which the Route may have an OIDC client."""
     registering: str = ""
-    """The name of a client that has been asked for, until the answer is stored."""
+    """The name of an OIDC client that has been requested, until the issuer's reply is stored."""
     stray_clients: list[str] = kw.field(default_factory=list)
-    """The last few clients that may be left at an issuer, with no means to delete them."""
+    """The names of the last few OIDC clients that may be left at an issuer, because the operator
+    has no means to delete them."""
 
 
 class Route(kw.Resource, group=GROUP, version="v1"):
-    """Publishes a Service under a host name, behind sign-on."""
+    """A Service that is published under a host name, behind sign-on."""
 
     spec: RouteSpec
     status: RouteStatus = kw.field(default_factory=RouteStatus)

@@ -1,13 +1,14 @@
 """Dynamic DNS updates (RFC 2136), signed with TSIG, over TCP.
 
-A TXT record at `_kubewright.<host>` names the owner. Each update has that, or the name's being
-free, as a prerequisite, so the server decides and acts in one step. A plain query could not tell
-whether a name is free, since a wildcard may answer it.
+A TXT record at `_kubewright.HOST` names the owner of a host. Each update has the prerequisite that
+this record is ours, or that the name is free, so the server checks and acts in one step. A plain
+query could not tell whether a name is free, since a wildcard may answer it.
 """
 
 import asyncio
 import socket
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from datetime import timedelta
 
 import kubewright as kw
@@ -23,89 +24,143 @@ try:
 except ImportError:
     raise kw.Error("the route operator needs its extra; install kubewright[route]") from None
 
-Answers = dict[str, list[str]]
-"""The values of each type of record."""
+RecordValues = dict[str, list[str]]
+"""The values of a host's records, by their type."""
 
-TYPES = "A", "AAAA", "CNAME"
-_UNMET = dns.rcode.NXDOMAIN, dns.rcode.YXDOMAIN, dns.rcode.NXRRSET, dns.rcode.YXRRSET
+ADDRESS_TYPES = "A", "AAAA", "CNAME"
+TIMEOUT = 15
+RETRY_INTERVAL = timedelta(seconds=30)
+_PREREQUISITE_FAILED = dns.rcode.NXDOMAIN, dns.rcode.YXDOMAIN, dns.rcode.NXRRSET, dns.rcode.YXRRSET
+
+
+@dataclass
+class _Updates:
+    """Builds the update messages that give one host these records, on behalf of one owner."""
+
+    zone: str
+    host: str
+    owner: str
+    values: RecordValues
+    ttl: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.host}."
+
+    @property
+    def owner_name(self) -> str:
+        return f"_kubewright.{self.host}."
+
+    def check(self) -> dns.update.UpdateMessage:
+        """Return an update that changes nothing, and succeeds if the host is ours and as wanted."""
+        update = self._if_ours()
+        for record_type in ADDRESS_TYPES:
+            if record_type in self.values:
+                update.present(self.name, record_type, *self._absolute_values(record_type))
+            else:
+                update.absent(self.name, record_type)
+        return update
+
+    def replace(self) -> dns.update.UpdateMessage:
+        """Return an update that replaces the records if they are ours, or deletes them."""
+        update = self._if_ours()
+        for record_type in ADDRESS_TYPES:
+            update.delete(self.name, record_type)
+        if not self.values:
+            update.delete(self.owner_name, "TXT")
+        self._add_values(update)
+        return update
+
+    def create(self) -> dns.update.UpdateMessage:
+        """Return an update that creates the records and names their owner, if the host is free."""
+        update = dns.update.UpdateMessage(self.zone)
+        for record_type in ADDRESS_TYPES:
+            update.absent(self.name, record_type)
+        update.absent(self.owner_name, "TXT")
+        if "CNAME" in self.values:
+            update.absent(self.name)
+        update.add(self.owner_name, self.ttl, "TXT", f'"{self.owner}"')
+        self._add_values(update)
+        return update
+
+    def _if_ours(self) -> dns.update.UpdateMessage:
+        update = dns.update.UpdateMessage(self.zone)
+        update.present(self.owner_name, "TXT", f'"{self.owner}"')
+        return update
+
+    def _add_values(self, update: dns.update.UpdateMessage) -> None:
+        for record_type in self.values:
+            update.add(self.name, self.ttl, record_type, *self._absolute_values(record_type))
+
+    def _absolute_values(self, record_type: str) -> list[str]:
+        values = self.values[record_type]
+        return [f"{value}." for value in values] if record_type == "CNAME" else values
 
 
 class Nameserver:
+    """A client for one DNS server, with the TSIG key that signs its requests."""
+
     def __init__(self, server: Rfc2136, key: dns.tsig.Key) -> None:
-        self._server, self._key = server, key
+        self._server = server
+        self._key = key
 
-    async def set(self, zone: str, host: str, mark: str, answers: Answers, ttl: int) -> bool:
-        """Make these the name's only addresses, or with none remove it. False if it is not ours."""
-        name, owner = f"{host}.", f"_kubewright.{host}."
-        values = {t: [f"{v}." if t == "CNAME" else v for v in answers[t]] for t in answers}
+    async def set(self, zone: str, host: str, owner: str, values: RecordValues, ttl: int) -> bool:
+        """Make these the host's only address records, or with none delete them.
 
-        def ours() -> dns.update.UpdateMessage:
-            update = dns.update.UpdateMessage(zone)
-            update.present(owner, "TXT", f'"{mark}"')
-            return update
-
-        async def holds() -> bool:
-            check = ours()
-            for type in TYPES:
-                check.present(name, type, *values[type]) if type in values else check.absent(
-                    name, type
-                )
-            return await self._is_met(check)
-
-        if answers and await holds() and await self._ttl(name, next(iter(answers))) == ttl:
+        It returns False, and changes nothing, if the host is not ours.
+        """
+        updates = _Updates(zone, host, owner, values, ttl)
+        if not values:
+            return await self._send_update(updates.replace())
+        has_values = await self._send_update(updates.check())
+        if has_values and await self._ttl(updates.name, next(iter(values))) == ttl:
             return True
-        change, claim = ours(), dns.update.UpdateMessage(zone)
-        for type in TYPES:
-            change.delete(name, type)
-            claim.absent(name, type)
-        if not answers:
-            change.delete(owner, "TXT")
-            return await self._is_met(change)
-        claim.absent(owner, "TXT")
-        if "CNAME" in answers:
-            claim.absent(name)
-        claim.add(owner, ttl, "TXT", f'"{mark}"')
-        for update in (change, claim):
-            for type in values:
-                update.add(name, ttl, type, *values[type])
-        # A server drops a CNAME that would stand beside other records, and reports success.
-        return (await self._is_met(change) or await self._is_met(claim)) and await holds()
+        was_ours = await self._send_update(updates.replace())
+        if not was_ours and not await self._send_update(updates.create()):
+            return False
+        # A server drops a CNAME that would stand beside other records, and yet reports success.
+        return await self._send_update(updates.check())
 
-    async def _ttl(self, name: str, type: str) -> int | None:
-        reply = await self._ask(dns.message.make_query(name, type))
+    async def _ttl(self, name: str, record_type: str) -> int | None:
+        reply = await self._send(dns.message.make_query(name, record_type))
         return reply.answer[0].ttl if reply.answer else None
 
-    async def _is_met(self, update: dns.update.UpdateMessage) -> bool:
-        code = (await self._ask(update)).rcode()
+    async def _send_update(self, update: dns.update.UpdateMessage) -> bool:
+        """Send an update, and tell whether its prerequisites were met."""
+        code = (await self._send(update)).rcode()
         if code == dns.rcode.SERVFAIL:
-            raise kw.Wait(
-                "DNSUnreachable", "the DNS server answers SERVFAIL", timedelta(seconds=30)
-            )
-        if code != dns.rcode.NOERROR and code not in _UNMET:
-            said = f"the DNS server answers {dns.rcode.to_text(code)}; check the zone and the key"
-            raise kw.Failed("DNSRefused", said)
+            raise kw.Wait("DNSUnreachable", "the DNS server answers SERVFAIL", RETRY_INTERVAL)
+        if code != dns.rcode.NOERROR and code not in _PREREQUISITE_FAILED:
+            answer = dns.rcode.to_text(code)
+            message = f"the DNS server answers {answer}; check the zone and the key"
+            raise kw.Failed("DNSRefused", message)
         return code == dns.rcode.NOERROR
 
-    async def _ask(self, message: dns.message.Message) -> dns.message.Message:
-        message.use_tsig(self._key)
-        host, port = self._server.server, self._server.port
+    async def _send(self, request: dns.message.Message) -> dns.message.Message:
+        request.use_tsig(self._key)
         try:
-            found = await asyncio.get_running_loop().getaddrinfo(
-                host, port, type=socket.SOCK_STREAM
-            )
-            reply = await dns.asyncquery.tcp(message, str(found[0][4][0]), 15, port)
+            address = await self._resolve_server()
+            reply = await dns.asyncquery.tcp(request, address, TIMEOUT, self._server.port)
         except (OSError, EOFError, dns.exception.Timeout):
-            said = f"the DNS server {host} does not answer"
-            raise kw.Wait("DNSUnreachable", said, timedelta(seconds=30)) from None
+            message = f"the DNS server {self._server.server} does not answer"
+            raise kw.Wait("DNSUnreachable", message, RETRY_INTERVAL) from None
         except dns.exception.DNSException as error:
             raise kw.Failed("DNSRefused", f"the TSIG key does not work: {error}") from None
-        if not reply.had_tsig and reply.rcode() in (dns.rcode.NOERROR, *_UNMET):
+        if not reply.had_tsig and reply.rcode() in (dns.rcode.NOERROR, *_PREREQUISITE_FAILED):
             raise kw.Failed("DNSRefused", "the DNS server's answer is not signed")
         return reply
+
+    async def _resolve_server(self) -> str:
+        loop = asyncio.get_running_loop()
+        server = self._server
+        found = await loop.getaddrinfo(server.server, server.port, type=socket.SOCK_STREAM)
+        *_, socket_address = found[0]
+        return str(socket_address[0])
 
 
 @kw.provider
 async def nameserver(server: Rfc2136, secret: str) -> AsyncIterator[Nameserver]:
+    """Open a client for a DNS server. `secret` is the TSIG key, in base64."""
     try:
         key = dns.tsig.Key(server.key_name, secret, server.algorithm)
     except ValueError:

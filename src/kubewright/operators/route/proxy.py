@@ -1,4 +1,4 @@
-"""oauth2-proxy, through which every request to a protected Service passes."""
+"""The children that run oauth2-proxy, which signs users in before they reach a Route's Service."""
 
 import kubewright as kw
 from kubewright import workloads
@@ -28,21 +28,27 @@ from kubewright.k8s.networking.v1 import (
     NetworkPolicyPort,
     NetworkPolicySpec,
 )
-from kubewright.operators.cloudflare.services import Backend
 from kubewright.operators.route.kinds import GROUP, Oidc, Route, SignOn
+from kubewright.operators.service_refs import Backend
 
 PORT = 4180
-CALLBACK = "/oauth2/callback"
-_CA, _CLIENT, _PROXY = (f"{GROUP}/{key}" for key in ("ca", "client", "proxy"))
+CALLBACK_PATH = "/oauth2/callback"
+_SECRET_KEYS = "client-id", "client-secret", "cookie-secret"
+_PROXY_LABEL = f"{GROUP}/proxy"
+_CLIENT_ANNOTATION = f"{GROUP}/client"
+"""The annotation with a hash of the OIDC client, so that a new client replaces the pods."""
+_CA_ANNOTATION = f"{GROUP}/ca"
+"""The annotation with the issuer's CA certificate, which the pod mounts as a file."""
 
 
 def name_for(route: Route) -> str:
+    """Return the name of the proxy's Deployment, Service, Secret and NetworkPolicy."""
     return kw.child_name(Service, route.metadata.name, "sign-on")
 
 
 def _labels(route: Route) -> dict[str, str]:
-    """None that a Service of the application's would select by chance."""
-    return {_PROXY: kw.label_value(route.metadata.name)}
+    """Return the proxy's only label. The application's Service might select a common one."""
+    return {_PROXY_LABEL: kw.label_value(route.metadata.name)}
 
 
 def service_for(route: Route) -> Service:
@@ -52,7 +58,10 @@ def service_for(route: Route) -> Service:
 
 
 def policy_for(route: Route, backend: Backend) -> NetworkPolicy:
-    """Policies add up, so any further allowance here would widen the namespace's own."""
+    """Build a policy that lets the proxy reach the Service's pods.
+
+    It allows nothing else. Policies add up, so anything more would widen the namespace's own.
+    """
     proxy = NetworkPolicyPeer(pod_selector=LabelSelector(match_labels=_labels(route)))
     port = NetworkPolicyPort(port=backend.port.target_port or backend.port.port)
     return NetworkPolicy(
@@ -66,7 +75,47 @@ def policy_for(route: Route, backend: Backend) -> NetworkPolicy:
 
 
 def deployment_for(route: Route, oidc: Oidc, backend: Backend, secret: Secret) -> Deployment:
-    name, allowed = name_for(route), route.spec.sign_on or SignOn()
+    client_hash = workloads.digest([secret.data.get(key) for key in _SECRET_KEYS])
+    annotations = {_CLIENT_ANNOTATION: client_hash}
+    container = _container(route, oidc, backend)
+    pod = PodSpec(
+        containers=[container], automount_service_account_token=False, enable_service_links=False
+    )
+    if oidc.ca_pem:
+        annotations[_CA_ANNOTATION] = oidc.ca_pem
+        pod.volumes = [_ca_volume()]
+        container.volume_mounts = [VolumeMount(name="ca", mount_path="/ca")]
+    pod_metadata = kw.ObjectMeta(labels=_labels(route), annotations=annotations)
+    return Deployment(
+        metadata=kw.ObjectMeta(name=name_for(route)),
+        spec=DeploymentSpec(
+            replicas=oidc.replicas,
+            selector=LabelSelector(match_labels=_labels(route)),
+            template=PodTemplateSpec(metadata=pod_metadata, spec=pod),
+        ),
+    )
+
+
+def _container(route: Route, oidc: Oidc, backend: Backend) -> Container:
+    # Without the escaping, the kubelet would expand $(NAME) in a user's text.
+    args = [flag.replace("$", "$$") for flag in _flags(route, oidc, backend)]
+    env = [workloads.from_secret(_variable_for(key), name_for(route), key) for key in _SECRET_KEYS]
+    ready = HTTPGetAction(path="/oauth2/ready", port=PORT)
+    return Container(
+        name="oauth2-proxy",
+        image=oidc.image,
+        args=args,
+        env=env,
+        ports=[ContainerPort(name="http", container_port=PORT)],
+        readiness_probe=Probe(http_get=ready, period_seconds=3),
+        resources=workloads.sized(oidc.resources, "10m", "32Mi"),
+        security_context=workloads.restricted(),
+        termination_message_policy="FallbackToLogsOnError",
+    )
+
+
+def _flags(route: Route, oidc: Oidc, backend: Backend) -> list[str]:
+    sign_on = route.spec.sign_on or SignOn()
     flags = [
         f"--http-address=0.0.0.0:{PORT}",
         "--provider=oidc",
@@ -74,53 +123,27 @@ def deployment_for(route: Route, oidc: Oidc, backend: Backend, secret: Secret) -
         f"--oidc-groups-claim={oidc.groups_claim}",
         f"--scope={' '.join(oidc.scopes)}",
         "--code-challenge-method=S256",
-        f"--redirect-url=https://{route.spec.host}{CALLBACK}",
+        f"--redirect-url=https://{route.spec.host}{CALLBACK_PATH}",
         f"--upstream=http://{backend.address}",
-        *(f"--email-domain={domain}" for domain in allowed.email_domains or ["*"]),
-        *(f"--allowed-group={group}" for group in allowed.groups),
+        *(f"--email-domain={domain}" for domain in sign_on.email_domains or ["*"]),
+        *(f"--allowed-group={group}" for group in sign_on.groups),
         "--skip-provider-button",
-        "--cookie-name=__Host-sign-on",  # which a sibling host cannot set
+        "--cookie-name=__Host-sign-on",  # With this prefix, a sibling host cannot set the cookie.
         "--cookie-samesite=lax",
-        "--ping-path=/oauth2/ping",  # the defaults would hide the application's own paths
+        "--ping-path=/oauth2/ping",  # The default paths would hide the application's own.
         "--ready-path=/oauth2/ready",
         "--silence-ping-logging",
-        *(["--provider-ca-file=/ca/ca.crt"] if oidc.ca_pem else []),
     ]
-    keys = "client-id", "client-secret", "cookie-secret"
-    container = Container(
-        name="oauth2-proxy",
-        image=oidc.image,
-        args=[flag.replace("$", "$$") for flag in flags],  # or the kubelet would expand $(NAME)
-        env=[
-            workloads.from_secret(f"OAUTH2_PROXY_{k.upper().replace('-', '_')}", name, k)
-            for k in keys
-        ],
-        ports=[ContainerPort(name="http", container_port=PORT)],
-        readiness_probe=Probe(
-            http_get=HTTPGetAction(path="/oauth2/ready", port=PORT), period_seconds=3
-        ),
-        resources=workloads.sized(oidc.resources, "10m", "32Mi"),
-        security_context=workloads.restricted(),
-        termination_message_policy="FallbackToLogsOnError",
-    )
-    digest = workloads.digest([secret.data.get(key) for key in keys])
-    template = kw.ObjectMeta(labels=_labels(route), annotations={_CLIENT: digest})
-    pod = PodSpec(
-        containers=[container], automount_service_account_token=False, enable_service_links=False
-    )
     if oidc.ca_pem:
-        template.annotations[_CA] = oidc.ca_pem
-        source = ObjectFieldSelector(field_path=f"metadata.annotations['{_CA}']")
-        files = DownwardAPIVolumeSource(
-            items=[DownwardAPIVolumeFile(path="ca.crt", field_ref=source)]
-        )
-        pod.volumes = [Volume(name="ca", downward_api=files)]
-        container.volume_mounts = [VolumeMount(name="ca", mount_path="/ca")]
-    return Deployment(
-        metadata=kw.ObjectMeta(name=name),
-        spec=DeploymentSpec(
-            replicas=oidc.replicas,
-            selector=LabelSelector(match_labels=_labels(route)),
-            template=PodTemplateSpec(metadata=template, spec=pod),
-        ),
-    )
+        flags.append("--provider-ca-file=/ca/ca.crt")
+    return flags
+
+
+def _variable_for(secret_key: str) -> str:
+    return f"OAUTH2_PROXY_{secret_key.upper().replace('-', '_')}"
+
+
+def _ca_volume() -> Volume:
+    source = ObjectFieldSelector(field_path=f"metadata.annotations['{_CA_ANNOTATION}']")
+    file = DownwardAPIVolumeFile(path="ca.crt", field_ref=source)
+    return Volume(name="ca", downward_api=DownwardAPIVolumeSource(items=[file]))

@@ -1,20 +1,35 @@
+"""The fake's Access applications and reusable policies."""
+
 import secrets
 import uuid
 from typing import Any
 
-from kubewright.operators.cloudflare.api import Json
-from kubewright.operators.cloudflare.fake.base import Call, Refusal, no_route, only, page_of
+from kubewright.operators.cloudflare.client.api import Json
+from kubewright.operators.cloudflare.fake.base import Call, Refusal, check_keys, no_route, page_of
 
-_APP = "destinations session_duration allowed_idps auto_redirect_to_identity policies"
-_RULES = {"email": "email", "email_domain": "domain", "group": "id", "service_token": "token_id"}
+_APP_KEYS = (
+    "destinations",
+    "session_duration",
+    "allowed_idps",
+    "auto_redirect_to_identity",
+    "policies",
+)
+_RULE_KEYS = {
+    "email": "email",
+    "email_domain": "domain",
+    "group": "id",
+    "service_token": "token_id",
+}
 
 
 class Access:
+    """Handles the requests under /accounts/ID/access."""
+
     def __init__(self) -> None:
         self.items: dict[str, dict[str, Json]] = {"apps": {}, "policies": {}}
 
     def handle(self, call: Call) -> Any:
-        match call.method, *call.steps:
+        match call.method, *call.segments:
             case "GET", "organizations":
                 return {"auth_domain": "team.cloudflareaccess.com"}
             case "GET", ("apps" | "policies") as kind:
@@ -24,21 +39,25 @@ class Access:
             case "PUT", ("apps" | "policies") as kind, id if id in self.items[kind]:
                 return self._store(kind, id, call.body)
             case "DELETE", ("apps" | "policies") as kind, id if id in self.items[kind]:
-                if any(
-                    p["id"] == id for app in self.items["apps"].values() for p in app["policies"]
-                ):
+                if id in self._policies_in_use():
                     raise Refusal(409, 12132, "an application still uses this policy")
                 return {"id": self.items[kind].pop(id)["id"]}
         raise no_route()
 
+    def _policies_in_use(self) -> set[str]:
+        return {policy["id"] for app in self.items["apps"].values() for policy in app["policies"]}
+
     def _store(self, kind: str, id: str, body: Json) -> Json:
         added = self._checked_app(id, body) if kind == "apps" else _checked_policy(body)
-        self.items[kind][id] = {"id": id} | {k: v for k, v in body.items() if v} | added
+        filled = {key: value for key, value in body.items() if value}
+        self.items[kind][id] = {"id": id} | filled | added
         return self.items[kind][id]
 
     def _checked_app(self, id: str, body: Json) -> Json:
-        only(body, *_APP.split(), required=["name", "type", "domain"])
-        apps, policies = self.items["apps"], body.get("policies", [])
+        """Validate an application, and return the fields that Cloudflare adds to it."""
+        check_keys(body, *_APP_KEYS, required=["name", "type", "domain"])
+        apps = self.items["apps"]
+        policies = body.get("policies", [])
         if any(app["domain"] == body["domain"] and app["id"] != id for app in apps.values()):
             raise Refusal(409, 11010, "an application for this domain exists")
         if body.get("auto_redirect_to_identity") and len(body.get("allowed_idps", ())) != 1:
@@ -50,11 +69,12 @@ class Access:
 
 
 def _checked_policy(body: Json) -> Json:
-    only(body, "require", "exclude", required=["name", "decision", "include"])
+    """Validate a policy, and return the fields that Cloudflare adds to it."""
+    check_keys(body, "require", "exclude", required=["name", "decision", "include"])
     if not body["include"] or body["decision"] not in ("allow", "deny", "non_identity", "bypass"):
         raise Refusal(400, 12130, "invalid policy")
     for rule in body["include"]:
-        only(rule, *_RULES)
+        check_keys(rule, *_RULE_KEYS)
         for kind, fields in rule.items():
-            only(fields, required=[_RULES[kind]])
+            check_keys(fields, required=[_RULE_KEYS[kind]])
     return {"reusable": True}

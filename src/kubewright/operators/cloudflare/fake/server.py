@@ -1,8 +1,10 @@
+"""The fake's HTTP server, with authentication and the rate limit."""
+
 import contextlib
 import math
 import time
 from collections.abc import AsyncIterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiohttp import web
 
@@ -15,27 +17,46 @@ ACCOUNT = "0123456789abcdef0123456789abcdef"
 TOKEN = "replace-me-with-a-real-token"
 
 
+class Request(NamedTuple):
+    """An entry in the log of requests."""
+
+    method: str
+    path: str
+
+
+class _Window(NamedTuple):
+    """The start of a token's present rate limit window, and its calls since."""
+
+    started: float
+    calls: int
+
+
 class FakeCloudflare:
-    """One account. `tokens` gives the parts of the API that each token may use."""
+    """One Cloudflare account, with its tunnels, zones and Access objects."""
 
     def __init__(self, zones: Sequence[str] = ("example.com", "example.org")) -> None:
-        self.tunnels, self.zones, self.access = Tunnels(ACCOUNT), Zones(ACCOUNT, zones), Access()
+        self.tunnels = Tunnels(ACCOUNT)
+        self.zones = Zones(ACCOUNT, zones)
+        self.access = Access()
         self.tokens = {TOKEN: {"cfd_tunnel", "zones", "access"}}
-        self.calls: list[tuple[str, str]] = []
-        self.limit, self.window = 1200, 300.0
-        self._spent: dict[str, tuple[float, int]] = {}
+        """The parts of the API that each token may use."""
+        self.calls: list[Request] = []
+        self.limit = 1200
+        """The most calls that a token may make in `window` seconds."""
+        self.window = 300.0
+        self._windows: dict[str, _Window] = {}
 
     @property
-    def writes(self) -> list[tuple[str, str]]:
-        return [call for call in self.calls if call[0] != "GET"]
+    def writes(self) -> list[Request]:
+        return [call for call in self.calls if call.method != "GET"]
 
     def exhaust(self, token: str = TOKEN) -> None:
-        """As if someone in the dashboard had gone over the limit."""
-        self._spent[token] = time.monotonic(), self.limit
+        """Use up a token's rate limit, as someone working in the dashboard might."""
+        self._windows[token] = _Window(time.monotonic(), self.limit)
 
     @contextlib.asynccontextmanager
     async def serving(self) -> AsyncIterator[str]:
-        """On loopback. It yields the base URL."""
+        """Serve the API on loopback, and yield its base URL."""
         runner = web.ServerRunner(web.Server(self._answer, access_log=None), shutdown_timeout=0.1)
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()
@@ -46,7 +67,8 @@ class FakeCloudflare:
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
         body = await request.json() if request.can_read_body else None
-        self.calls.append((request.method, path := request.path.removeprefix("/client/v4/")))
+        path = request.path.removeprefix("/client/v4/")
+        self.calls.append(Request(request.method, path))
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         headers: dict[str, str] = {}
         reply: dict[str, Any] = {"success": True, "errors": [], "messages": [], "result": None}
@@ -57,11 +79,12 @@ class FakeCloudflare:
             reply |= {"success": False, "errors": refusal.errors}
             return web.json_response(reply, status=refusal.status, headers=headers)
         if isinstance(result, Page):
-            reply["result_info"], result = result.info, result.items
+            reply["result_info"] = result.info
+            result = result.items
         return web.json_response(reply | {"result": result}, headers=headers)
 
     def _route(self, token: str, call: Call) -> Any:
-        match call.steps:
+        match call.segments:
             case "zones" as part, *rest:
                 account = ACCOUNT
             case "accounts", account, ("cfd_tunnel" | "access") as part, *rest:
@@ -70,18 +93,27 @@ class FakeCloudflare:
                 raise no_route()
         if account != ACCOUNT or part not in self.tokens.get(token, ()):
             raise Refusal(403, 10000, "Authentication error")
-        call.steps = rest
-        parts: dict[str, Any] = {"zones": self.zones, "cfd_tunnel": self.tunnels}
-        return parts.get(part, self.access).handle(call)
+        call.segments = rest
+        if part == "zones":
+            return self.zones.handle(call)
+        if part == "cfd_tunnel":
+            return self.tunnels.handle(call)
+        return self.access.handle(call)
 
     def _count(self, token: str, headers: dict[str, str]) -> None:
+        """Count a call against its token's rate limit, and add the headers that report it."""
         now = time.monotonic()
-        began, count = self._spent.get(token, (now, 0))
-        began, count = (now, 0) if now - began >= self.window else (began, count)
-        began = now if count == self.limit else began  # going over blocks a whole window
-        self._spent[token], left = (began, count + 1), math.ceil(self.window - (now - began))
-        headers["Ratelimit"] = f'"default";r={max(self.limit - count - 1, 0)};t={left}'
+        started, calls = self._windows.get(token, _Window(now, 0))
+        if now - started >= self.window:
+            started = now
+            calls = 0
+        if calls == self.limit:  # Going over the limit blocks the token for a whole window.
+            started = now
+        self._windows[token] = _Window(started, calls + 1)
+        seconds_left = math.ceil(self.window - (now - started))
+        calls_left = max(self.limit - calls - 1, 0)
+        headers["Ratelimit"] = f'"default";r={calls_left};t={seconds_left}'
         headers["Ratelimit-Policy"] = f'"default";q={self.limit};w={self.window:g}'
-        if count >= self.limit:
-            headers["Retry-After"] = str(left)
+        if calls >= self.limit:
+            headers["Retry-After"] = str(seconds_left)
             raise Refusal(429, 971, "too many requests")

@@ -1,3 +1,5 @@
+"""The fake's tunnels, with their tokens, connections and configurations."""
+
 import base64
 import json
 import re
@@ -6,17 +8,28 @@ import uuid
 from typing import Any
 from urllib.parse import urlsplit
 
-from kubewright.operators.cloudflare.api import Json
-from kubewright.operators.cloudflare.fake.base import Call, Refusal, no_route, only, page_of
+from kubewright.operators.cloudflare.client.api import Json
+from kubewright.operators.cloudflare.fake.base import Call, Refusal, check_keys, no_route, page_of
 
-_SECONDS = "connectTimeout", "tlsTimeout", "tcpKeepAlive", "keepAliveTimeout"
-_ORIGIN = (
-    "access caPool keepAliveConnections noTLSVerify originServerName matchSNItoHost httpHostHeader "
-    "http2Origin disableChunkedEncoding noHappyEyeballs proxyType"
+_TIMEOUT_KEYS = "connectTimeout", "tlsTimeout", "tcpKeepAlive", "keepAliveTimeout"
+_OTHER_ORIGIN_KEYS = (
+    "access",
+    "caPool",
+    "keepAliveConnections",
+    "noTLSVerify",
+    "originServerName",
+    "matchSNItoHost",
+    "httpHostHeader",
+    "http2Origin",
+    "disableChunkedEncoding",
+    "noHappyEyeballs",
+    "proxyType",
 )
 
 
 class Tunnels:
+    """Handles the requests under /accounts/ID/cfd_tunnel."""
+
     def __init__(self, account: str) -> None:
         self.account = account
         self.all: dict[str, Json] = {}
@@ -24,14 +37,14 @@ class Tunnels:
         self.configs: dict[str, Json] = {}
         self.self_connecting = False
         """Whether a connector appears as soon as a token has been fetched."""
-        self._handed_out: set[str] = set()
+        self._fetched_tokens: set[str] = set()
 
     @property
-    def living(self) -> list[Json]:
+    def existing(self) -> list[Json]:
         return [tunnel for tunnel in self.all.values() if not tunnel["deleted_at"]]
 
     def create(self, name: str, config_src: str = "local", tunnel_secret: str = "") -> Json:
-        if any(tunnel["name"] == name for tunnel in self.living):
+        if any(tunnel["name"] == name for tunnel in self.existing):
             raise Refusal(409, 1013, "a tunnel of this name exists")
         id = str(uuid.uuid4())
         self.all[id] = {"id": id, "account_tag": self.account, "name": name, "deleted_at": None}
@@ -41,8 +54,9 @@ class Tunnels:
         return self.all[id]
 
     def connect(self, token: str, address: str = "192.0.2.1") -> str:
-        """As a cloudflared with this token would. Returns the connector's id."""
-        claims, client = json.loads(base64.b64decode(token)), str(uuid.uuid4())
+        """Connect as a cloudflared with this token would, and return the connector's id."""
+        claims = json.loads(base64.b64decode(token))
+        client = str(uuid.uuid4())
         if self.secrets[claims["t"]] != claims["s"]:
             raise Refusal(401, 10000, "the token is not the tunnel's")
         about = {"client_id": client, "origin_ip": address, "is_pending_reconnect": False}
@@ -52,16 +66,17 @@ class Tunnels:
         return client
 
     def handle(self, call: Call) -> Any:
-        if not call.steps:
+        if not call.segments:
             return self._collection(call)
-        id, *rest = call.steps
-        if (tunnel := self.all.get(id)) is None or (tunnel["deleted_at"] and rest):
+        id, *rest = call.segments
+        tunnel = self.all.get(id)
+        if tunnel is None or (tunnel["deleted_at"] and rest):
             raise Refusal(404, 1003, "no such tunnel")
         match call.method, *rest:
             case ("GET",):
                 return tunnel
             case ("PATCH",):
-                only(call.body, "name", "tunnel_secret")
+                check_keys(call.body, "name", "tunnel_secret")
                 tunnel["name"] = call.body.get("name", tunnel["name"])
                 self._set_secret(id, call.body.get("tunnel_secret", self.secrets[id]))
                 return tunnel
@@ -71,40 +86,41 @@ class Tunnels:
                 tunnel["deleted_at"] = "2026-01-01T00:00:00Z"
                 return tunnel
             case "GET", "token":
-                claims = {"a": self.account, "t": id, "s": self.secrets[id]}
-                token = base64.b64encode(json.dumps(claims).encode()).decode()
-                if self.self_connecting and token not in self._handed_out:
-                    self.connect(token)
-                self._handed_out.add(token)
-                return token
+                return self._token(id)
             case "GET", "configurations":
                 return self.configs[id]
             case "PUT", "configurations":
-                only(call.body, required=["config"])
+                check_keys(call.body, required=["config"])
                 self.configs[id]["config"] = _checked(call.body["config"])
                 self.configs[id]["version"] += 1
                 return self.configs[id]
             case "GET", "connections":
-                clients = dict.fromkeys(c["client_id"] for c in tunnel["connections"])
-                held = tunnel["connections"]
-                return [
-                    {"id": i, "conns": [c for c in held if c["client_id"] == i]} for i in clients
-                ]
+                return _connectors_of(tunnel)
             case "DELETE", "connections":
-                only(call.query, "client_id")
-                held, client = tunnel["connections"], call.query.get("client_id")
-                tunnel["connections"] = [c for c in held if client not in (None, c["client_id"])]
-                tunnel["status"] = "healthy" if tunnel["connections"] else "down"
+                check_keys(call.query, "client_id")
+                _disconnect(tunnel, call.query.get("client_id"))
                 return None
         raise no_route()
 
+    def _token(self, id: str) -> str:
+        claims = {"a": self.account, "t": id, "s": self.secrets[id]}
+        token = base64.b64encode(json.dumps(claims).encode()).decode()
+        if self.self_connecting and token not in self._fetched_tokens:
+            self.connect(token)
+        self._fetched_tokens.add(token)
+        return token
+
     def _collection(self, call: Call) -> Any:
         if call.method == "POST":
-            only(call.body, "config_src", "tunnel_secret", required=["name"])
+            check_keys(call.body, "config_src", "tunnel_secret", required=["name"])
             return self.create(**call.body)
-        found = self.living if call.query.get("is_deleted") == "false" else list(self.all.values())
-        for filter, key in (("name", "name"), ("uuid", "id")):
-            found = [t for t in found if call.query.get(filter, t[key]) == t[key]]
+        found = (
+            self.existing if call.query.get("is_deleted") == "false" else list(self.all.values())
+        )
+        if "name" in call.query:
+            found = [tunnel for tunnel in found if tunnel["name"] == call.query["name"]]
+        if "uuid" in call.query:
+            found = [tunnel for tunnel in found if tunnel["id"] == call.query["uuid"]]
         return page_of(found, call, 20, 1000, "name", "uuid", "is_deleted")
 
     def _set_secret(self, id: str, secret: str) -> None:
@@ -113,24 +129,51 @@ class Tunnels:
         self.secrets[id] = secret
 
 
+def _connectors_of(tunnel: Json) -> list[Json]:
+    by_client: dict[str, list[Json]] = {}
+    for connection in tunnel["connections"]:
+        by_client.setdefault(connection["client_id"], []).append(connection)
+    return [{"id": client, "conns": connections} for client, connections in by_client.items()]
+
+
+def _disconnect(tunnel: Json, client: str | None) -> None:
+    """Drop the connections of one connector, or with None those of all."""
+    others = [it for it in tunnel["connections"] if client not in (None, it["client_id"])]
+    tunnel["connections"] = others
+    tunnel["status"] = "healthy" if others else "down"
+
+
 def _checked(config: Json) -> Json:
-    """By cloudflared's rules."""
-    only(config, "originRequest", required=["ingress"])
+    """Validate a configuration by cloudflared's rules, and add the keys that Cloudflare adds."""
+    check_keys(config, "originRequest", required=["ingress"])
     rules = config["ingress"]
-    catch_alls = [r.get("hostname", "") in ("", "*") and not r.get("path") for r in rules]
-    problems = [] if catch_alls == [False] * (len(rules) - 1) + [True] else ["the catch-all"]
     for rule in rules:
-        only(rule, "hostname", "path", "originRequest", required=["service"])
-        origin, url = rule.get("originRequest", {}), urlsplit(rule["service"])
-        only(origin, *_SECONDS, *_ORIGIN.split())
-        only(origin.get("access", {}), "required", "teamName", "audTag")
-        problems += ["a timeout" for key in _SECONDS if not isinstance(origin.get(key, 0), int)]
-        if re.search(r".\*|:", rule.get("hostname", "")):
-            problems.append("a hostname")
-        fixed = re.fullmatch(r"http_status:[1-9]\d\d", rule["service"])
-        if not fixed and not (url.scheme and url.hostname and not url.path):
-            problems.append("a service")
-    if problems:
-        raise Refusal(400, 1056, f"invalid ingress configuration: {problems[0]}")
+        _check_rule(rule)
+    if not rules or not _is_catch_all(rules[-1]) or any(map(_is_catch_all, rules[:-1])):
+        raise _invalid("the catch-all")
     filled = [{"originRequest": {}} | rule for rule in rules]
     return config | {"ingress": filled, "warp-routing": {"enabled": False}}
+
+
+def _check_rule(rule: Json) -> None:
+    check_keys(rule, "hostname", "path", "originRequest", required=["service"])
+    origin = rule.get("originRequest", {})
+    check_keys(origin, *_TIMEOUT_KEYS, *_OTHER_ORIGIN_KEYS)
+    check_keys(origin.get("access", {}), "required", "teamName", "audTag")
+    if not all(isinstance(origin.get(key, 0), int) for key in _TIMEOUT_KEYS):
+        raise _invalid("a timeout")
+    if re.search(r".\*|:", rule.get("hostname", "")):  # A port, or a * that is not first.
+        raise _invalid("a hostname")
+    url = urlsplit(rule["service"])
+    is_status = re.fullmatch(r"http_status:[1-9]\d\d", rule["service"])
+    is_origin = url.scheme and url.hostname and not url.path
+    if not is_status and not is_origin:
+        raise _invalid("a service")
+
+
+def _is_catch_all(rule: Json) -> bool:
+    return rule.get("hostname", "") in ("", "*") and not rule.get("path")
+
+
+def _invalid(what: str) -> Refusal:
+    return Refusal(400, 1056, f"invalid ingress configuration: {what}")

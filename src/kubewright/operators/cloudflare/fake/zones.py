@@ -1,35 +1,41 @@
+"""The fake's DNS zones and their records."""
+
 import hashlib
 import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from kubewright.operators.cloudflare.api import Json
-from kubewright.operators.cloudflare.fake.base import Call, Refusal, no_route, only, page_of
-from kubewright.operators.cloudflare.hosts import is_within
+from kubewright.operators.cloudflare.client.api import Json
+from kubewright.operators.cloudflare.fake.base import Call, Refusal, check_keys, no_route, page_of
+from kubewright.operators.hostnames import is_within
 
 _FIELDS = "type", "name", "content", "ttl", "proxied", "comment"
 
 
 class Zones:
+    """Handles the requests under /zones."""
+
     def __init__(self, account: str, names: Sequence[str]) -> None:
         self.account = account
         self.names = {hashlib.sha256(name.encode()).hexdigest()[:32]: name for name in names}
         self.records: dict[str, dict[str, Json]] = {name: {} for name in names}
         self.page_size = 5000
         self.forbidden: set[str] = set()
-        """Names that are refused as invalid."""
+        """The record names that are refused as invalid."""
 
     def add(self, zone: str, **record: Any) -> Json:
+        """Add a record, as someone other than the operator would."""
         return self._store(zone, self.records[zone], uuid.uuid4().hex, record)
 
     def handle(self, call: Call) -> Any:
-        if not call.steps:
+        if not call.segments:
             ours = call.query.get("account.id", self.account) == self.account
             zones = [{"id": id, "name": name} for id, name in self.names.items() if ours]
             return page_of(zones, call, 20, 50, "account.id")
-        if (zone := self.names.get(call.steps[0])) is None:
+        zone = self.names.get(call.segments[0])
+        if zone is None:
             raise no_route()
-        match call.method, *call.steps[1:]:
+        match call.method, *call.segments[1:]:
             case "GET", "dns_records":
                 name = call.query.get("name.exact")
                 found = [r for r in self.records[zone].values() if name in (None, r["name"])]
@@ -39,26 +45,34 @@ class Zones:
         raise no_route()
 
     def _batch(self, zone: str, body: Json) -> Json:
-        only(body, "deletes", "patches", "posts")
+        check_keys(body, "deletes", "patches", "posts")
         if sum(map(len, body.values())) > 200:
             raise Refusal(400, 1004, "a batch takes at most 200 changes")
-        draft, result = dict(self.records[zone]), dict[str, list[Json]]()
-        for verb in ("deletes", "patches", "posts"):
-            for change in body.get(verb, ()):
-                fields = {key: value for key, value in change.items() if key != "id"}
-                id = uuid.uuid4().hex if verb == "posts" else change.get("id")
-                if verb != "posts" and id not in draft:
-                    raise Refusal(404, 81044, "no such record")
-                old = draft.pop(id, {})
-                kept = {key: old[key] for key in _FIELDS if key in old}
-                done = old if verb == "deletes" else self._store(zone, draft, id, kept | fields)
-                result.setdefault(verb, []).append(done)
+        draft = dict(self.records[zone])  # A batch is made as a whole, or not at all.
+        result: dict[str, list[Json]] = {}
+        for operation in ("deletes", "patches", "posts"):
+            for change in body.get(operation, ()):
+                record = self._change(zone, draft, operation, change)
+                result.setdefault(operation, []).append(record)
         self.records[zone] = draft
         return result
 
+    def _change(self, zone: str, records: dict[str, Json], operation: str, change: Json) -> Json:
+        fields = {key: value for key, value in change.items() if key != "id"}
+        if operation == "posts":
+            return self._store(zone, records, uuid.uuid4().hex, fields)
+        if change.get("id") not in records:
+            raise Refusal(404, 81044, "no such record")
+        old = records.pop(change["id"])
+        if operation == "deletes":
+            return old
+        kept = {key: old[key] for key in _FIELDS if key in old}
+        return self._store(zone, records, change["id"], kept | fields)
+
     def _store(self, zone: str, records: dict[str, Json], id: str, record: Json) -> Json:
-        only(record, *_FIELDS, required=["type", "name", "content"])
-        name, type = record["name"], record["type"]
+        check_keys(record, *_FIELDS, required=["type", "name", "content"])
+        name = record["name"]
+        type = record["type"]
         if not is_within(name, zone) or name in self.forbidden:
             raise Refusal(400, 1004, "DNS validation failed")
         if len(record.get("comment") or "") > 100:
@@ -68,5 +82,6 @@ class Zones:
         if (type == "CNAME" and types & addresses) or (type in addresses and "CNAME" in types):
             raise Refusal(400, 81053, "an A, AAAA or CNAME record of that name exists")
         records[id] = {"id": id, "proxied": False, "ttl": 1, "comment": None} | record
-        records[id] |= {"ttl": 1} if record.get("proxied") else {}
+        if record.get("proxied"):
+            records[id]["ttl"] = 1
         return records[id]

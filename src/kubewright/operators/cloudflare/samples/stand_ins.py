@@ -1,34 +1,38 @@
-"""For `kubewright verify`: the real client, talking to the fake."""
+"""The stand-in that replaces Cloudflare under `kubewright verify`."""
 
 from collections.abc import AsyncIterator
 
 import kubewright as kw
-from kubewright.operators.cloudflare.api import Cloudflare, cloudflare, connect
+from kubewright.operators.cloudflare.client.api import Cloudflare, cloudflare, connect
 from kubewright.operators.cloudflare.fake import FakeCloudflare
 from kubewright.testing import StandIn
 
 
 class Account(StandIn, provider=cloudflare):
+    """The operator's real client, connected to a fake account on loopback."""
+
     def __init__(self) -> None:
         self.fake = FakeCloudflare()
-        self.fake.tunnels.self_connecting, self.fake.limit = True, 10**9
+        self.fake.tunnels.self_connecting = True
+        self.fake.limit = 10**9
 
     async def open(self, token: str) -> AsyncIterator[Cloudflare]:
         async with self.fake.serving() as url, connect(token, url, pause=0) as api:
             yield api
 
     def state(self) -> object:
-        fake, tunnels = self.fake, self.fake.tunnels
-        configs = {t["name"]: tunnels.configs[t["id"]]["config"] for t in tunnels.living}
-        records = [record for zone in fake.zones.records.values() for record in zone.values()]
-        gates = [item for kind in fake.access.items.values() for item in kind.values()]
+        tunnels = {}
+        for tunnel in self.fake.tunnels.existing:
+            config = self.fake.tunnels.configs[tunnel["id"]]["config"] or {}
+            tunnels[tunnel["name"]] = {"id": tunnel["id"], **config}
+        records = [it for zone in self.fake.zones.records.values() for it in zone.values()]
+        access_items = [it for items in self.fake.access.items.values() for it in items.values()]
+        access_by_name = {item["name"]: item for item in access_items}
         return {
-            "tunnels": {
-                t["name"]: {"id": t["id"], **(configs[t["name"]] or {})} for t in tunnels.living
-            },
+            "tunnels": tunnels,
             "records": {record["name"]: record | {"id": None} for record in records},
-            "access": {item["name"]: item for item in gates},
-            "duplicates": len(gates) - len({item["name"] for item in gates}),
+            "access": access_by_name,
+            "duplicates": len(access_items) - len(access_by_name),
         }
 
     def failure(self) -> Exception:

@@ -1,14 +1,15 @@
-"""For `kubewright verify`: a DNS server and an issuer, in memory."""
+"""The stand-ins for the DNS server and the issuer, and what `kubewright verify` should ignore."""
 
 import os
 import secrets
 from collections.abc import AsyncIterator
 from datetime import timedelta
+from typing import NamedTuple
 
 import kubewright as kw
 from kubewright.operators.cloudflare.samples.stand_ins import Account
-from kubewright.operators.route.issuer import Down, Registration, issuer
-from kubewright.operators.route.nameserver import Answers, nameserver
+from kubewright.operators.route.issuer import IssuerUnreachable, Registration, issuer
+from kubewright.operators.route.nameserver import RecordValues, nameserver
 from kubewright.testing import StandIn
 
 __all__ = ["Account", "Clients", "Zone"]
@@ -21,16 +22,27 @@ IGNORE = ["status.strayClients", "RouteClass.spec.dns.rfc2136.zones"]
 IGNORE += ["refusal.Ingress"]
 
 
-class Zone(StandIn, provider=nameserver):
-    def __init__(self) -> None:
-        self.names: dict[str, tuple[str, Answers, int]] = {}
+class Record(NamedTuple):
+    """The address records of one host, and their owner."""
 
-    async def set(self, zone: str, host: str, mark: str, answers: Answers, ttl: int) -> bool:
-        if self.names.get(host, (mark,))[0] != mark:
+    owner: str
+    values: RecordValues
+    ttl: int
+
+
+class Zone(StandIn, provider=nameserver):
+    """A DNS server in memory."""
+
+    def __init__(self) -> None:
+        self.names: dict[str, Record] = {}
+
+    async def set(self, zone: str, host: str, owner: str, values: RecordValues, ttl: int) -> bool:
+        if host in self.names and self.names[host].owner != owner:
             return False
-        self.names[host] = mark, answers, ttl
-        if not answers:
-            del self.names[host]
+        if values:
+            self.names[host] = Record(owner, values, ttl)
+        else:
+            self.names.pop(host, None)
         return True
 
     def failure(self) -> Exception:
@@ -38,16 +50,20 @@ class Zone(StandIn, provider=nameserver):
 
 
 class Clients(StandIn, provider=issuer):
+    """An OIDC issuer's registration API, in memory."""
+
     def __init__(self) -> None:
         self.clients: dict[str, Registration] = {}
         self.unsaved: dict[str, Registration] = {}
-        self.unclaimed: dict[str, int] = {}
-        """Those that the operator has not asked about since, and the process that was answered."""
+        self.unconfirmed: dict[str, int] = {}
+        """The clients that the operator has not read back yet, each with the id of the process that
+        registered it. If that process has crashed, the client is lost."""
         self.process = 0
 
     async def open(self, url: str, ca: str | None) -> AsyncIterator["Clients"]:
-        if self.process != os.getpid():
-            self.process, self.unsaved = os.getpid(), {}
+        if self.process != os.getpid():  # The real client's memory does not survive a crash.
+            self.process = os.getpid()
+            self.unsaved = {}
         yield self
 
     async def endpoint(self) -> str:
@@ -56,13 +72,18 @@ class Clients(StandIn, provider=issuer):
     async def register(self, endpoint: str, token: str, name: str, redirect: str) -> Registration:
         id = secrets.token_hex(8)
         self.clients[id] = Registration(
-            id, secrets.token_hex(16), name, 0, (redirect,), id, id[::-1]
+            client_id=id,
+            client_secret=secrets.token_hex(16),
+            client_name=name,
+            redirect_uris=(redirect,),
+            registration_client_uri=id,
+            registration_access_token=id[::-1],
         )
-        self.unclaimed[id] = os.getpid()
+        self.unconfirmed[id] = os.getpid()
         return self.clients[id]
 
     async def read(self, client: Registration) -> Registration | None:
-        self.unclaimed.pop(client.client_id, None)
+        self.unconfirmed.pop(client.client_id, None)
         return self.clients.get(client.client_id)
 
     async def delete(self, client: Registration) -> bool:
@@ -70,10 +91,10 @@ class Clients(StandIn, provider=issuer):
         return True
 
     def state(self) -> object:
-        lost = {id for id, process in self.unclaimed.items() if process != os.getpid()}
+        lost = {id for id, process in self.unconfirmed.items() if process != os.getpid()}
         kept = [client for id, client in self.clients.items() if id not in lost]
-        return {c.client_id: [c.client_secret, *c.redirect_uris] for c in kept}
+        return {it.client_id: [it.client_secret, *it.redirect_uris] for it in kept}
 
     def failure(self) -> Exception:
-        self.unclaimed = dict.fromkeys(self.unclaimed, 0)
-        return Down("does not answer", acted=True)
+        self.unconfirmed = dict.fromkeys(self.unconfirmed, 0)
+        return IssuerUnreachable("does not answer", may_have_acted=True)

@@ -1,0 +1,86 @@
+"""The calls for the tunnel at Cloudflare that a Tunnel or ClusterTunnel resource stands for."""
+
+import base64
+import secrets
+from datetime import timedelta
+
+import kubewright as kw
+from kubewright.operators.cloudflare.client.api import Cloudflare, Json, Refused
+from kubewright.operators.cloudflare.kinds import AnyTunnel
+from kubewright.operators.hostnames import owner_hash
+
+TUNNEL_DOMAIN = ".cfargotunnel.com"
+"""A DNS record leads to a tunnel if it is a CNAME for the tunnel's id followed by this."""
+_HAS_CONNECTIONS = 1022
+"""The error code with which Cloudflare refuses to delete a tunnel that is in use."""
+
+
+def tunnel_hash(tunnel: AnyTunnel) -> str:
+    """Return the owner hash that is put on everything that is created for this resource."""
+    return owner_hash(tunnel.spec.installation, tunnel.metadata.namespace, tunnel.metadata.name)
+
+
+def name_of(tunnel: AnyTunnel) -> str:
+    """Return the tunnel's name. A tunnel has no comment, so the owner hash is in its name."""
+    parts = tunnel.spec.installation, tunnel.metadata.namespace, tunnel.metadata.name
+    readable = "-".join(part for part in parts if part)
+    return f"{readable[:46]}-{tunnel_hash(tunnel)}"
+
+
+def collection_path(tunnel: AnyTunnel) -> str:
+    return f"/accounts/{tunnel.spec.account_id}/cfd_tunnel"
+
+
+def path_of(tunnel: AnyTunnel) -> str:
+    return f"{collection_path(tunnel)}/{tunnel.status.id}"
+
+
+async def find(tunnel: AnyTunnel, api: Cloudflare) -> Json | None:
+    """Look the tunnel up. Its id comes first, since its name can be edited in the dashboard."""
+    if tunnel.spec.adopt:
+        return await _find_by_id(tunnel, api, tunnel.spec.adopt.tunnel_id)
+    if tunnel.status.id and (found := await _find_by_id(tunnel, api, tunnel.status.id)):
+        return found
+    name = name_of(tunnel)
+    listed = await api.list(collection_path(tunnel), 50, is_deleted="false", name=name)
+    return next((it for it in listed if it["name"] == name), None)
+
+
+async def create(tunnel: AnyTunnel, api: Cloudflare) -> Json:
+    if adopt := tunnel.spec.adopt:
+        raise kw.Failed("UnknownTunnel", f"the account has no tunnel {adopt.tunnel_id} to adopt")
+    body = {"name": name_of(tunnel), "config_src": "cloudflare"}
+    return dict(await api.send("POST", collection_path(tunnel), body))
+
+
+async def rotate_token(tunnel: AnyTunnel, api: Cloudflare) -> list[str]:
+    """Replace the tunnel's token, and return the ids of the connectors that have the old one.
+
+    Those stay connected until `disconnect` is called for them.
+    """
+    secret = base64.b64encode(secrets.token_bytes(32)).decode()
+    await api.send("PATCH", path_of(tunnel), {"tunnel_secret": secret})
+    return [connector["id"] for connector in await api.get(f"{path_of(tunnel)}/connections")]
+
+
+async def disconnect(tunnel: AnyTunnel, api: Cloudflare, connector_ids: list[str]) -> None:
+    path = f"{path_of(tunnel)}/connections"
+    for connector in await api.get(path):
+        if connector["id"] in connector_ids:
+            await api.send("DELETE", path, client_id=connector["id"])
+
+
+async def delete(tunnel: AnyTunnel, api: Cloudflare) -> None:
+    await api.send("DELETE", f"{path_of(tunnel)}/connections")
+    try:
+        await api.send("DELETE", path_of(tunnel))
+    except Refused as refusal:
+        if _HAS_CONNECTIONS not in refusal.codes:
+            raise
+        message = "the tunnel still has a connector; stop any that run outside this cluster"
+        raise kw.Wait("StillConnected", message, timedelta(seconds=30)) from None
+
+
+async def _find_by_id(tunnel: AnyTunnel, api: Cloudflare, tunnel_id: str) -> Json | None:
+    listed = await api.list(collection_path(tunnel), 50, is_deleted="false", uuid=tunnel_id)
+    return next((it for it in listed if it["id"] == tunnel_id), None)
