@@ -293,6 +293,9 @@ kubewright.Unauthorized: [class, is a ApiError, 'takes message: str', needs mess
     2 is code, 'takes reason: str', reason='', place 3 is reason, 'takes fields: tuple[str, ...]', fields=(), place 4 is fields]
 kubewright.Undecodable: [class, is a DecodeError, 'takes kind: str', needs kind, place 1 is kind, 'takes namespace: str', needs namespace, place
     2 is namespace, 'takes name: str', needs name, place 3 is name, 'takes cause: str', needs cause, place 4 is cause]
+kubewright.Undecodable.namespace: [attribute]
+kubewright.Undecodable.name: [attribute]
+kubewright.Undecodable.cause: [attribute]
 kubewright.Unreachable: [class, is a Error]
 kubewright.Wait: [class, is a Verdict, 'takes reason: str', needs reason, place 1 is reason, 'takes message: str', message='', place 2 is message,
   'takes poll: timedelta | None', poll=None, place 3 is poll]

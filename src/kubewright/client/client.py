@@ -1,11 +1,11 @@
-"""The typed client."""
+"""`kw.Client`, the typed client of the Kubernetes API."""
 
 import builtins
 import contextlib
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, Self
+from typing import Any, Generic, Literal, NamedTuple, Self
 
 import msgspec
 
@@ -13,7 +13,7 @@ from kubewright.client.config import load_config
 from kubewright.client.deadlines import Deadlines
 from kubewright.client.errors import ApiError, ConfigError, Expired, NotFound
 from kubewright.client.rest import discovery, streams
-from kubewright.client.rest.endpoint import APPLY, JSON_PATCH, MERGE_PATCH
+from kubewright.client.rest.endpoint import APPLY, JSON_PATCH, MERGE_PATCH, STRATEGIC_MERGE_PATCH
 from kubewright.client.rest.objects import (
     OnError,
     Propagation,
@@ -25,17 +25,59 @@ from kubewright.client.rest.objects import (
 )
 from kubewright.client.rest.rest_client import RestClient
 from kubewright.client.rest.transport import JSON
-from kubewright.client.rest.watch import Reflector, lines
+from kubewright.client.rest.watch import Change, Reflector, lines
 from kubewright.model.errors import Error
 from kubewright.model.meta import ObjectMeta
 from kubewright.model.resource import Api, Resource, untyped
 from kubewright.model.selector import Labels, Selector
 
+LIST_ATTEMPTS = 3
+"""A paged list starts again if its first page expires before the last is read."""
+
 
 @dataclass(frozen=True)
 class WatchEvent(Generic[R]):
+    """One change that `Client.watch` reports."""
+
     type: Literal["ADDED", "MODIFIED", "DELETED"]
     object: R
+
+
+class _RawEvent(NamedTuple):
+    """A watch event whose object has not been decoded yet."""
+
+    type: Literal["ADDED", "MODIFIED", "DELETED"]
+    raw: bytes
+
+
+class _WatchedObjects:
+    """Remembers what a watch has reported, so that a relist can be reported as its differences."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, Change] = {}
+        """The last change of each existing object, by UID."""
+        self._listed_uids: set[str] = set()
+
+    def events_for(self, change: Change) -> list[_RawEvent]:
+        uid = change.metadata.uid
+        if change.type == "LISTING":
+            self._listed_uids.clear()
+        elif change.type == "LISTED":
+            gone = self._latest.keys() - self._listed_uids
+            return [_RawEvent("DELETED", self._latest.pop(gone_uid).raw) for gone_uid in gone]
+        elif change.type == "DELETED":
+            self._latest.pop(uid, None)
+            return [_RawEvent("DELETED", change.raw)]
+        elif change.type in ("ITEM", "ADDED", "MODIFIED"):
+            if change.type == "ITEM":
+                self._listed_uids.add(uid)
+            before = self._latest.get(uid)
+            self._latest[uid] = change
+            if before is None:
+                return [_RawEvent("ADDED", change.raw)]
+            if before.metadata.resource_version != change.metadata.resource_version:
+                return [_RawEvent("MODIFIED", change.raw)]
+        return []
 
 
 class Client:
@@ -68,25 +110,26 @@ class Client:
         await self.close()
 
     async def close(self) -> None:
+        """Close the client's connections."""
         await self._transport.close()
 
     async def version(self) -> str:
-        """The server's version, such as `v1.34.3`."""
+        """Return the server's version, such as `v1.34.3`."""
         raw = await self._transport.request("GET", "/version")
         with contextlib.suppress(msgspec.DecodeError, KeyError, TypeError):
             return str(msgspec.json.decode(raw)["gitVersion"])
         raise ConfigError(f"{self._transport.server} is not a Kubernetes API server")
 
     async def discover(self) -> builtins.list[Api]:
-        """Every kind that the server serves."""
+        """Return every kind that the server serves."""
         return await discovery.served(self._transport)
 
     async def kind(self, api_version: str, kind: str) -> type[Resource]:
-        """A class for a kind that you have no types for. Its fields are in `to_dict()`."""
+        """Return a class for a kind that you have no types for. Its fields are in `to_dict()`."""
         return untyped(await discovery.find(self._transport, api_version, kind))
 
     async def get(self, kind: type[R], name: str, *, namespace: str | None = None) -> R | None:
-        """The object, or `None` if there is none."""
+        """Return an object, or `None` if it does not exist."""
         raw = await self._rest.endpoint(kind).get(namespace or self.namespace, name)
         return None if raw is None else typed(raw, kind)
 
@@ -99,16 +142,19 @@ class Client:
         fields: str = "",
         on_error: OnError | None = None,
     ) -> builtins.list[R]:
-        """All that match, fetched in pages. With `on_error`, undecodable ones go there instead."""
-        for last_try in (False, False, True):
-            pages = self._rest.endpoint(kind).pages(
-                namespace or self.namespace, _query(labels, fields)
-            )
+        """Return all the objects that match. They are fetched in pages.
+
+        An object that does not decode makes the call raise, unless `on_error` is given to receive
+        it.
+        """
+        endpoint = self._rest.endpoint(kind)
+        for attempt in range(1, LIST_ATTEMPTS + 1):
+            pages = endpoint.pages(namespace or self.namespace, _query(labels, fields))
             try:
                 raws = [raw async for _, items in pages for raw in items]
                 break
             except Expired:
-                if last_try:
+                if attempt == LIST_ATTEMPTS:
                     raise
         return typed_all(raws, kind, on_error)
 
@@ -121,40 +167,28 @@ class Client:
         fields: str = "",
         on_error: OnError | None = None,
     ) -> AsyncGenerator[WatchEvent[R], None]:
-        """ADDED for all that exist, and then every change, across any number of reconnections.
+        """Yield ADDED for each existing object, and then every change, across any reconnections.
 
-        It raises if it cannot start, or is later refused for good.
+        It raises if it cannot start, or if the server later refuses it for good.
         """
-        follower = Reflector(
-            self._rest.endpoint(kind), namespace or self.namespace, _query(labels, fields)
-        )
-        known: dict[str, tuple[str, bytes]] = {}
-        listed: set[str] = set()
-        started = False
-        async with contextlib.aclosing(follower.changes()) as changes:
-            async for step, head, raw, error in changes:
-                news: builtins.list[tuple[Any, bytes]] = []
-                started |= step == "WATCHING"
-                refused = isinstance(error, ApiError) and error.code in (401, 403, 404)
-                if error and (refused or not started):
+        endpoint = self._rest.endpoint(kind)
+        reflector = Reflector(endpoint, namespace or self.namespace, _query(labels, fields))
+        watched = _WatchedObjects()
+        has_started = False
+        async with contextlib.aclosing(reflector.changes()) as changes:
+            async for change in changes:
+                if change.type == "WATCHING":
+                    has_started = True
+                error = change.error
+                is_refused = isinstance(error, ApiError) and error.code in (401, 403, 404)
+                if error and (is_refused or not has_started):
                     raise error
-                if step == "LISTING":
-                    listed.clear()
-                elif step == "LISTED":
-                    news = [("DELETED", known.pop(uid)[1]) for uid in known.keys() - listed]
-                elif step == "DELETED":
-                    known.pop(head.uid, None)
-                    news = [(step, raw)]
-                elif step in ("ITEM", "ADDED", "MODIFIED"):
-                    listed |= {head.uid} if step == "ITEM" else set()
-                    before, known[head.uid] = known.get(head.uid), (head.resource_version, raw)
-                    if before is None or before[0] != head.resource_version:
-                        news = [("MODIFIED" if before else "ADDED", raw)]
-                for event, body in news:
-                    for obj in typed_all([body], kind, on_error):
-                        yield WatchEvent(event, obj)
+                for event in watched.events_for(change):
+                    for obj in typed_all([event.raw], kind, on_error):
+                        yield WatchEvent(event.type, obj)
 
     async def create(self, obj: R, *, dry_run: bool = False) -> R:
+        """Create an object, and return it as the server stored it."""
         kind: type[R] = obj.__declared__
         namespace = obj.metadata.namespace or self.namespace
         query = self._write_query(dry_run) | {"fieldValidation": "Strict"}
@@ -166,12 +200,12 @@ class Client:
     async def apply(
         self, obj: R, *, force: bool = False, subresource: str = "", dry_run: bool = False
     ) -> R:
-        """Server-side apply. `force` takes fields over from other managers."""
+        """Write an object by server-side apply. `force` takes fields from other managers."""
         query = self._write_query(dry_run) | {"force": str(force).lower()}
         return await self._write("PATCH", obj, subresource, query, applicable(obj), APPLY)
 
     async def replace(self, obj: R, *, subresource: str = "", dry_run: bool = False) -> R:
-        """PUT the whole object; it fails with `Conflict` if it changed since it was read."""
+        """Replace a whole object. It raises `Conflict` if it has changed since it was read."""
         return await self._write("PUT", obj, subresource, self._write_query(dry_run), obj.to_dict())
 
     async def patch(
@@ -183,12 +217,15 @@ class Client:
         subresource: str = "",
         dry_run: bool = False,
     ) -> R:
-        """A dict is a merge patch, or with `strategic` a strategic one; a list is a JSON patch."""
-        style = "application/strategic-merge-patch+json" if strategic else MERGE_PATCH
-        style = style if isinstance(patch, Mapping) else JSON_PATCH
-        return await self._write(
-            "PATCH", obj, subresource, self._write_query(dry_run), patch, style
-        )
+        """Patch an object. A list is sent as a JSON patch, and a dict as a merge patch.
+
+        With `strategic`, a dict is sent as a strategic merge patch.
+        """
+        content_type = JSON_PATCH
+        if isinstance(patch, Mapping):
+            content_type = STRATEGIC_MERGE_PATCH if strategic else MERGE_PATCH
+        query = self._write_query(dry_run)
+        return await self._write("PATCH", obj, subresource, query, patch, content_type)
 
     async def delete(
         self,
@@ -198,11 +235,14 @@ class Client:
         grace_seconds: int | None = None,
         dry_run: bool = False,
     ) -> bool:
-        """Delete this very object, not a later one of its name. False if it was not there."""
+        """Delete this very object, never a later one of its name, and tell whether it existed."""
         options = delete_options(obj.metadata.uid, propagation, grace_seconds)
-        options |= {"dryRun": ["All"]} if dry_run else {}
+        if dry_run:
+            options["dryRun"] = ["All"]
         try:
-            await self._rest.endpoint(type(obj)).call("DELETE", *self._address(obj), body=options)
+            await self._rest.endpoint(type(obj)).call(
+                "DELETE", *self._namespace_and_name(obj), body=options
+            )
         except NotFound:
             return False
         return True
@@ -215,21 +255,26 @@ class Client:
         namespace: str | None = None,
         fields: str = "",
     ) -> None:
-        query, options = _query(labels, fields), delete_options("", "Background", None)
+        """Delete all the objects of a kind that have these labels."""
+        query = _query(labels, fields)
+        options = delete_options("", "Background", None)
         endpoint = self._rest.endpoint(kind)
         await endpoint.call("DELETE", namespace or self.namespace, query=query, body=options)
 
     async def scale(self, obj: Resource, replicas: int) -> None:
         """Set the replicas of any kind that has the scale subresource."""
-        body = {"metadata": _uid(obj.metadata), "spec": {"replicas": replicas}}
+        body = {"metadata": _uid_precondition(obj.metadata), "spec": {"replicas": replicas}}
         await self.subresource(obj, "scale", body, method="PATCH")
 
     async def evict(self, pod: Resource) -> None:
         """Delete a pod, unless a disruption budget forbids it: that raises `TooManyRequests`."""
-        body = {"apiVersion": "policy/v1", "kind": "Eviction"}
-        options = {"deleteOptions": delete_options(pod.metadata.uid, "Background", None)}
-        metadata = {"metadata": {"name": pod.metadata.name}}
-        await self.subresource(pod, "eviction", {**body, **metadata, **options})
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.metadata.name},
+            "deleteOptions": delete_options(pod.metadata.uid, "Background", None),
+        }
+        await self.subresource(pod, "eviction", eviction)
 
     async def subresource(
         self, obj: Resource, name: str, body: Mapping[str, Any] | None = None, method: str = "POST"
@@ -237,7 +282,7 @@ class Client:
         """Call a subresource such as `token` or `binding`; without a body, read it."""
         raw = await self._rest.endpoint(type(obj)).call(
             "GET" if body is None else method,
-            *self._address(obj),
+            *self._namespace_and_name(obj),
             name,
             body=body,
             content_type=MERGE_PATCH if method == "PATCH" else JSON,
@@ -253,9 +298,9 @@ class Client:
         previous: bool = False,
         tail: int | None = None,
     ) -> AsyncIterator[str]:
-        """A container's log, line by line."""
+        """Yield a container's log, line by line."""
         given = {"container": container, "follow": follow, "previous": previous, "tailLines": tail}
-        query = {k: str(v).lower() for k, v in given.items() if v is not None and v != ""}
+        query = {key: str(value).lower() for key, value in given.items() if value not in (None, "")}
         silence = None if follow else self._transport.deadlines.request
         async with self._transport.stream(f"{await self._path(pod)}/log", query, "*/*") as read:
             async for line in lines(read, silence, whole_only=False):
@@ -275,20 +320,26 @@ class Client:
 
     @contextlib.asynccontextmanager
     async def port_forward(self, pod: Resource, port: int) -> AsyncIterator[tuple[str, int]]:
-        """`async with client.port_forward(pod, 80) as (host, port):` listens on loopback."""
+        """Forward a loopback port to a pod, and yield its host and port.
+
+        Use it as `async with client.port_forward(pod, 80) as (host, port):`.
+        """
         async with streams.forward(self._transport, await self._path(pod), port) as address:
             yield address
 
-    def _address(self, obj: Resource) -> tuple[str, str]:
+    def _namespace_and_name(self, obj: Resource) -> tuple[str, str]:
         if not obj.metadata.name:
             raise Error(f"this {obj.kind} has no metadata.name")
         return obj.metadata.namespace or self.namespace, obj.metadata.name
 
     async def _path(self, obj: Resource) -> str:
-        return await self._rest.endpoint(type(obj)).path(*self._address(obj))
+        return await self._rest.endpoint(type(obj)).path(*self._namespace_and_name(obj))
 
     def _write_query(self, dry_run: bool) -> dict[str, str]:
-        return {"fieldManager": self._manager} | ({"dryRun": "All"} if dry_run else {})
+        query = {"fieldManager": self._manager}
+        if dry_run:
+            query["dryRun"] = "All"
+        return query
 
     async def _write(
         self,
@@ -302,7 +353,7 @@ class Client:
         kind: type[R] = obj.__declared__
         raw = await self._rest.endpoint(kind).call(
             method,
-            *self._address(obj),
+            *self._namespace_and_name(obj),
             subresource,
             query=query,
             body=body,
@@ -316,7 +367,7 @@ def rest_of(client: Client) -> RestClient:
     return client._rest  # noqa: SLF001
 
 
-def _uid(metadata: ObjectMeta) -> dict[str, str]:
+def _uid_precondition(metadata: ObjectMeta) -> dict[str, str]:
     return {"uid": metadata.uid} if metadata.uid else {}
 
 

@@ -1,4 +1,6 @@
-"""Which server, and as whom: kubeconfig files as kubectl merges them, or the pod's own login."""
+"""Finding the API server and the login: from kubeconfig files, merged as kubectl merges them, or
+from the service account of the pod that this runs in.
+"""
 
 import base64
 import logging
@@ -22,6 +24,8 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 class Cluster(msgspec.Struct, rename="kebab", kw_only=True):
+    """A kubeconfig's `cluster` entry: the API server's address, and how to trust it."""
+
     server: str = ""
     tls_server_name: str = ""
     insecure_skip_tls_verify: bool = False
@@ -40,6 +44,8 @@ class EnvVar(msgspec.Struct):
 
 
 class Exec(msgspec.Struct, rename="camel", kw_only=True):
+    """A kubeconfig's description of a credential plugin, which is a program that prints a token."""
+
     command: str
     api_version: str
     args: list[str] = []
@@ -50,11 +56,15 @@ class Exec(msgspec.Struct, rename="camel", kw_only=True):
 
 
 class AuthProvider(msgspec.Struct):
+    """A kubeconfig's `auth-provider` entry, the older way to log in with OIDC."""
+
     name: str = ""
     config: dict[str, str] = {}
 
 
 class User(msgspec.Struct, rename="kebab", kw_only=True):
+    """A kubeconfig's `user` entry. Its repr hides the credentials."""
+
     client_certificate: str = ""
     client_certificate_data: str = ""
     client_key: str = ""
@@ -78,6 +88,8 @@ class User(msgspec.Struct, rename="kebab", kw_only=True):
 
 
 class Config(msgspec.Struct, kw_only=True):
+    """The cluster, the user and the namespace that a client works with."""
+
     cluster: Cluster
     user: User
     namespace: str = "default"
@@ -97,6 +109,8 @@ class Config(msgspec.Struct, kw_only=True):
 
 
 class _Context(msgspec.Struct):
+    """A kubeconfig's `context` entry, which names a cluster and a user."""
+
     cluster: str = ""
     user: str = ""
     namespace: str = ""
@@ -118,7 +132,7 @@ def load_config(
     if context or files != default_files:
         return _load(files, context, may_use_pod)
     config = _load(files, login.context, may_use_pod)
-    login.context = config.context or None  # so a later `kubectl config use-context` moves nothing
+    login.context = config.context or None  # A later `kubectl config use-context` is ignored.
     if kubeconfig is None and login.as_user:
         config.user.as_user = login.as_user
     return config
@@ -158,6 +172,7 @@ def _load(wanted: list[Path], context: str | None, may_use_pod: bool) -> Config:
 
 
 def _in_cluster() -> Config:
+    """Return the configuration of the service account of the pod that this runs in."""
     host = os.environ["KUBERNETES_SERVICE_HOST"]
     port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     if not (SERVICE_ACCOUNT / "token").exists():
@@ -218,12 +233,13 @@ class _Merged:
 
 
 def _select(merged: _Merged, context: str) -> Config:
+    """Return the configuration of one context."""
     chosen = merged.get("context", context, _Context)
     cluster = merged.get("cluster", chosen.cluster, Cluster)
     file = merged.file_of("cluster", chosen.cluster)
     if not cluster.server:
         raise ConfigError(f"{file}: cluster {chosen.cluster!r} has no server")
-    _anchor(cluster, file, "certificate_authority")
+    _make_absolute(cluster, file, "certificate_authority")
     config = Config(
         cluster=cluster,
         user=User(),
@@ -232,13 +248,14 @@ def _select(merged: _Merged, context: str) -> Config:
         context=context,
     )
     if merged.has("user", chosen.user):
-        user = config.user = merged.get("user", chosen.user, User)
+        user = merged.get("user", chosen.user, User)
+        config.user = user
         file = merged.file_of("user", chosen.user)
         config.user_origin = file, chosen.user
-        _anchor(user, file, "client_certificate", "client_key", "token_file")
+        _make_absolute(user, file, "client_certificate", "client_key", "token_file")
         if user.exec and os.sep in user.exec.command:
-            _anchor(user.exec, file, "command")
-    elif chosen.user:  # kubectl allows it, which suits a proxy that adds credentials of its own
+            _make_absolute(user.exec, file, "command")
+    elif chosen.user:  # kubectl allows this. It suits a proxy that adds its own credentials.
         log.warning("%s has no user named %r, so no credentials are sent", merged, chosen.user)
     _normalise_server(config)
     return config
@@ -262,7 +279,7 @@ def _normalise_server(config: Config) -> None:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    from kubewright.model import yaml  # a pod has no kubeconfig, and need not pay for the parser
+    from kubewright.model import yaml  # Imported late, since a pod has no kubeconfig to parse.
 
     try:
         documents = yaml.load_file(path, limit=1)
@@ -273,7 +290,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _as_go_reads(value: Any, key: str = "") -> Any:
     """Apply Go's JSON rules: a null is a zero value, and bytes may be a list of numbers."""
-    if key == "extension":  # it is passed on to a plugin as it is
+    if key == "extension":  # This is passed on to a credential plugin unchanged.
         return value
     if isinstance(value, dict):
         return {name: _as_go_reads(item, name) for name, item in value.items() if item is not None}
@@ -293,8 +310,8 @@ def _typed(data: Any, cls: type[T], where: object) -> T:
         raise ConfigError(f"{where} is not a valid kubeconfig: {error}") from None
 
 
-def _anchor(entry: object, file: Path, *attributes: str) -> None:
-    """Relative paths start at the file that defined the entry. As in Go, `..` follows no link."""
+def _make_absolute(entry: object, file: Path, *attributes: str) -> None:
+    """Resolve relative paths from the file that defines them. As in Go, `..` follows no link."""
     for attribute in attributes:
         value = getattr(entry, attribute)
         if value and not Path(value).is_absolute():

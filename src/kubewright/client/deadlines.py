@@ -1,4 +1,4 @@
-"""How long anything may take. Nothing in the client or the runtime waits without a limit."""
+"""The timeouts and intervals. Nothing in the client or the runtime waits without a limit."""
 
 from dataclasses import dataclass
 
@@ -7,36 +7,42 @@ from kubewright.model.errors import Error
 
 @dataclass(frozen=True, kw_only=True)
 class Deadlines:
-    """All in seconds."""
+    """The timeouts and intervals of the client and the runtime, all in seconds."""
 
     connect: float = 10
+    """The time allowed for opening a connection."""
     request: float = 30
-    """For one attempt at a request, from sending it to the end of the reply."""
+    """The time allowed for one attempt at a request, from sending it to the end of the reply."""
     idle_connection: float = 15
     """An unused connection is closed after this long, before a load balancer can forget it."""
     watch_silence: float = 75
-    """A watch with no sign of life is opened anew. The server sends a bookmark each minute."""
+    """A watch that is silent for this long is reopened. The server sends a bookmark each minute."""
     watch_backoff: float = 0.8
     """The first pause after a failed watch. It doubles up to `watch_backoff_max`, plus jitter."""
     watch_backoff_max: float = 30
+    """The longest pause after a failed watch."""
     credential_reload: float = 60
-    """How often token and certificate files are read again."""
+    """The interval at which token and certificate files are read again."""
     credential_plugin: float = 120
+    """The time allowed for a credential plugin to answer."""
     reconcile: float = 600
-    """For one pass."""
+    """The time allowed for one reconcile."""
     retry: float = 0.005
-    """The first pause after a failed pass. It doubles up to `retry_max`."""
+    """The first pause after a failed reconcile. It doubles up to `retry_max`."""
     retry_max: float = 1000
+    """The longest pause after a failed reconcile."""
     shutdown: float = 25
-    """For running passes to end. It fits inside a pod's default grace period of 30 s."""
+    """The time allowed for running reconciles to end. It fits a pod's grace period of 30 s."""
     blocked_loop: float = 1
     """Code that holds the event loop for longer has its stack logged."""
     lease: float = 15
+    """A standby takes over when the leader has not renewed its Lease for this long."""
     lease_renew: float = 10
     """A leader that could not renew for this long stops."""
     lease_retry: float = 2
+    """The interval between attempts to take or renew the Lease."""
     certificate_poll: float = 10
-    """How often the webhook server looks for a new certificate."""
+    """The interval at which the webhook server looks for a new certificate."""
 
     def __post_init__(self) -> None:
         if not self.lease > self.lease_renew > self.lease_retry:

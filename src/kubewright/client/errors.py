@@ -1,4 +1,4 @@
-"""What a request can fail with, one class for each case that callers treat differently."""
+"""The errors of a request. There is one class for each case that callers treat differently."""
 
 from typing import Any
 
@@ -40,7 +40,7 @@ class Unauthorized(ApiError):
 
 
 class Forbidden(ApiError):
-    """RBAC, a quota or an admission rule does not allow it."""
+    """RBAC, a quota or an admission rule does not allow the request."""
 
 
 class NotFound(ApiError):
@@ -52,7 +52,7 @@ class NotServed(ApiError):
 
 
 class AlreadyExists(ApiError):
-    """The name is taken."""
+    """An object of this name already exists."""
 
 
 class Conflict(ApiError):
@@ -85,7 +85,7 @@ _BY_CODE = {
 
 
 def api_error(code: int, body: bytes) -> ApiError:
-    """The error for a reply, which is a Status or, from a proxy, any text at all."""
+    """Return the error for a reply. Its body is a Status, or from a proxy any text at all."""
     try:
         status = msgspec.json.decode(body, type=_Status)
     except msgspec.DecodeError:
@@ -100,7 +100,7 @@ def api_error(code: int, body: bytes) -> ApiError:
     elif code == 404 and not details.get("name"):
         cls = NotServed
     elif code == 500 and message.startswith("failed to create typed patch object"):
-        cls = Invalid  # how server-side apply reports an unknown or mistyped field
+        cls = Invalid  # This is how server-side apply reports an unknown or mistyped field
     elif code == 401:
         message = "the API server did not accept the credentials; log in again, or check --context"
     elif code == 403 and " cannot " in message and 'User "' in message:
@@ -110,6 +110,8 @@ def api_error(code: int, body: bytes) -> ApiError:
 
 
 class _Status(msgspec.Struct):
+    """The Status object in which the API server describes an error."""
+
     code: int = 0
     reason: str = ""
     message: str = ""

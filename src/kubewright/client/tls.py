@@ -12,10 +12,12 @@ from kubewright.client.errors import ConfigError
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 
 
-def material(data: str, path: str) -> bytes:
-    """PEM from a kubeconfig's `...-data` field, else from the file that it names."""
+def read_pem(data: str, path: str) -> bytes:
+    """Return the content of a kubeconfig's `...-data` field, or else of the file that it names."""
     try:
-        return base64.b64decode(data) if data else Path(path).read_bytes() if path else b""
+        if data:
+            return base64.b64decode(data)
+        return Path(path).read_bytes() if path else b""
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except ValueError:
@@ -23,14 +25,15 @@ def material(data: str, path: str) -> bytes:
 
 
 def client_context(authority: bytes, identity: bytes, *, insecure: bool = False) -> ssl.SSLContext:
-    """`identity` is a certificate and its key, or empty."""
+    """Return a client's TLS context. `identity` is a certificate and its key, or is empty."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # Go trusts whatever is in the bundle, root or not, and does not ask for the extensions that
     # VERIFY_X509_STRICT demands and older clusters' certificates lack.
     context.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
     try:
         if insecure:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
         elif authority:
             _trust(context, authority)
         else:
@@ -56,7 +59,8 @@ def _trust(context: ssl.SSLContext, bundle: bytes) -> None:
 
 
 def load_identity(context: ssl.SSLContext, identity: bytes) -> None:
-    with tempfile.NamedTemporaryFile() as file:  # private; `ssl` reads keys from files alone
+    """Have a context present a certificate. `identity` is that certificate and its key."""
+    with tempfile.NamedTemporaryFile() as file:  # `ssl` reads keys only from files.
         file.write(identity)
         file.flush()
         try:

@@ -1,4 +1,4 @@
-"""The few parts of a reply that the machinery needs, decoded without touching the rest."""
+"""The parts of the API server's replies that the runtime needs, decoded without the rest."""
 
 from typing import TypeVar
 
@@ -11,6 +11,8 @@ T = TypeVar("T")
 
 
 class Owner(msgspec.Struct, gc=False):
+    """An owner reference."""
+
     uid: str = ""
     kind: str = ""
     name: str = ""
@@ -38,16 +40,22 @@ class PartialObjectMeta(msgspec.Struct, rename="camel", gc=False):
 
 
 class Object(msgspec.Struct, gc=False):
+    """Any object, of which only the kind and the metadata are decoded."""
+
     kind: str = ""
     metadata: PartialObjectMeta = msgspec.field(default_factory=PartialObjectMeta)
 
 
 class Page(msgspec.Struct, gc=False):
+    """One page of a list, whose items are not decoded."""
+
     metadata: PartialObjectMeta
     items: list[msgspec.Raw] | None = None
 
 
 class RawWatchEvent(msgspec.Struct, gc=False):
+    """One line of a watch, whose object is not decoded."""
+
     type: str
     object: msgspec.Raw
 
@@ -56,6 +64,7 @@ _DECODERS = {cls: msgspec.json.Decoder(cls).decode for cls in (Object, Page, Raw
 
 
 def parse(raw: bytes, cls: type[T]) -> T:
+    """Decode a reply as an `Object`, a `Page` or a `RawWatchEvent`."""
     try:
         result: T = shallowly(_DECODERS[cls], raw)  # type: ignore[index, assignment]
     except msgspec.DecodeError as error:
@@ -70,5 +79,5 @@ def metadata_of(raw: bytes) -> PartialObjectMeta:
 
 
 def version_of(text: str) -> int:
-    """A resourceVersion as a number to compare, or 0 for an extension server's opaque one."""
+    """Return a resourceVersion as a number, or 0 for an extension server's opaque one."""
     return int(text) if text.isdecimal() else 0

@@ -1,4 +1,4 @@
-"""The current credential, renewed once for all callers when it ages or is refused."""
+"""A client's current credential. It is renewed, once for all callers, when it is old or refused."""
 
 import asyncio
 import base64
@@ -41,9 +41,11 @@ class Credentials:
         self._current: Credential | None = None
         self._refused = False
         self._issued: IssuedToken | None = None
-        self._tls: tuple[tuple[bytes, bytes], ssl.SSLContext] | None = None
+        self._tls_context: ssl.SSLContext | None = None
+        self._tls_inputs: list[bytes] = []
 
     async def get(self) -> Credential:
+        """Return a credential that is neither expired nor refused, loading a new one if need be."""
         if credential := self._usable():
             return credential
         async with self._lock:
@@ -55,7 +57,8 @@ class Credentials:
             except ConfigError as error:
                 if self._current is None or self._refused or self._issued:
                     raise
-                log.warning("Keeping the last good credential: %s", error)  # files in mid-swap
+                # The files may be in the middle of being replaced, so try again shortly.
+                log.warning("Keeping the last good credential: %s", error)
                 self._current = Credential(
                     self._current.headers, self._current.tls, time.time() + 5
                 )
@@ -75,17 +78,18 @@ class Credentials:
         cluster = self._config.cluster
         user = self._config.user
         headers = _impersonation(user)
-        if self._config.url_login:  # as in Go, it goes before any token
+        if self._config.url_login:  # As in Go, this takes priority over a token.
             headers.append(("Authorization", f"Basic {self._config.url_login}"))
-        if not cluster.server.startswith("https:"):  # like kubectl: no secret goes out in the clear
+        if not cluster.server.startswith("https:"):  # As in kubectl, HTTP gets no credentials.
             return Credential(headers, True, math.inf)
         token = _token(user)
-        certificate = tls.material(user.client_certificate_data, user.client_certificate)
+        certificate = tls.read_pem(user.client_certificate_data, user.client_certificate)
         identity = b""
         if certificate:
-            identity = certificate + b"\n" + tls.material(user.client_key_data, user.client_key)
+            identity = certificate + b"\n" + tls.read_pem(user.client_key_data, user.client_key)
         expires = time.time() + self._deadlines.credential_reload
-        if user.auth_provider or (user.exec and not (token or identity or user.username)):
+        has_static_login = token or identity or user.username
+        if user.auth_provider or (user.exec and not has_static_login):
             if self._issued is None or self._refused or self._issued.expires <= time.time():
                 self._issued = await self._obtain()
             token = token or self._issued.token
@@ -105,29 +109,31 @@ class Credentials:
     async def _obtain(self) -> IssuedToken:
         from kubewright.client.auth import exec_plugin, oidc
 
-        source = oidc.obtain if self._config.user.auth_provider else exec_plugin.obtain
-        return await source(self._config, self._deadlines.credential_plugin)
+        timeout = self._deadlines.credential_plugin
+        if self._config.user.auth_provider:
+            return await oidc.obtain(self._config, timeout)
+        return await exec_plugin.obtain(self._config, timeout)
 
     def _context(self, identity: bytes) -> ssl.SSLContext:
-        """Connections are pooled by context, so a new one is made only for new certificates."""
+        """Return a TLS context. The last is reused if possible, as connections are pooled by it."""
         cluster = self._config.cluster
-        authority = tls.material(cluster.certificate_authority_data, cluster.certificate_authority)
+        authority = tls.read_pem(cluster.certificate_authority_data, cluster.certificate_authority)
         insecure = cluster.insecure_skip_tls_verify
         if authority and insecure:
             raise ConfigError(
                 "the kubeconfig has both a certificate authority and insecure-skip-tls-verify; "
                 "remove one"
             )
-        if self._tls is None or self._tls[0] != (authority, identity):
-            context = tls.client_context(authority, identity, insecure=insecure)
-            self._tls = (authority, identity), context
-        return self._tls[1]
+        if self._tls_context is None or self._tls_inputs != [authority, identity]:
+            self._tls_context = tls.client_context(authority, identity, insecure=insecure)
+            self._tls_inputs = [authority, identity]
+        return self._tls_context
 
 
 def _token(user: User) -> str:
-    """As in kubectl, `tokenFile` wins, and `token` serves while that file cannot be read."""
+    """Return the user's token. As in kubectl, `token` serves only if `tokenFile` gives none."""
     try:
-        return tls.material("", user.token_file).decode(errors="replace").strip() or user.token
+        return tls.read_pem("", user.token_file).decode(errors="replace").strip() or user.token
     except ConfigError:
         if not user.token:
             raise
@@ -140,7 +146,8 @@ def _impersonation(user: User) -> list[tuple[str, str]]:
             raise ConfigError("the kubeconfig impersonates groups or a UID, but has no `as` user")
         return []
     headers = [("Impersonate-User", user.as_user)]
-    headers += [("Impersonate-Uid", user.as_uid)] if user.as_uid else []
+    if user.as_uid:
+        headers.append(("Impersonate-Uid", user.as_uid))
     headers += [("Impersonate-Group", group) for group in user.as_groups]
     for key, values in user.as_user_extra.items():
         headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]

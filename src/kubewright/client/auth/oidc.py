@@ -20,6 +20,7 @@ from kubewright.model.codec import without_nulls
 
 
 async def obtain(config: Config, timeout: float) -> IssuedToken:
+    """Return the kubeconfig's ID token. An expired one is first renewed, and saved in the file."""
     provider = config.user.auth_provider
     assert provider and config.user_origin
     if provider.name != "oidc":
@@ -28,7 +29,7 @@ async def obtain(config: Config, timeout: float) -> IssuedToken:
             "have your cloud's tool write the kubeconfig again, with an exec plugin"
         )
     path, user = config.user_origin
-    settings = _settings(yaml.load_file(path, limit=1)[0], user)  # kubectl may have refreshed it
+    settings = _settings(yaml.load_file(path, limit=1)[0], user)  # kubectl may have renewed it.
     if _expiry(settings.get("id-token", "")) <= time.time():
         settings |= await _refresh(settings, timeout)
         _save(path.resolve(), user, settings)
@@ -36,6 +37,7 @@ async def obtain(config: Config, timeout: float) -> IssuedToken:
 
 
 def _settings(document: Any, user: str) -> dict[str, str]:
+    """Return a user's auth provider settings, as a part of `document` that can be edited."""
     entries = filter(None, document["users"])
     entry = next(entry for entry in entries if str(entry.get("name") or "") == user)
     provider = entry["user"]["auth-provider"]
@@ -45,6 +47,7 @@ def _settings(document: Any, user: str) -> dict[str, str]:
 
 
 def _expiry(token: str) -> float:
+    """Return the time at which a token expires, less ten seconds, or 0 if it is unreadable."""
     try:
         claims = msgspec.json.decode(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
         return float(claims["exp"]) - 10
@@ -55,8 +58,11 @@ def _expiry(token: str) -> float:
 async def _refresh(settings: dict[str, str], timeout: float) -> dict[str, str]:
     if not {"idp-issuer-url", "client-id", "refresh-token"} <= settings.keys():
         raise ConfigError("the kubeconfig's OIDC token has expired and cannot be renewed; log in")
-    issuer, name = settings["idp-issuer-url"].rstrip("/"), "idp-certificate-authority"
-    authority = tls.material(settings.get(f"{name}-data", ""), settings.get(name, ""))
+    issuer = settings["idp-issuer-url"].rstrip("/")
+    authority = tls.read_pem(
+        settings.get("idp-certificate-authority-data", ""),
+        settings.get("idp-certificate-authority", ""),
+    )
     form = {"grant_type": "refresh_token", "refresh_token": settings["refresh-token"]}
     headers = {}
     if secret := settings.get("client-secret"):
@@ -71,8 +77,9 @@ async def _refresh(settings: dict[str, str], timeout: float) -> dict[str, str]:
             raise_for_status=True,
             trust_env=True,
         ) as session:
-            about = await (await session.get(f"{issuer}/.well-known/openid-configuration")).json()
-            reply = await session.post(about["token_endpoint"], data=form, headers=headers)
+            reply = await session.get(f"{issuer}/.well-known/openid-configuration")
+            discovery = await reply.json()
+            reply = await session.post(discovery["token_endpoint"], data=form, headers=headers)
             tokens = await reply.json()
             renewed = tokens.get("refresh_token") or settings["refresh-token"]
             return {"id-token": tokens["id_token"], "refresh-token": renewed}
@@ -81,7 +88,7 @@ async def _refresh(settings: dict[str, str], timeout: float) -> dict[str, str]:
 
 
 def _save(path: Path, user: str, settings: dict[str, str]) -> None:
-    """Many issuers accept a refresh token once, so kubectl needs the new one as much as we do."""
+    """Save renewed tokens. Many issuers accept a refresh token only once, so kubectl needs ours."""
     document = yaml.load_file(path, limit=1)[0]
     _settings(document, user).update(settings)
     try:

@@ -1,4 +1,4 @@
-"""What a server serves."""
+"""API discovery: asking the server which kinds it serves."""
 
 import asyncio
 from typing import Any
@@ -6,13 +6,13 @@ from urllib.parse import quote
 
 import msgspec
 
-from kubewright.client.errors import NotServed
+from kubewright.client.errors import ApiError, NotServed
 from kubewright.client.rest.transport import Transport
 from kubewright.model.resource import Api
 
 
 async def served_in(transport: Transport, api_version: str) -> list[Api]:
-    """The kinds of one group and version; none if the server does not have it."""
+    """Return the kinds of one group and version, or none if the server does not have it."""
     group, _, version = api_version.rpartition("/")
     try:
         listed = await _get(transport, prefix(group, version))
@@ -35,20 +35,21 @@ async def served_in(transport: Transport, api_version: str) -> list[Api]:
 
 
 async def served(transport: Transport) -> list[Api]:
-    """Every kind in every version, a group's preferred version first.
+    """Return every kind in every version, with each group's preferred version first.
 
     A group whose own server is down is left out, as kubectl leaves it out.
     """
     groups = (await _get(transport, "/apis"))["groups"]
-    versions = ["v1", *(v["groupVersion"] for group in groups for v in group["versions"])]
-    found = await asyncio.gather(
-        *(served_in(transport, v) for v in versions), return_exceptions=True
-    )
+    versions = ["v1"]
+    for group in groups:
+        versions += [version["groupVersion"] for version in group["versions"]]
+    requests = [served_in(transport, version) for version in versions]
+    found = await asyncio.gather(*requests, return_exceptions=True)
     apis = []
     for result in found:
         if isinstance(result, list):
             apis += result
-        elif getattr(result, "code", 0) != 503:
+        elif not (isinstance(result, ApiError) and result.code == 503):
             raise result
     return apis
 
@@ -61,7 +62,9 @@ async def find(transport: Transport, api_version: str, kind: str) -> Api:
 
 
 def prefix(group: str, version: str) -> str:
-    group, version = quote(group, safe=""), quote(version, safe="")
+    """Return the start of the URL path for a group and version."""
+    group = quote(group, safe="")
+    version = quote(version, safe="")
     return f"/apis/{group}/{version}" if group else f"/api/{version}"
 
 

@@ -1,4 +1,4 @@
-"""One kind's verbs, on bytes. The typed client and the cache are both built on it."""
+"""The requests for one kind, with replies as bytes. The typed client and the cache both use it."""
 
 import functools
 from collections.abc import AsyncIterator
@@ -15,15 +15,17 @@ from kubewright.model.redact import Redactor
 from kubewright.model.resource import Api
 
 ALL_NAMESPACES = "*"
-"""As `namespace=` of a list or a watch: every namespace."""
+"""Pass this as the `namespace` of a list or a watch to cover every namespace."""
 
 PAGE_SIZE = 500
 APPLY = "application/apply-patch+yaml"
 MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_MERGE_PATCH = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 
 
 def metadata_only(suffix: str = "") -> str:
+    """Return the Accept header that asks for objects' metadata without their bodies."""
     return f"{JSON};as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1,{JSON}"
 
 
@@ -34,12 +36,16 @@ def name_selector(name: str) -> str:
 
 
 class Endpoint:
+    """Builds the URLs of one kind, and sends requests to them."""
+
     def __init__(self, transport: Transport, api: Api) -> None:
-        self.transport, self.api = transport, api
-        self.holds_secrets = (api.group, api.kind) == ("", "Secret")
+        self.transport = transport
+        self.api = api
+        self.holds_secrets = api.group == "" and api.kind == "Secret"
         self._prefix = discovery.prefix(api.group, api.version)
 
     async def path(self, namespace: str, name: str | None = None, subresource: str = "") -> str:
+        """Return the URL path of an object, or with no name that of the collection."""
         if self.api.guessed:
             self.api = await discovery.find(self.transport, self.api.api_version, self.api.kind)
         path = self._prefix
@@ -61,6 +67,7 @@ class Endpoint:
         body: Any = None,
         **options: Any,
     ) -> bytes:
+        """Send a request with `body` encoded as JSON, and return the body of the reply."""
         path = await self.path(namespace, name, subresource)
         try:
             data = None if body is None else encode(body)
@@ -71,7 +78,7 @@ class Endpoint:
         except NotServed:
             raise self.not_served(subresource) from None
         except ApiError as error:
-            if self.holds_secrets and body:  # a server's complaint can quote what it was sent
+            if self.holds_secrets and body:  # The server's message may quote what it was sent.
                 error.args = (_redactor_for(body)(str(error)),)
             raise
 
@@ -84,7 +91,7 @@ class Endpoint:
     async def pages(
         self, namespace: str, query: Query, accept: str = JSON
     ) -> AsyncIterator[tuple[str, list[bytes]]]:
-        """Each page's resourceVersion and items, all from one consistent moment."""
+        """Yield each page's resourceVersion and items. Together they are one consistent list."""
         query = {**query, "limit": str(PAGE_SIZE)}
         while True:
             page = parse(await self.call("GET", namespace, query=query, accept=accept), Page)
@@ -95,8 +102,8 @@ class Endpoint:
 
     def not_served(self, subresource: str = "") -> NotServed:
         what = f"{self.api.name}/{subresource}" if subresource else self.api.name
-        mend = "check that it is installed" if self.api.external else "run `kubewright install`"
-        return NotServed(f"the cluster does not serve {what} {self.api.version}; {mend}", 404)
+        hint = "check that it is installed" if self.api.external else "run `kubewright install`"
+        return NotServed(f"the cluster does not serve {what} {self.api.version}; {hint}", 404)
 
 
 @functools.lru_cache(256)
@@ -107,6 +114,7 @@ def _segment(name: str) -> str:
 
 
 def _redactor_for(body: Any) -> Redactor:
+    """Return a redactor for the values in a Secret, or in a JSON patch for one."""
     redactor = Redactor()
     if isinstance(body, dict):
         redactor.learn(body)

@@ -1,4 +1,4 @@
-"""Between typed objects and the bodies of requests and replies."""
+"""Converting between typed objects and the bodies of requests and replies."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
@@ -20,19 +20,23 @@ class Undecodable(DecodeError):
 
     def __init__(self, kind: str, namespace: str, name: str, cause: str) -> None:
         super().__init__(f"{describe(kind, namespace, name)} cannot be read: {cause}")
-        self.namespace, self.name, self.cause = namespace, name, cause
+        self.namespace = namespace
+        self.name = name
+        self.cause = cause
 
 
 def typed(raw: bytes, kind: type[R]) -> R:
+    """Decode an object. If it does not fit its class, the error names it."""
     try:
         return decode(raw, kind)
     except DecodeError as error:
-        head = metadata_of(raw)
-        raise Undecodable(kind.__api__.kind, head.namespace, head.name, str(error)) from None
+        metadata = metadata_of(raw)
+        cause = str(error)
+        raise Undecodable(kind.__api__.kind, metadata.namespace, metadata.name, cause) from None
 
 
 def typed_all(raws: Sequence[bytes], kind: type[R], on_error: OnError | None) -> list[R]:
-    """A partial list never passes for a whole one, unless the caller asked to hear of each gap."""
+    """Decode objects. One that does not fit raises, unless `on_error` is given to receive it."""
     objects = []
     for raw in raws:
         try:
@@ -45,7 +49,7 @@ def typed_all(raws: Sequence[bytes], kind: type[R], on_error: OnError | None) ->
 
 
 def applicable(obj: Resource) -> dict[str, Any]:
-    """The wire form, less what the server sets and an apply must not claim."""
+    """Return an object's wire form without the metadata that only the server may set."""
     data = obj.to_dict()
     metadata = data.setdefault("metadata", {})
     for key in _SERVER_SET:
@@ -54,6 +58,10 @@ def applicable(obj: Resource) -> dict[str, Any]:
 
 
 def delete_options(uid: str, propagation: Propagation, grace: int | None) -> dict[str, Any]:
+    """Return the DeleteOptions for a request. With a UID, no other object can be deleted."""
     options: dict[str, Any] = {"propagationPolicy": propagation}
-    options |= {"preconditions": {"uid": uid}} if uid else {}
-    return options | ({} if grace is None else {"gracePeriodSeconds": grace})
+    if uid:
+        options["preconditions"] = {"uid": uid}
+    if grace is not None:
+        options["gracePeriodSeconds"] = grace
+    return options

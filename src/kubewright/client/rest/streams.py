@@ -1,4 +1,4 @@
-"""Into a running pod: commands and ports, over the API server's WebSocket channels.
+"""Running commands in a pod and forwarding its ports, over the API server's WebSocket channels.
 
 Each message starts with a byte that says which channel it belongs to.
 """
@@ -21,8 +21,16 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("kubewright.client")
 
-_V5, _V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
-_CHUNK = 32 << 10
+_V4 = "v4.channel.k8s.io"
+_V5 = "v5.channel.k8s.io"
+_CHUNK_SIZE = 32 * 1024
+_TO_POD = b"\0"
+"""The channel for a command's input, and for the data of a forwarded port."""
+_CLOSE_STDIN = b"\xff\0"
+_STDOUT = 1
+_STDERR = 2
+_EXEC_STATUS = 3
+_FORWARDING_ERROR = 1
 
 
 @dataclass(frozen=True)
@@ -37,31 +45,35 @@ class Completed:
 async def execute(
     transport: Transport, pod: str, command: Sequence[str], container: str, stdin: bytes | None
 ) -> Completed:
+    """Run a command in a container, and wait for it to end. `pod` is the pod's URL path."""
     if isinstance(command, str) or not command:
         raise Error('a command is a list of words, such as ["ls", "-l"]; no shell is involved')
     query = {"command": list(command), "stdout": "true", "stderr": "true"}
-    query |= {"container": container} if container else {}
-    query |= {"stdin": "true"} if stdin is not None else {}
-    channels = {1: bytearray(), 2: bytearray(), 3: bytearray()}
+    if container:
+        query["container"] = container
+    if stdin is not None:
+        query["stdin"] = "true"
+    channels = {channel: bytearray() for channel in (_STDOUT, _STDERR, _EXEC_STATUS)}
     async with await transport.websocket(f"{pod}/exec", query, [_V5, _V4]) as socket:
         if stdin is not None and socket.protocol != _V5:
             raise Error("this cluster cannot end a command's input; that needs Kubernetes 1.30")
-        feeding = asyncio.create_task(_feed(socket, stdin))
+        sending = asyncio.create_task(_send_stdin(socket, stdin))
         try:
             async for message in socket:
                 if isinstance(message.data, bytes) and len(message.data) > 1:
                     channels[message.data[0]] += message.data[1:]
         finally:
-            feeding.cancel()
-    return Completed(_returncode(bytes(channels[3])), bytes(channels[1]), bytes(channels[2]))
+            sending.cancel()
+    returncode = _returncode(bytes(channels[_EXEC_STATUS]))
+    return Completed(returncode, bytes(channels[_STDOUT]), bytes(channels[_STDERR]))
 
 
-async def _feed(socket: "Socket", stdin: bytes | None) -> None:
+async def _send_stdin(socket: "Socket", stdin: bytes | None) -> None:
     if stdin is not None:
-        with contextlib.suppress(ConnectionError):  # the command need not read it all
-            for start in range(0, len(stdin), _CHUNK):
-                await socket.send_bytes(b"\0" + stdin[start : start + _CHUNK])
-            await socket.send_bytes(b"\xff\0")
+        with contextlib.suppress(ConnectionError):  # The command need not read it all.
+            for start in range(0, len(stdin), _CHUNK_SIZE):
+                await socket.send_bytes(_TO_POD + stdin[start : start + _CHUNK_SIZE])
+            await socket.send_bytes(_CLOSE_STDIN)
 
 
 def _returncode(report: bytes) -> int:
@@ -78,13 +90,15 @@ def _returncode(report: bytes) -> int:
 
 @contextlib.asynccontextmanager
 async def forward(transport: Transport, pod: str, port: int) -> AsyncIterator[tuple[str, int]]:
-    """A loopback address whose connections come out at the pod's port."""
+    """Listen on loopback, yield that address, and forward each connection to a pod's port."""
     connections: set[asyncio.Task[None]] = set()
+
+    async def connect() -> "Socket":
+        return await transport.websocket(f"{pod}/portforward", {"ports": str(port)}, [_V4])
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
-            query = {"ports": str(port)}
-            async with await transport.websocket(f"{pod}/portforward", query, [_V4]) as socket:
+            async with await connect() as socket:
                 sending = asyncio.create_task(_send(reader, socket))
                 try:
                     await _receive(socket, writer)
@@ -98,11 +112,13 @@ async def forward(transport: Transport, pod: str, port: int) -> AsyncIterator[tu
             writer.close()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connections.add(task := asyncio.create_task(serve(reader, writer)))
+        task = asyncio.create_task(serve(reader, writer))
+        connections.add(task)
         task.add_done_callback(connections.discard)
 
     # Find out now, with a proper error, whether the pod exists and we may reach it.
-    await (await transport.websocket(f"{pod}/portforward", {"ports": str(port)}, [_V4])).close()
+    probe = await connect()
+    await probe.close()
     server = await asyncio.start_server(accept, "127.0.0.1", 0)
     try:
         yield server.sockets[0].getsockname()[:2]
@@ -115,8 +131,8 @@ async def forward(transport: Transport, pod: str, port: int) -> AsyncIterator[tu
 
 async def _send(reader: asyncio.StreamReader, socket: "Socket") -> None:
     with contextlib.suppress(ConnectionError):
-        while data := await reader.read(_CHUNK):
-            await socket.send_bytes(b"\0" + data)
+        while data := await reader.read(_CHUNK_SIZE):
+            await socket.send_bytes(_TO_POD + data)
     await socket.close()
 
 
@@ -125,11 +141,12 @@ async def _receive(socket: "Socket", writer: asyncio.StreamWriter) -> None:
     async for message in socket:
         if not isinstance(message.data, bytes) or not message.data:
             continue
-        channel, data = message.data[0], message.data[1:]
-        if channel not in announced:  # each channel opens with the port's number
+        channel = message.data[0]
+        data = message.data[1:]
+        if channel not in announced:  # Each channel opens with the port's number.
             announced.add(channel)
             data = data[2:]
-        if channel == 1 and data:
+        if channel == _FORWARDING_ERROR and data:
             raise Error(data.decode(errors="replace"))
         writer.write(data)
         await writer.drain()

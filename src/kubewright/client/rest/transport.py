@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 Query = Mapping[str, str | Sequence[str]]
 Observer = Callable[[str, str], Callable[[int], object]]
-"""Is told each attempt's method and path. What it returns is told the status, or 0 for none."""
+"""A function that is called with each attempt's method and path. The function that it returns is
+called with the reply's status, or with 0 if there is no reply."""
 
 JSON = "application/json"
 MAX_IN_FLIGHT = 64
@@ -39,7 +40,7 @@ class Transport:
         self.deadlines = deadlines
         self.observers: list[Observer] = []
         self.before_write: Callable[[], None] = lambda: None
-        """Called at the last moment before each attempt at a write. It may raise to stop it."""
+        """It is called just before each attempt at a write, and may raise to stop it."""
         self.credentials = Credentials(config, deadlines)
         self._slots = asyncio.Semaphore(MAX_IN_FLIGHT)
 
@@ -61,7 +62,11 @@ class Transport:
         accept: str = JSON,
         urgent: bool = False,
     ) -> bytes:
-        """An `urgent` request, such as a Lease's, queues behind no other and is never held back."""
+        """Send a request, and return the body of its reply.
+
+        An `urgent` request, such as the renewal of a Lease, waits behind no other and skips
+        `before_write`.
+        """
         target = _target(path, query)
         headers = [("Accept", accept), ("Content-Type", content_type)]
 
@@ -77,11 +82,14 @@ class Transport:
 
     @contextlib.asynccontextmanager
     async def stream(self, path: str, query: Query, accept: str = JSON) -> AsyncIterator[Read]:
-        """A GET whose reply goes on. It yields a function that reads more, or `b""` at the end."""
-        request = "GET", _target(path, query), [("Accept", accept)], None
+        """Send a GET with a streamed reply, and yield a function that reads more of it."""
+        target = _target(path, query)
+        headers = [("Accept", accept)]
 
         def attempt(credential: Credential, pooled: bool) -> Awaitable[Reply]:
-            return self._backend.send(*request, credential, pooled=False, stream=True)
+            return self._backend.send(
+                "GET", target, headers, None, credential, pooled=False, stream=True
+            )
 
         reply = await self._send_with_retries("GET", path, attempt)
         assert reply.stream
@@ -104,7 +112,7 @@ class Transport:
     async def _send_with_retries(
         self, method: str, path: str, attempt: Callable[[Credential, bool], Awaitable[Reply]]
     ) -> Reply:
-        """Make attempts until one is answered with something that another could not improve on."""
+        """Make attempts until one succeeds, or fails in a way that another would not cure."""
         pooled = True
         renewed = False
         retries = 0
@@ -114,10 +122,10 @@ class Transport:
                 reply = await self._observed(method, path, attempt, credential, pooled)
             except Unreachable as error:
                 if isinstance(error, Untrusted) and not renewed:
-                    self.credentials.refuse(credential)  # the authority's file may have changed
+                    self.credentials.refuse(credential)  # The CA's file may have changed.
                     renewed = True
                 elif method == "GET" and pooled:
-                    pooled = False  # if one pooled connection was dead, the others may be too
+                    pooled = False  # If one pooled connection was dead, the others may be too.
                 else:
                     raise
                 continue
@@ -136,6 +144,7 @@ class Transport:
     async def _observed(
         self, method: str, path: str, attempt: Callable[..., Awaitable[Reply]], *arguments: Any
     ) -> Reply:
+        """Make one attempt within the request timeout, and report it to the observers."""
         reports = [observer(method, path) for observer in self.observers]
         status = 0
         try:

@@ -1,4 +1,4 @@
-"""Clients of outside systems: opened on first use, shared, and closed when no object needs them."""
+"""Clients of external systems: opened on first use, shared, and closed when no object needs one."""
 
 import asyncio
 import contextlib

@@ -70,7 +70,7 @@ class ReconcilerSpec(Generic[R]):
         self.wakers: list[Callable[[ObjectKey], object]] = []
         """Each controller that is running this reconciler puts its `wake` here."""
         if once and self.api.external:
-            raise DefinitionError("once=True keeps its verdict in status, so the kind must be ours")
+            raise DefinitionError("once=True keeps its result in status, so the kind must be ours")
         periods = [period for period in (self.every, self.timeout) if period is not None]
         if concurrency < 1 or any(period <= 0 for period in periods):
             raise DefinitionError("concurrency=, every= and timeout= must be more than zero")

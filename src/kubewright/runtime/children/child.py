@@ -1,4 +1,4 @@
-"""A child that a reconcile asks for: marking it, creating it, and never seizing a stranger."""
+"""A child that a reconcile asks for: labelling it, and creating it unless its name is taken."""
 
 import base64
 import random

@@ -196,8 +196,8 @@ async def _prune_one(state: ReconcileState, cache: KindCache, entry: CachedObjec
 
     if not is_unwanted(entry):
         return
-    if doubt := _doubt_about_pruning(state, cache, entry):
-        message = f"{describe(cache.api.kind, *entry.key)} is not pruned yet, because {doubt}"
+    if reason := _reason_not_to_prune(state, cache, entry):
+        message = f"{describe(cache.api.kind, *entry.key)} is not pruned yet, because {reason}"
         log.warning("%s", state.redact(message))
         state.record_event("Warning", "PruneSkipped", message)
         state.requeue.with_backoff |= _failure_before(state, cache, entry) is not None
@@ -205,7 +205,7 @@ async def _prune_one(state: ReconcileState, cache: KindCache, entry: CachedObjec
     await deletion.delete_unwanted(state, cache, entry, is_unwanted, "which is no longer wanted")
 
 
-def _doubt_about_pruning(state: ReconcileState, cache: KindCache, entry: CachedObject) -> str:
+def _reason_not_to_prune(state: ReconcileState, cache: KindCache, entry: CachedObject) -> str:
     """Say why the reconcile may not have asked for every child that it wants, if it may not."""
     if (failure := _failure_before(state, cache, entry)) is not None:
         result = result_of(failure)

@@ -45,7 +45,7 @@ class Folder:
 
     async def current(self) -> bytes | None:
         return b"\n".join(
-            tls.material("", str(self._path / f"tls.{part}")) for part in ("crt", "key")
+            tls.read_pem("", str(self._path / f"tls.{part}")) for part in ("crt", "key")
         )
 
 
