@@ -1,4 +1,4 @@
-"""A fresh API server with no controller, and an operator's process with its meters."""
+"""Tools for the benchmarks: running an operator as a measured process, and writing to etcd."""
 
 import asyncio
 import base64
@@ -22,10 +22,12 @@ from kubewright.testing.workspace import free_ports
 
 PEERS = Path(__file__).with_name("peers")
 BUILT = Path(os.environ.get("BENCHMARK_BUILDS") or cache_dir() / "peers")
-SCRAPE, PATIENCE = 15, int(os.environ.get("BENCHMARK_PATIENCE", 900))
+SCRAPE_INTERVAL = 15
+RUN_TIMEOUT = int(os.environ.get("BENCHMARK_PATIENCE", 900))
 
 
 def build(name):
+    """Compile a peer that is written in Go or Rust."""
     if name == "controller-runtime":
         for command in (["mod", "tidy"], ["build", "-o", BUILT / "go", "."]):
             subprocess.run(["go", *command], cwd=PEERS / "go", check=True)
@@ -54,15 +56,19 @@ def command(name, reads, metrics, probes):
     }[name]
 
 
-class Running:
+class OperatorProcess:
+    """One framework's operator, running as a process whose CPU and memory are measured."""
+
     def __init__(self, cluster, name, reads=""):
-        self.cluster, self.name = cluster, name
+        self.cluster = cluster
+        self.name = name
         self.metrics, probes = (f"127.0.0.1:{port}" for port in free_ports(2))
         env = os.environ | {"KUBECONFIG": str(cluster.kubeconfig_for(name, ["system:masters"]))}
         self.child = cluster.workspace.start(
             name, command(name, reads, self.metrics, probes), env=env
         )
-        self.began = self.scraped = time.monotonic()
+        self.began = time.monotonic()
+        self.scraped = self.began
 
     def __enter__(self):
         return self
@@ -75,7 +81,7 @@ class Running:
         return sum(psutil.Process(self.child.pid).cpu_times()[:2])
 
     @property
-    def peak(self):
+    def peak_memory(self):
         status = Path(f"/proc/{self.child.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
 
@@ -84,35 +90,37 @@ class Running:
         if self.name in ("kubewright", "controller-runtime"):
             urllib.request.urlopen(f"http://{self.metrics}/metrics").read()
 
-    async def rest(self, seconds):
+    async def sleep(self, seconds):
+        """Sleep, scrape the metrics if that is due, and exit if the operator has failed."""
         await asyncio.sleep(seconds)
-        if self.child.poll() is not None or time.monotonic() > self.began + PATIENCE:
+        if self.child.poll() is not None or time.monotonic() > self.began + RUN_TIMEOUT:
             log = self.cluster.workspace.log(self.name).read_text()
             sys.exit(f"{self.name} did not get there:\n{log[-3000:]}")
-        if time.monotonic() > self.scraped + SCRAPE:
+        if time.monotonic() > self.scraped + SCRAPE_INTERVAL:
             await asyncio.to_thread(self.scrape)
 
-    async def quiet(self, seconds=1):
+    async def wait_until_idle(self, seconds=1):
         before = -1
         while self.cpu - before > 0.025:
             before = self.cpu
-            await self.rest(seconds)
+            await self.sleep(seconds)
 
 
-def _trust(cluster):
+def _etcd_tls(cluster):
     trust = ssl.create_default_context(cafile=cluster._ca)
     trust.load_cert_chain(cluster._crt, cluster._key)
     return trust
 
 
 def etcd(cluster, call, body):
-    url, data = f"{cluster._etcd}/v3/kv/{call}", json.dumps(body).encode()
-    return json.load(urllib.request.urlopen(url, data, context=_trust(cluster)))
+    url = f"{cluster._etcd}/v3/kv/{call}"
+    data = json.dumps(body).encode()
+    return json.load(urllib.request.urlopen(url, data, context=_etcd_tls(cluster)))
 
 
 @contextlib.asynccontextmanager
-async def editor(cluster, folder):
-    """Yields a function that stores an object in etcd itself, which spares the API server."""
+async def etcd_writer(cluster, folder):
+    """Yield a function that stores an object in etcd itself, which spares the API server."""
 
     async def put(obj):
         key = f"/registry/{folder}/default/{obj['metadata']['name']}"
@@ -121,12 +129,12 @@ async def editor(cluster, folder):
             reply.raise_for_status()
 
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=_trust(cluster))
+        connector=aiohttp.TCPConnector(ssl=_etcd_tls(cluster))
     ) as session:
         yield put
 
 
-async def calm():
+async def wait_for_idle_machine():
     """Wait until the servers have caught up with what came before."""
     while await asyncio.to_thread(psutil.cpu_percent, 1) > 20:
         pass
@@ -136,7 +144,7 @@ def _b64(text):
     return base64.b64encode(text.encode()).decode()
 
 
-def stored(cluster, folder):
+def count_stored(cluster, folder):
     span = {"key": _b64(f"/registry/{folder}/"), "range_end": _b64(f"/registry/{folder}0")}
     return int(etcd(cluster, "range", span | {"count_only": True}).get("count", 0))
 
@@ -144,21 +152,23 @@ def stored(cluster, folder):
 def multiply(cluster, folder, kind, count):
     """Copy the object called NAME-0 in etcd itself, which is far quicker than asking the server."""
     model = json.loads(cluster.kubectl("get", kind, "-o=json", "--show-managed-fields"))["items"][0]
-    stem, puts = model["metadata"]["name"].removesuffix("0"), []
+    stem = model["metadata"]["name"].removesuffix("0")
+    puts = []
     del model["metadata"]["resourceVersion"]
     batch = max(1, min(100, 1_000_000 // len(json.dumps(model))))
     for number in range(1, count):
         model["metadata"] |= {"name": f"{stem}{number}", "uid": str(uuid.uuid4())}
-        key, value = f"/registry/{folder}/default/{stem}{number}", json.dumps(model)
+        key = f"/registry/{folder}/default/{stem}{number}"
+        value = json.dumps(model)
         puts.append({"request_put": {"key": _b64(key), "value": _b64(value)}})
         if len(puts) == batch or number == count - 1:
             etcd(cluster, "txn", {"success": puts})
             puts = []
-    cluster.kubectl("get", kind, "--field-selector=metadata.name=_")  # until the server has them
+    cluster.kubectl("get", kind, "--field-selector=metadata.name=_")  # This waits for the server.
 
 
-def writes(cluster):
-    """To HelloApps and Deployments, by the server's own count, refused ones included."""
+def count_writes(cluster):
+    """Return the server's count of writes to HelloApps and Deployments, refused ones included."""
     lines = cluster.kubectl("get", "--raw=/metrics").splitlines()
     pattern = r'apiserver_request_total{.*"(helloapps|deployments)".*verb="(APPLY|PATCH|POST|PUT)"'
     return sum(float(line.split()[-1]) for line in lines if re.match(pattern, line))

@@ -1,4 +1,4 @@
-"""1,000 KafkaTopics on a real broker, against one bare request that creates as many."""
+"""Times 1,000 KafkaTopics on a real broker, against one bare request that creates as many."""
 
 import asyncio
 import sys
@@ -40,10 +40,12 @@ async def measure(world, broker):
                 await live.settle(600)
                 while not all(map(kw.is_ready, await world.client.list(KafkaTopic))):
                     await asyncio.sleep(1)
-                seconds, stored = time.monotonic() - began, len(world.writes(live.user)) - before
+                seconds = time.monotonic() - began
+                stored = len(world.writes(live.user)) - before
         writes = sum(count for call, count in counts.items() if call.startswith(WRITES))
         print(f"| {name} | {seconds:.1f} s | {counts.total()} | {writes} | {stored} |")
-    began, bare = time.monotonic(), [NewTopic(f"bare.{n}") for n in range(COUNT)]
+    bare = [NewTopic(f"bare.{n}") for n in range(COUNT)]
+    began = time.monotonic()
     for future in broker.admin.create_topics(bare, operation_timeout=60).values():
         future.result()
     await eventually(lambda: is_served(broker, "bare."), 600)

@@ -1,4 +1,4 @@
-"""The tables and the chart of docs/explanation/benchmarks.md, from what run.py wrote."""
+"""Makes the tables and the chart of docs/explanation/benchmarks.md, from what run.py wrote."""
 
 import json
 import statistics
@@ -25,20 +25,25 @@ CACHES = {"pods": "20,000 Pods", "secrets": "5,000 Secrets"}
 
 
 def cell(values):
+    """Return the median of some measurements, with their range if they differ."""
+
     def shown(number):
         return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
-    spread = (
-        f" ({shown(min(values))}-{shown(max(values))})" if len(set(map(shown, values))) > 1 else ""
-    )
-    return shown(statistics.median(values)) + spread if values else ""
+    if not values:
+        return ""
+    median = shown(statistics.median(values))
+    if len(set(map(shown, values))) == 1:
+        return median
+    return f"{median} ({shown(min(values))}-{shown(max(values))})"
 
 
 def table(found, names, counts):
     print(f"| | Objects | {' | '.join(names)} |\n|---|---|{'---|' * len(names)}")
     for key, title in FIGURES.items():
         for workload in (*map(str, counts), *CACHES):
-            if any(cells := [cell(found[workload, name, key]) for name in names]):
+            cells = [cell(found[workload, name, key]) for name in names]
+            if any(cells):
                 what = CACHES.get(workload) or f"{int(workload):,}"
                 print(f"| {title} | {what} | {' | '.join(cells)} |")
                 title = ""

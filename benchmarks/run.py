@@ -1,4 +1,4 @@
-"""The same HelloApp in each framework, in turns. See docs/explanation/benchmarks.md."""
+"""Measures the same HelloApp in each framework, in turns. See docs/explanation/benchmarks.md."""
 
 import argparse
 import asyncio
@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-import stage
+import harness
 import workloads
 
 import kubewright as kw
@@ -16,7 +16,7 @@ NAMES = ["kubewright", "controller-runtime", "kube-rs", "kopf"]
 
 
 async def measure(options):
-    """Yields each run's workload, framework and figures."""
+    """Yield each run's workload, framework and figures."""
     for reads in options.caches:
         turns = [name for name in options.only if name != "kopf"] * options.repeats
         async for name, figures in workloads.caches(reads, turns):
@@ -25,10 +25,11 @@ async def measure(options):
         repeats = options.repeats if count in (2000, 10_000) else options.other_repeats
         names = [name for name in options.only if name != "kopf" or count <= options.kopf_up_to]
         for repeat in range(repeats):
-            for name in names[:: -1 if repeat % 2 else 1]:
+            order = names[::-1] if repeat % 2 else names
+            for name in order:
                 idle = repeat == 0 and not options.brief
                 edits = count in (2000, 10_000) and not options.brief
-                yield str(count), name, await workloads.life(name, count, idle, edits)
+                yield str(count), name, await workloads.lifecycle(name, count, idle, edits)
 
 
 async def main():
@@ -43,15 +44,14 @@ async def main():
     add("--brief", action="store_true", help="no rest, and no stream of edits")
     add("-o", "--output", type=Path, default=Path("build/benchmark.jsonl"))
     options = parser.parse_args()
-    compileall.compile_dir(kw.__path__[0], quiet=2)  # so that no run pays for compiling
+    compileall.compile_dir(kw.__path__[0], quiet=2)  # No run should pay for compiling.
     for name in options.only:
-        stage.build(name)
+        harness.build(name)
     options.output.parent.mkdir(exist_ok=True)
     with options.output.open("w") as output:
         async for workload, name, figures in measure(options):
-            line = {"workload": workload, "name": name} | {
-                k: round(v, 3) for k, v in figures.items()
-            }
+            rounded = {key: round(value, 3) for key, value in figures.items()}
+            line = {"workload": workload, "name": name, **rounded}
             for file in (output, sys.stderr):
                 print(json.dumps(line), file=file, flush=True)
 

@@ -1,4 +1,4 @@
-"""What each framework is put through. Each workload returns its figures by name."""
+"""The workloads that each framework is measured with. Each returns its figures by name."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,14 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from stage import Running, calm, editor, multiply, stored, writes
+from harness import (
+    OperatorProcess,
+    count_stored,
+    count_writes,
+    etcd_writer,
+    multiply,
+    wait_for_idle_machine,
+)
 
 import kubewright as kw
 from kubewright.k8s.apps.v1 import Deployment
@@ -21,8 +28,9 @@ from kubewright.manifests.options import Options
 from kubewright.operators.hello import HelloApp, HelloAppSpec, operator
 from kubewright.testing import LocalCluster
 
-IDLE, EDITS = 15, {40: 600, 100: 1000}
-"""Seconds of rest; and for each rate, how many edits are made."""
+IDLE_SECONDS = 15
+EDITS = {40: 600, 100: 1000}
+"""For each rate in edits a second, the number of edits that are made."""
 APPS = "hello.kubewright.dev/helloapps"
 
 
@@ -49,39 +57,40 @@ async def resize(client, number, size):
 
 async def until_resized(client, running, number, size, pause=0.02):
     while (await client.get(Deployment, f"app-{number}") or Deployment()).spec.replicas != size:
-        await running.rest(pause)
+        await running.sleep(pause)
 
 
-async def life(name, count, with_idle, with_edits):
-    """A cold start, with one edit in the midst of it; a rest; a restart; and a stream of edits."""
-    found, last = {}, max(range(count), key=str)  # in the order of the server's lists
+async def lifecycle(name, count, with_idle, with_edits):
+    """Measure a cold start with one edit during it, idling, a restart, and a stream of edits."""
+    found = {}
+    last = max(range(count), key=str)  # This object comes last in the server's lists.
     async with populated(count) as (cluster, client):
-        before = writes(cluster)
-        with Running(cluster, name) as running:
-            while not stored(cluster, "deployments"):
-                await running.rest(0.1)
+        before = count_writes(cluster)
+        with OperatorProcess(cluster, name) as running:
+            while not count_stored(cluster, "deployments"):
+                await running.sleep(0.1)
             began = time.monotonic()
             await resize(client, last, 3)
             await until_resized(client, running, last, 3, pause=0.05)
             found["cold_edit"] = time.monotonic() - began
-            while stored(cluster, "deployments") < count:
-                await running.rest(1)
-            await running.quiet()
+            while count_stored(cluster, "deployments") < count:
+                await running.sleep(1)
+            await running.wait_until_idle()
             running.scrape()
-            found |= {"cpu": running.cpu, "memory": running.peak}
-            found["writes"] = (writes(cluster) - before) / count
+            found |= {"cpu": running.cpu, "memory": running.peak_memory}
+            found["writes"] = (count_writes(cluster) - before) / count
             for it in await client.list(HelloApp):
                 assert it.status.observed_generation == it.metadata.generation, it
             if with_idle:
                 began = running.cpu
-                await running.rest(IDLE)
-                found["idle"] = 1000 * (running.cpu - began) / IDLE
+                await running.sleep(IDLE_SECONDS)
+                found["idle"] = 1000 * (running.cpu - began) / IDLE_SECONDS
 
         await resize(client, last, 4)  # its Deployment shows when the restart has got to its work
-        with Running(cluster, name) as running:
+        with OperatorProcess(cluster, name) as running:
             await until_resized(client, running, last, 4, pause=0.2)
-            await running.quiet()
-            found |= {"restart_cpu": running.cpu, "restart_memory": running.peak}
+            await running.wait_until_idle()
+            found |= {"restart_cpu": running.cpu, "restart_memory": running.peak_memory}
             if with_edits:
                 for rate in EDITS:
                     found |= await latency(cluster, client, count, rate)
@@ -89,14 +98,17 @@ async def life(name, count, with_idle, with_edits):
 
 
 async def latency(cluster, client, count, rate):
-    """From storing an edit to seeing the child's change in a watch."""
-    sent, delays, listed = {}, [], asyncio.Event()
+    """Measure the time from storing an edit to seeing the child's change in a watch."""
+    sent = {}
+    delays = []
+    listed = asyncio.Event()
     apps = [obj.to_dict() for obj in (await client.list(HelloApp))[: EDITS[rate]]]
 
     async def watch():
         seen = 0
         async for event in client.watch(Deployment):
-            if (seen := seen + 1) == count:
+            seen += 1
+            if seen == count:
                 listed.set()
             child = event.object
             if child.spec.replicas == rate and (at := sent.pop(child.metadata.name, 0)):
@@ -106,14 +118,14 @@ async def latency(cluster, client, count, rate):
 
     async with (
         asyncio.timeout(300),
-        editor(cluster, APPS) as put,
+        etcd_writer(cluster, APPS) as put,
         asyncio.TaskGroup() as tasks,
     ):
         tasks.create_task(watch())
         await listed.wait()
         gc.collect()
         gc.freeze()  # a pause of ours would count against the operator
-        await calm()
+        await wait_for_idle_machine()
         began = time.monotonic()
         for number, obj in enumerate(apps):
             del obj["metadata"]["resourceVersion"]
@@ -143,13 +155,16 @@ async def add_secrets(cluster, client):
 
 
 async def caches(reads, turns):
-    """An operator of ten HelloApps that also reads a large kind. The turns share one server."""
+    """Measure an operator of ten HelloApps that also reads a large kind, on one shared server."""
     async with populated(10) as (cluster, client):
-        await {"pods": add_pods, "secrets": add_secrets}[reads](cluster, client)
+        if reads == "pods":
+            await add_pods(cluster, client)
+        else:
+            await add_secrets(cluster, client)
         for size, name in enumerate(turns, 3):
             cluster.kubectl("delete", "deployments", "--all", "--wait=false")
             await resize(client, 0, size)
-            with Running(cluster, name, reads) as running:
+            with OperatorProcess(cluster, name, reads) as running:
                 await until_resized(client, running, 0, size, pause=0.2)
-                await running.quiet(2)
-                yield name, {"cpu": running.cpu, "memory": running.peak}
+                await running.wait_until_idle(2)
+                yield name, {"cpu": running.cpu, "memory": running.peak_memory}

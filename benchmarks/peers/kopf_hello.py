@@ -23,7 +23,8 @@ OURS = {LABEL: kopf.PRESENT}
 async def start(settings, memo, **_):
     settings.posting.enabled = False
     config = json.loads(Path(os.environ["KUBECONFIG"]).read_text())
-    cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
+    cluster = config["clusters"][0]["cluster"]
+    user = config["users"][0]["user"]
     tls = ssl.create_default_context(
         cadata=base64.b64decode(cluster["certificate-authority-data"]).decode()
     )
@@ -53,7 +54,7 @@ async def reconcile(reason, namespace, name, body, memo, patch, **_):
 
 @kopf.on.event("apps", "v1", "deployments", labels=OURS)
 async def follow(type, namespace, name, body, memo, **_):
-    """Repairs drift and passes readiness on. Creation and the first list are `reconcile`'s."""
+    """Repair drift and report readiness. `reconcile` handles creation and the first list."""
     path = f"/apis/{APPS[0]}/v1/namespaces/{namespace}/helloapps/{name}"
     if type in ("MODIFIED", "DELETED") and (app := await get(memo.api, path)):
         live = None if type == "DELETED" else summary(body)
@@ -63,7 +64,8 @@ async def follow(type, namespace, name, body, memo, **_):
 
 async def converge(api, namespace, name, app, live):
     """Make the Deployment right, and return the status if that has to change."""
-    size, image = app["spec"]["size"], app["spec"]["image"]
+    size = app["spec"]["size"]
+    image = app["spec"]["image"]
     if live is None or (live["size"], live["image"]) != (size, image):
         path = f"/apis/apps/v1/namespaces/{namespace}/deployments/{name}"
         body = deployment(name, app["metadata"]["uid"], size, image)

@@ -18,4 +18,5 @@ def reading(kind):
     return operator
 
 
-pods, secrets = reading(Pod), reading(Secret)
+pods = reading(Pod)
+secrets = reading(Secret)
