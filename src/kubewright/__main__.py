@@ -1,3 +1,5 @@
+"""Runs the command line as `python -m kubewright`."""
+
 from kubewright.cli import main
 
 main()

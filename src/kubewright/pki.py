@@ -1,4 +1,4 @@
-"""A small certificate authority, for webhooks, workloads and local clusters."""
+"""Issues X.509 certificates for webhooks, workloads and local clusters."""
 
 import ipaddress
 from collections.abc import Sequence
@@ -13,18 +13,20 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from kubewright.model import scalars
 
 BACKDATE = timedelta(minutes=5)
-"""Allows for clocks that disagree."""
+"""How long before it is issued a certificate becomes valid, to allow for clock skew."""
+_MAX_COMMON_NAME_LENGTH = 64
 
 
 @dataclass(frozen=True)
 class KeyPair:
-    """A certificate and its private key, both PEM."""
+    """A certificate and its private key, both in PEM format."""
 
     certificate: bytes
     key: bytes = field(repr=False)
 
     @property
     def pem(self) -> bytes:
+        """The certificate and the key as the content of one file."""
         return self.certificate + b"\n" + self.key
 
     @property
@@ -33,12 +35,16 @@ class KeyPair:
 
     @property
     def hosts(self) -> set[str]:
-        extensions = x509.load_pem_x509_certificate(self.certificate).extensions
-        names = [e.value for e in extensions if isinstance(e.value, x509.SubjectAlternativeName)]
-        return {str(name.value) for listed in names for name in listed}
+        """The DNS names and IP addresses for which the certificate is valid."""
+        hosts: set[str] = set()
+        for extension in x509.load_pem_x509_certificate(self.certificate).extensions:
+            if isinstance(extension.value, x509.SubjectAlternativeName):
+                hosts.update(str(name.value) for name in extension.value)
+        return hosts
 
 
 def new_authority(name: str, lifetime: timedelta) -> KeyPair:
+    """Create a self-signed certificate authority (CA)."""
     return issue(None, name, lifetime)
 
 
@@ -51,18 +57,21 @@ def issue(
     groups: Sequence[str] = (),
     client: bool = True,
 ) -> KeyPair:
-    """A certificate for a client, or with `hosts` for a server."""
-    key = signer = ec.generate_private_key(ec.SECP256R1())
-    attributes = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
-    subject = issuer = x509.Name([*attributes, x509.NameAttribute(NameOID.COMMON_NAME, name[:64])])
+    """Create a key, and a certificate for it that `authority` signs. None makes a new CA.
+
+    With `hosts`, a server can use the certificate. With `client`, a client can, and Kubernetes then
+    takes `name` as the user's name and `groups` as the user's groups.
+    """
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = _subject(name, groups)
     is_ca = authority is None
-    if authority:
+    if authority is None:
+        issuer = subject
+        signer = key
+    else:
         issuer = x509.load_pem_x509_certificate(authority.certificate).subject
-        loaded = serialization.load_pem_private_key(authority.key, None)
-        assert isinstance(loaded, ec.EllipticCurvePrivateKey)
-        signer = loaded
+        signer = _load_key(authority)
     now = scalars.now()
-    usage = x509.KeyUsage(True, False, False, False, False, is_ca, is_ca, False, False)
     builder = (
         x509.CertificateBuilder()
         .subject_name(subject)
@@ -71,27 +80,66 @@ def issue(
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - BACKDATE)
         .not_valid_after(now + lifetime)
-        .add_extension(x509.BasicConstraints(is_ca, None), critical=True)
-        .add_extension(usage, critical=True)
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+        .add_extension(x509.BasicConstraints(ca=is_ca, path_length=None), critical=True)
+        .add_extension(_key_usage(is_ca), critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         .add_extension(
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False
         )
     )
     if not is_ca:
-        purposes = [ExtendedKeyUsageOID.CLIENT_AUTH] * client
-        purposes += [ExtendedKeyUsageOID.SERVER_AUTH] * bool(hosts)
-        builder = builder.add_extension(x509.ExtendedKeyUsage(purposes), False)
+        builder = builder.add_extension(_extended_key_usage(client, bool(hosts)), critical=False)
     if hosts:
-        builder = builder.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), False)
-    pem, traditional = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL
-    return KeyPair(
-        builder.sign(signer, hashes.SHA256()).public_bytes(pem),
-        key.private_bytes(pem, traditional, serialization.NoEncryption()),
+        names = [_alternative_name(host) for host in hosts]
+        builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
+    certificate = builder.sign(signer, hashes.SHA256())
+    return KeyPair(certificate.public_bytes(serialization.Encoding.PEM), _dump_key(key))
+
+
+def _subject(name: str, groups: Sequence[str]) -> x509.Name:
+    attributes = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
+    attributes.append(x509.NameAttribute(NameOID.COMMON_NAME, name[:_MAX_COMMON_NAME_LENGTH]))
+    return x509.Name(attributes)
+
+
+def _load_key(pair: KeyPair) -> ec.EllipticCurvePrivateKey:
+    key = serialization.load_pem_private_key(pair.key, password=None)
+    assert isinstance(key, ec.EllipticCurvePrivateKey)
+    return key
+
+
+def _dump_key(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return key.private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.TraditionalOpenSSL,
+        serialization.NoEncryption(),
     )
 
 
-def _host(host: str) -> x509.GeneralName:
+def _key_usage(is_ca: bool) -> x509.KeyUsage:
+    return x509.KeyUsage(
+        digital_signature=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=is_ca,
+        crl_sign=is_ca,
+        encipher_only=False,
+        decipher_only=False,
+    )
+
+
+def _extended_key_usage(for_client: bool, for_server: bool) -> x509.ExtendedKeyUsage:
+    purposes = []
+    if for_client:
+        purposes.append(ExtendedKeyUsageOID.CLIENT_AUTH)
+    if for_server:
+        purposes.append(ExtendedKeyUsageOID.SERVER_AUTH)
+    return x509.ExtendedKeyUsage(purposes)
+
+
+def _alternative_name(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(host))
     except ValueError:

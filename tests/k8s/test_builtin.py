@@ -8,7 +8,7 @@ import kubewright as kw
 from kubewright.k8s.lookup import class_for
 from kubewright.k8s.rbac.v1 import ClusterRoleBinding
 from kubewright.model.codec import decode
-from kubewright.model.docstrings import field_docs
+from kubewright.model.schema.docstrings import field_docs
 from kubewright.testing.programs import KUBERNETES
 
 

@@ -12,7 +12,7 @@ import kubewright as kw
 from kubewright.k8s.apps.v1 import Deployment
 from kubewright.k8s.core.v1 import Container, Pod, PodSpec, Volume
 from kubewright.model.codec import decode
-from kubewright.model.patch import json_patch, rebase
+from kubewright.model.wire.patch import json_patch, rebase
 from kubewright.operators.hello import HelloApp
 
 

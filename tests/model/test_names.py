@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import kubewright as kw
 from kubewright.k8s.apps.v1 import StatefulSet
 from kubewright.k8s.core.v1 import ConfigMap, Pod, Service
-from kubewright.model.names import pluralize
+from kubewright.model.resource import pluralize
 from kubewright.model.selector import Selector
 from kubewright.testing import eventually
 from support.kinds import Widget

@@ -1,1 +1,1 @@
-"""Typed objects and their wire form. Nothing here talks to a server."""
+"""Defines typed Kubernetes objects, and converts them to and from JSON, without any network."""

@@ -1,4 +1,7 @@
-"""What goes inside `Annotated[...]` to shape a CRD. The API server enforces it."""
+"""The options that shape a CRD, and helpers that read them from type annotations.
+
+Most go inside a field's `Annotated[...]`. The API server enforces them; Python does not.
+"""
 
 import types
 import typing
@@ -9,48 +12,61 @@ from typing import Annotated, Any
 
 @dataclass(frozen=True, kw_only=True)
 class Schema:
-    """Limits on a field."""
+    """Constrains a field: `Annotated[int, kw.Schema(ge=0)]`. The API server enforces it."""
 
     ge: float | None = None
+    """The number must be greater than or equal to this."""
     gt: float | None = None
+    """The number must be greater than this."""
     le: float | None = None
+    """The number must be less than or equal to this."""
     lt: float | None = None
+    """The number must be less than this."""
     multiple_of: float | None = None
+    """The number must be a multiple of this."""
     min_length: int | None = None
-    """Of a string, a list or a map."""
+    """The string, list or map must be at least this long."""
     max_length: int | None = None
+    """The string, list or map may be at most this long."""
     pattern: str | None = None
-    """An RE2 expression, which matches anywhere in the string unless anchored."""
+    """The string must match this RE2 expression, anywhere unless the expression is anchored."""
     format: str | None = None
-    """An OpenAPI format that the server knows, such as `hostname` or `cidr`."""
+    """The value must have this OpenAPI format, such as `hostname` or `cidr`."""
     immutable: bool = False
     """The field cannot be changed, added or removed once its object exists."""
     keys: Sequence[str] = ()
-    """Makes a list of models a map: items are unique in, and merged by, these attributes."""
+    """These attributes identify each item in a list of models. Server-side apply merges by them."""
     unique: bool = False
-    """Makes a list of scalars a set."""
+    """The items in a list of scalars must all differ."""
     description: str | None = None
-    """Replaces the docstring under the field."""
+    """This text describes the field in the CRD, instead of the docstring under the field."""
 
 
 @dataclass(frozen=True)
 class Rule:
-    """A CEL expression over `self` (and `oldSelf`), in wire names, that must be true."""
+    """A validation rule: a CEL expression that must be true, and the message if it is not.
+
+    The expression reads the value as `self`, and in an update the previous value as `oldSelf`. It
+    names fields as they are on the wire, in camelCase.
+    """
 
     rule: str
     message: str = ""
 
     @classmethod
     def one_of(cls, *fields: str, optional: bool = False) -> "Rule":
-        """Exactly one of these fields must be set; or with `optional`, at most one."""
-        count = f"[{', '.join(f'has(self.{name})' for name in fields)}].filter(x, x).size()"
-        test, words = ("<= 1", "at most") if optional else ("== 1", "exactly")
-        return cls(f"{count} {test}", f"set {words} one of {', '.join(fields)}")
+        """Return a rule that exactly one of these fields is set. `optional` also allows none."""
+        tests = ", ".join(f"has(self.{name})" for name in fields)
+        count = f"[{tests}].filter(x, x).size()"
+        names = ", ".join(fields)
+        if optional:
+            return cls(f"{count} <= 1", f"set at most one of {names}")
+        return cls(f"{count} == 1", f"set exactly one of {names}")
 
 
 @dataclass(frozen=True)
 class Column:
-    """Shows a field in `kubectl get`; with `wide`, only under `-o wide`."""
+    """Shows a field as a column in `kubectl get`. With `wide`, only `-o wide` shows it."""
 
     name: str
     _: KW_ONLY
@@ -59,7 +75,11 @@ class Column:
 
 @dataclass(frozen=True)
 class Scale:
-    """The scale subresource, for `kubectl scale` and autoscalers, as dotted attribute paths."""
+    """Gives a kind the scale subresource, which `kubectl scale` and autoscalers use.
+
+    Each argument is a dotted path of attributes. `spec` names the desired number of replicas in the
+    spec. `status` names the observed number in the status, and `selector` the pods' label selector.
+    """
 
     spec: str
     status: str
@@ -67,20 +87,31 @@ class Scale:
 
 
 def unwrap(hint: Any) -> tuple[list[Any], list[Any]]:
-    """Flatten an annotation into its alternatives and its `Annotated` extras."""
-    origin, args = typing.get_origin(hint), typing.get_args(hint)
+    """Split an annotation into the types that it allows and its `Annotated` extras.
+
+    For `Annotated[int | None, Column("Size")]`, they are `[int, NoneType]` and `[Column("Size")]`.
+    """
+    origin = typing.get_origin(hint)
+    args = typing.get_args(hint)
     if origin is Annotated:
-        options, extras = unwrap(args[0])
-        return options, [*extras, *args[1:]]
+        alternatives, extras = unwrap(args[0])
+        return alternatives, [*extras, *args[1:]]
     if origin in (typing.Union, types.UnionType):
-        parts = [unwrap(arg) for arg in args]
-        return [o for p in parts for o in p[0]], [e for p in parts for e in p[1]]
+        alternatives = []
+        extras = []
+        for member in args:
+            member_alternatives, member_extras = unwrap(member)
+            alternatives += member_alternatives
+            extras += member_extras
+        return alternatives, extras
     if isinstance(hint, typing.NewType):
         return unwrap(hint.__supertype__)
-    if type(hint).__name__ == "TypeAliasType":
+    if type(hint).__name__ == "TypeAliasType":  # Python 3.11 does not have the class itself.
         return unwrap(hint.__value__)
     return [types.NoneType if hint is None else hint], []
 
 
 def admits_none(hint: Any) -> bool:
-    return any(option in (types.NoneType, Any) for option in unwrap(hint)[0])
+    """Tell whether None is a valid value for this annotation."""
+    alternatives, _ = unwrap(hint)
+    return any(alternative in (types.NoneType, Any) for alternative in alternatives)

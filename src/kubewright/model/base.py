@@ -1,7 +1,13 @@
-"""`Model`: a msgspec struct that tells unset, null and zero apart.
+"""`Model`, the base class of all typed objects: a msgspec struct that tells unset from zero.
 
-A field that was never given stores UNSET, which the encoder leaves out. A property over the slot
-reads UNSET back as the field's default, so that authors see plain `int`s and `str`s.
+Server-side apply must send only the fields that the author set. So a field that was never given a
+value stores UNSET, which the encoder leaves out. The metaclass puts a property over each field's
+slot, which reads UNSET back as the field's default. Authors therefore see plain `int`s and `str`s.
+
+An unset list, map or nested model reads as a placeholder: an empty value that stores itself in the
+field when it is first changed.
+
+Every attribute access in a reconcile runs through this module, so an extra call here is costly.
 """
 
 import copy
@@ -16,21 +22,31 @@ from msgspec import NODEFAULT
 from msgspec.structs import astuple
 
 from kubewright.model.annotations import Rule, admits_none
-from kubewright.model.blank import Blank, BlankDict, BlankList, settling, stored, unless_blank
 from kubewright.model.errors import DefinitionError
+from kubewright.model.placeholder import (
+    Placeholder,
+    PlaceholderDict,
+    PlaceholderList,
+    attach_first,
+    placeholder_to_unset,
+    stored_value,
+)
 from kubewright.model.scalars import to_wire
 
 T = TypeVar("T")
 _MSGSPEC_FIELD = type(msgspec.field())
 
 UNSET: Any = msgspec.UNSET
-"""Fits any field, and leaves it unset: `PodSpec(node_name=spec.node or kw.UNSET)`."""
+"""Pass this for any field to leave it unset: `PodSpec(node_name=spec.node or kw.UNSET)`."""
 
 
 class Field(NamedTuple):
+    """The declaration of one field of a model, as `field()` describes it."""
+
     default: Any = NODEFAULT
     factory: Callable[[], Any] | None = None
     name: str | None = None
+    """The name on the wire. The metaclass fills it in if the author gave none."""
     secret: bool = False
 
     @property
@@ -53,7 +69,11 @@ def field(
     name: str | None = None,
     secret: bool = False,
 ) -> Any:
-    """Describe a field: its default, its `name` on the wire, or that reprs must hide it."""
+    """Declare a field of a model, where a plain default is not enough.
+
+    `default_factory` makes a new default for each object. `name` is the field's name on the wire,
+    if that is not the attribute's name in camelCase. `secret=True` hides the value in reprs.
+    """
     return Field(default, default_factory, name, secret)
 
 
@@ -64,6 +84,8 @@ def camel_case(name: str) -> str:
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
 class ModelMeta(msgspec.StructMeta):
+    """The metaclass of `Model`. It makes optional fields default to UNSET, behind properties."""
+
     def __new__(
         mcs,
         name: str,
@@ -74,139 +96,172 @@ class ModelMeta(msgspec.StructMeta):
         external: bool = False,
         **struct_options: Any,
     ) -> Any:
-        declared = {}
+        own_fields = {}
         for attribute, annotation in annotations_in(namespace).items():
-            if "ClassVar" not in str(annotation):
-                declared[attribute] = spec = _field_from(name, attribute, namespace)
-                default = NODEFAULT if spec.required else UNSET
-                namespace[attribute] = msgspec.field(default=default, name=spec.name)
+            if "ClassVar" in str(annotation):
+                continue
+            spec = _read_field_declaration(name, attribute, namespace)
+            own_fields[attribute] = spec
+            default = NODEFAULT if spec.required else UNSET
+            namespace[attribute] = msgspec.field(default=default, name=spec.name)
         cls: Any = super().__new__(mcs, name, bases, namespace, kw_only=True, **struct_options)
-        parents: list[Any] = [base for base in reversed(bases) if isinstance(base, ModelMeta)]
-        cls.__fields__ = {k: v for base in parents for k, v in base.__fields__.items()} | declared
-        cls.__rules__ = (*(rule for base in parents for rule in base.__rules__), *rules)
+        _inherit(cls, bases)
+        cls.__fields__ |= own_fields
+        cls.__rules__ += tuple(rules)
         cls.__external__ = external
         cls.__declared__ = namespace.get("__declared__", cls)
-        cls.__members__ = {k: v for base in parents for k, v in base.__members__.items()}
-        for attribute, spec in declared.items():
+        for attribute, spec in own_fields.items():
+            # A field that overrides an inherited one keeps using the inherited slot.
             slot = cls.__members__.setdefault(attribute, vars(cls).get(attribute))
-            setattr(cls, attribute, _accessor(slot, attribute, spec))
+            setattr(cls, attribute, _field_property(slot, attribute, spec))
         return cls
 
     if not TYPE_CHECKING:
 
         def __call__(cls, /, *args, **values):
             for name, value in values.items():
-                if isinstance(value, Blank):
-                    values[name] = unless_blank(value)
+                if isinstance(value, Placeholder):
+                    values[name] = placeholder_to_unset(value)
             return super().__call__(*args, **values)
 
 
+def _inherit(cls: Any, bases: tuple[type, ...]) -> None:
+    """Give a new class the fields, rules and slots of its bases. An earlier base wins."""
+    cls.__fields__ = {}
+    cls.__rules__ = ()
+    cls.__members__ = {}
+    models: list[Any] = [base for base in reversed(bases) if isinstance(base, ModelMeta)]
+    for base in models:
+        cls.__fields__ |= base.__fields__
+        cls.__rules__ += base.__rules__
+        cls.__members__ |= base.__members__
+
+
 def annotations_in(namespace: dict[str, Any]) -> dict[str, Any]:
-    """The annotations of a class body that is still being turned into a class."""
+    """Return the annotations of a class body that is still being turned into a class."""
     if sys.version_info >= (3, 14) and "__annotations__" not in namespace:
         import annotationlib
 
-        if annotate := annotationlib.get_annotate_from_class_namespace(namespace):
+        annotate = annotationlib.get_annotate_from_class_namespace(namespace)
+        if annotate:
             return annotationlib.call_annotate_function(annotate, annotationlib.Format.FORWARDREF)
     return dict(namespace.get("__annotations__", {}))
 
 
-def _field_from(owner: str, attribute: str, namespace: dict[str, Any]) -> Field:
+def _read_field_declaration(class_name: str, attribute: str, namespace: dict[str, Any]) -> Field:
+    """Return the `Field` for what a class body assigns: a `field()`, a default, or nothing."""
     value = namespace.get(attribute, NODEFAULT)
-    default, factory, name, secret = value if isinstance(value, Field) else Field(value)
+    default, factory, wire_name, secret = value if isinstance(value, Field) else Field(value)
     if attribute == "to_dict" or isinstance(value, _MSGSPEC_FIELD):
-        raise DefinitionError(f"{owner}.{attribute}: use kw.field(...), and not the name to_dict")
-    if isinstance(default, (list, dict, msgspec.Struct)):
-        default, factory = NODEFAULT, functools.partial(copy.deepcopy, default)
-    return Field(default, factory, name or camel_case(attribute), secret)
+        raise DefinitionError(
+            f"{class_name}.{attribute}: a field must use kw.field(...) rather than msgspec's, "
+            "and cannot be named to_dict"
+        )
+    if isinstance(default, (list, dict, msgspec.Struct)):  # Objects must not share a mutable value.
+        factory = functools.partial(copy.deepcopy, default)
+        default = NODEFAULT
+    return Field(default, factory, wire_name or camel_case(attribute), secret)
 
 
-def _accessor(slot: Any, name: str, spec: Field) -> property:
-    read, write = slot.__get__, slot.__set__
+def _field_property(slot: Any, name: str, spec: Field) -> property:
+    """Return the property that reads a slot's UNSET, or a null it cannot hold, as the default."""
+    read = slot.__get__
+    write = slot.__set__
 
     def get(self: Model) -> Any:
         value = read(self)
-        if value is UNSET or (value is None and not _nullable(type(self), name)):
-            return spec.default if spec.factory is None else _vacant(self, name, spec.factory())
+        if value is UNSET or (value is None and not _is_nullable(type(self), name)):
+            if spec.factory is None:
+                return spec.default
+            return _mutable_default(self, name, spec.factory())
         return value
 
-    return property(get, lambda self, value: write(self, unless_blank(value)))
+    return property(get, lambda self, value: write(self, placeholder_to_unset(value)))
 
 
-def _nullable(cls: "type[Model]", name: str) -> bool:
+def _is_nullable(cls: "type[Model]", name: str) -> bool:
     spec = cls.__fields__[name]
     return spec.default is None or spec.required or admits_none(hints(cls.__declared__)[name])
 
 
 @functools.cache
 def hints(cls: "type[Model]") -> dict[str, Any]:
-    """Each field's annotation, with forward references resolved."""
-    found = typing.get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True)
-    return {name: found[name] for name in cls.__struct_fields__}
+    """Return the type annotation of each field, with forward references resolved."""
+    resolved = typing.get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True)
+    return {name: resolved[name] for name in cls.__struct_fields__}
 
 
-def _vacant(owner: "Model", name: str, default: Any) -> Any:
-    blank: Any
+def _mutable_default(owner: "Model", name: str, default: Any) -> Any:
+    """Return what an unset field with a default factory reads as, so that edits to it are kept."""
+    placeholder: Any
     if default == []:
-        blank = BlankList()
+        placeholder = PlaceholderList()
     elif default == {}:
-        blank = BlankDict()
+        placeholder = PlaceholderDict()
     elif isinstance(default, Model) and not any(set_fields(default)):
-        blank = _blank_class(type(default))()
-    else:  # it has parts that could be edited in place, so the owner must hold it from now on
+        placeholder = _placeholder_class(type(default))()
+    else:
+        # The default has contents that could be edited in place, so it must be stored now.
         setattr(owner, name, default)
         return default
-    blank.__dict__["__home__"] = (owner, name)
-    return blank
+    placeholder.__dict__["__unset_field__"] = (owner, name)
+    return placeholder
 
 
 @functools.cache
-def _blank_class(cls: "type[Model]") -> Any:
-    assign = settling(cls.__setattr__)
+def _placeholder_class(cls: "type[Model]") -> Any:
+    """Return the subclass of `cls` whose instances are placeholders."""
+    assign = attach_first(cls.__setattr__)
 
     def set_field(self: Model, name: str, value: Any) -> None:
-        if name not in cls.__fields__:  # unlike other models, a blank has a __dict__ to take it
+        # Unlike other models, a placeholder has a __dict__, which would accept a misspelled name.
+        if name not in cls.__fields__:
             raise AttributeError(f"{cls.__name__!r} object has no attribute {name!r}")
         assign(self, name, value)
 
     body = {
         "__setattr__": set_field,
-        "__bool__": lambda self: self.__home__ is None,
+        "__bool__": lambda self: self.__unset_field__ is None,
         "__reduce__": lambda self: (_rebuilt, (cls, dict(set_fields(self)))),
     }
-    return variant(cls, body, Blank, dict=True)
+    return hidden_subclass(cls, body, Placeholder, dict=True)
 
 
 def _rebuilt(cls: "type[Model]", values: dict[str, Any]) -> "Model":
+    """Unpickle a placeholder as a plain model. Pickles refer to this function by its name."""
     return cls(**values)
 
 
-def variant(cls: "type[Model]", body: dict[str, Any], *mixins: type, **options: Any) -> Any:
-    """A hidden subclass that compares, prints and encodes as `cls` does."""
+def hidden_subclass(cls: "type[Model]", body: dict[str, Any], *mixins: type, **options: Any) -> Any:
+    """Create a subclass that compares, prints and encodes as `cls` does."""
     body = {"__declared__": cls.__declared__, "__module__": cls.__module__, **body}
     return ModelMeta.__new__(type(cls), cls.__name__, (cls, *mixins), body, **options)
 
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
 class Model(msgspec.Struct, metaclass=ModelMeta):
-    """A typed part of a Kubernetes object: snake_case in Python, camelCase on the wire.
+    """A typed part of a Kubernetes object, such as a spec.
 
-    Class keywords: `rules=[kw.Rule(...)]` checks the model as a whole. `external=True` marks
-    someone else's schema, whose defaults are only what an unset field reads as.
+    Its fields are snake_case in Python and camelCase on the wire. A subclass takes two keywords.
+    `rules=[kw.Rule(...)]` validates the model as a whole. `external=True` marks a schema that
+    another project defines: an unset field reads as its default, but no CRD stores that default.
     """
 
     __fields__: ClassVar[dict[str, Field]]
+    """The declaration of each field, inherited ones included, by attribute name."""
     __rules__: ClassVar[tuple[Rule, ...]]
     __external__: ClassVar[bool]
     __declared__: ClassVar[Any]
+    """The class that the author wrote. An object's own type may be a hidden subclass of it."""
     __members__: ClassVar[dict[str, Any]]
+    """The slot descriptor behind each field's property."""
 
     if TYPE_CHECKING:
 
         def __init_subclass__(cls, *, rules: Sequence[Rule] = (), external: bool = False): ...
 
     def to_dict(self) -> dict[str, Any]:
-        """The wire form, holding only the fields that were set."""
+        """Return the wire form, which holds only the fields that were set."""
         data: dict[str, Any] = msgspec.to_builtins(self, enc_hook=to_wire, str_keys=True)
         return data
 
@@ -224,38 +279,41 @@ class Model(msgspec.Struct, metaclass=ModelMeta):
     def __rich_repr__(self) -> Iterator[tuple[str, Any]]:  # type: ignore[override]
         for name, value in set_fields(self):
             spec = self.__fields__[name]
-            shown = name if name in self.__declared__.__fields__ else spec.name or name
-            yield shown, _hidden(value) if spec.secret else value
+            # A field that the author's class does not declare is known only by its wire name.
+            label = name if name in self.__declared__.__fields__ else spec.name or name
+            yield label, _mask(value) if spec.secret else value
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={value!r}" for name, value in self.__rich_repr__())
         return f"{type(self).__name__}({fields})"
 
 
-def _hidden(value: Any) -> Any:
+def _mask(value: Any) -> Any:
     return dict.fromkeys(value, "***") if isinstance(value, dict) else "***"
 
 
 def set_fields(model: Model) -> Iterator[tuple[str, Any]]:
+    """Yield the attribute name and the value of each field that is set."""
     for name, value in zip(model.__struct_fields__, astuple(model), strict=True):
         if value is not UNSET:
             yield name, value
 
 
 def is_set(model: Model, name: str) -> bool:
-    """Whether a field was given a value, even a zero or null, rather than read as its default."""
+    """Tell whether a field was given a value. A zero or a null counts, and a default does not."""
     if name not in model.__fields__:
         raise AttributeError(f"{type(model).__name__} has no field {name!r}")
-    return stored(model, name) is not UNSET
+    return stored_value(model, name) is not UNSET
 
 
-def reads_alike(a: Any, b: Any) -> bool:
-    """Whether two values are equal once unset fields are taken as their defaults."""
+def equal_with_defaults(a: Any, b: Any) -> bool:
+    """Tell whether two values are equal once unset fields are taken as their defaults."""
     if isinstance(a, Model) and isinstance(b, Model):
         names = {name for name, _ in (*set_fields(a), *set_fields(b))}
-        return all(reads_alike(getattr(a, n, UNSET), getattr(b, n, UNSET)) for n in names)
+        return all(equal_with_defaults(getattr(a, n, UNSET), getattr(b, n, UNSET)) for n in names)
     if isinstance(a, list) and isinstance(b, list):
-        return len(a) == len(b) and all(map(reads_alike, a, b))
+        return len(a) == len(b) and all(map(equal_with_defaults, a, b))
     if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(reads_alike(a[key], b[key]) for key in a)
+        return a.keys() == b.keys() and all(equal_with_defaults(a[key], b[key]) for key in a)
+    # In Python True == 1, but in JSON they differ.
     return bool(a == b) and isinstance(a, bool) == isinstance(b, bool)

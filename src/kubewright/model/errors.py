@@ -1,13 +1,13 @@
-"""The root of every error that kubewright raises on purpose."""
+"""The base classes of the errors that kubewright raises."""
 
 
 class Error(Exception):
-    """A failure whose message names the cause and, where there is one, the mend."""
+    """The base class of kubewright's errors. The message gives the cause, and any known fix."""
 
 
 class DefinitionError(Error, TypeError):
-    """A type or declaration that cannot work, whatever the cluster holds."""
+    """Raised when a type or a declaration cannot work, whatever the cluster holds."""
 
 
 class DecodeError(Error, ValueError):
-    """Data that does not fit the type that it was read as."""
+    """Raised when data does not fit the type that it is read as."""

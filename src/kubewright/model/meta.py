@@ -7,10 +7,13 @@ from typing import Any
 from kubewright.model.base import Model, field
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+"""The annotation in which `kubectl apply` keeps a copy of the whole object."""
+DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
+"""The pattern of an RFC 1123 label, from which the names of objects and API groups are built."""
 
 
 class OwnerReference(Model, external=True):
-    """An object whose deletion deletes this one."""
+    """Names an owner of an object. Kubernetes deletes an object once all its owners are gone."""
 
     api_version: str = ""
     kind: str = ""
@@ -23,7 +26,7 @@ class OwnerReference(Model, external=True):
 
 
 class ManagedFieldsEntry(Model, external=True):
-    """The fields that one writer owns."""
+    """Lists the fields that one field manager owns."""
 
     manager: str = ""
     operation: str = ""
@@ -35,33 +38,33 @@ class ManagedFieldsEntry(Model, external=True):
 
 
 class ObjectMeta(Model, external=True):
-    """The name, labels and life cycle of an object."""
+    """Holds the name, the labels and the lifecycle data of an object."""
 
     name: str = ""
     generate_name: str = ""
-    """A prefix from which a unique name is made when `name` is not given."""
+    """If `name` is not given, the API server makes a unique name with this prefix."""
     namespace: str = ""
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
     finalizers: list[str] = field(default_factory=list)
-    """Cleanups that must end before the object can go."""
+    """The object is not deleted until each of these finalizers has been removed."""
     owner_references: list[OwnerReference] = field(default_factory=list)
     uid: str = ""
-    """Tells this object from earlier and later ones of the same name."""
+    """The UID tells this object from earlier and later ones of the same name."""
     resource_version: str = ""
-    """Changes with every write."""
+    """The resourceVersion changes with every write."""
     generation: int = 0
-    """Goes up with every change to the desired state."""
+    """The generation goes up with every change to the desired state."""
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
-    """Set once deletion has been asked for."""
+    """The API server sets this when the object's deletion is requested."""
     deletion_grace_period_seconds: int = 0
     managed_fields: list[ManagedFieldsEntry] = field(default_factory=list)
-    """Left out of the objects that a reconciler is given."""
+    """These entries are left out of the objects that a reconciler is given."""
     self_link: str = ""
 
     def __rich_repr__(self) -> Iterator[tuple[str, Any]]:  # type: ignore[override]
         for name, value in Model.__rich_repr__(self):
             if name == "annotations" and value and LAST_APPLIED in value:
-                value = {**value, LAST_APPLIED: "***"}  # kubectl copies a Secret's data there
+                value = {**value, LAST_APPLIED: "***"}  # It may hold the data of a Secret.
             yield name, value

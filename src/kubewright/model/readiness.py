@@ -1,4 +1,4 @@
-"""Whether an object of any kind has reached the state that its spec asks for."""
+"""Tells whether an object of any kind has reached the state that its spec asks for."""
 
 import re
 from collections.abc import Mapping
@@ -6,14 +6,15 @@ from typing import Any
 
 from kubewright.model.resource import Resource
 
-_CONDITION = {
+# By group and kind: the condition, or else the phases, that mean that a built-in object is ready.
+_READY_CONDITIONS = {
     ("batch", "Job"): "Complete",
     ("apiextensions.k8s.io", "CustomResourceDefinition"): "Established",
     ("apiregistration.k8s.io", "APIService"): "Available",
     ("", "Pod"): "Ready",
     ("", "Node"): "Ready",
 }
-_PHASES = {
+_READY_PHASES = {
     ("", "PersistentVolumeClaim"): ("Bound",),
     ("", "PersistentVolume"): ("Bound", "Available"),
     ("", "Namespace"): ("Active",),
@@ -21,11 +22,12 @@ _PHASES = {
 
 
 def is_ready(obj: Resource | None) -> bool:
-    """Whether `obj` exists, is not being deleted, and its controller has carried out its spec.
+    """Tell whether `obj` exists, is not being deleted, and has reached what its spec asks for.
 
-    Workloads must have rolled out in full, a Job must be complete, a claim bound, and a
-    LoadBalancer Service must have an address. Any other kind goes by its `Ready` condition; one of
-    someone else's that has no such condition is ready once it exists.
+    A workload must have rolled out in full, a Job must be complete, a PVC must be bound, and a
+    LoadBalancer Service must have an address. Any other kind goes by its `Ready` condition. An
+    object of an external kind that has no such condition is ready once it exists, except that a
+    custom resource whose class declares a status must have reported one.
     """
     if obj is None or obj.metadata.deletion_timestamp:
         return False
@@ -37,19 +39,19 @@ def is_ready(obj: Resource | None) -> bool:
     if _is_stale(status, obj.metadata.generation):
         return False
     if api.group == "apps" and api.kind != "ControllerRevision":
-        return observed_generation(status) is not None and _rolled_out(api.kind, spec, status)
-    if kind in _PHASES:
-        return status.get("phase") in _PHASES[kind]
+        return observed_generation(status) is not None and _is_rolled_out(api.kind, spec, status)
+    if kind in _READY_PHASES:
+        return status.get("phase") in _READY_PHASES[kind]
     if kind == ("", "Service"):
-        balanced = bool(_mapping(status.get("loadBalancer")).get("ingress"))
-        return balanced or spec.get("type") != "LoadBalancer"
+        has_address = bool(_mapping(status.get("loadBalancer")).get("ingress"))
+        return has_address or spec.get("type") != "LoadBalancer"
     for condition in conditions_of(data):
-        if condition.get("type") == _CONDITION.get(kind, "Ready"):
+        if condition.get("type") == _READY_CONDITIONS.get(kind, "Ready"):
             return is_true(condition) and not _is_stale(condition, obj.metadata.generation)
-    # A custom resource that has a status to report, and reports none, has not been seen yet.
-    custom = "." in api.group and not api.group.endswith(".k8s.io")
-    unseen = custom and not data.get("status") and "status" in obj.__declared__.__fields__
-    return api.external and kind not in _CONDITION and not unseen
+    # A custom resource that should have a status and has none has not been reconciled yet.
+    is_custom = "." in api.group and not api.group.endswith(".k8s.io")
+    unseen = is_custom and not data.get("status") and "status" in obj.__declared__.__fields__
+    return api.external and kind not in _READY_CONDITIONS and not unseen
 
 
 def status_of(obj: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,24 +84,26 @@ def observed_generation(holder: Mapping[str, Any]) -> int | None:
 
 
 def _is_stale(holder: Mapping[str, Any], generation: int | None) -> bool:
+    """Tell whether a status or a condition describes an earlier generation of its object."""
     observed = observed_generation(holder)
     return observed is not None and observed < (generation or 0)
 
 
-def _rolled_out(kind: str, spec: dict[str, Any], status: dict[str, Any]) -> bool:
+def _is_rolled_out(kind: str, spec: dict[str, Any], status: dict[str, Any]) -> bool:
+    """Tell whether all of a workload's pods are available, and updated if they are meant to be."""
     if kind == "DaemonSet":
-        wanted = _count(status, "desiredNumberScheduled")
+        desired = _count(status, "desiredNumberScheduled")
         counts = ["numberReady", "numberAvailable"]
         updated = _count(status, "updatedNumberScheduled")
     else:
-        wanted = _count(spec, "replicas", default=1)
+        desired = _count(spec, "replicas", default=1)
         counts = ["replicas", "readyReplicas", "availableReplicas"]
         updated = _count(status, "updatedReplicas")
     strategy = _mapping(spec.get("updateStrategy"))
-    to_update = wanted - _count(_mapping(strategy.get("rollingUpdate")), "partition")
+    to_update = desired - _count(_mapping(strategy.get("rollingUpdate")), "partition")
     if kind == "ReplicaSet" or strategy.get("type") == "OnDelete":
         to_update = 0
-    return all(_count(status, name) == wanted for name in counts) and updated >= to_update
+    return all(_count(status, name) == desired for name in counts) and updated >= to_update
 
 
 def _count(holder: Mapping[str, Any], key: str, default: int = 0) -> int:
@@ -108,6 +112,7 @@ def _count(holder: Mapping[str, Any], key: str, default: int = 0) -> int:
 
 
 def _integer(value: Any) -> int | None:
+    """Return a whole number however JSON spells it, or None if the value is not one."""
     if isinstance(value, str):
         return int(value) if re.fullmatch(r"[0-9]{1,19}", value) else None
     if isinstance(value, float):

@@ -1,4 +1,4 @@
-"""Fields that point to other objects."""
+"""Models for fields that refer to other objects."""
 
 from typing import Annotated
 
@@ -8,9 +8,9 @@ from kubewright.model.names import ObjectName
 
 
 class SecretRef(Model):
-    """One value in a Secret."""
+    """Refers to one value in a Secret."""
 
     name: ObjectName
-    """The Secret's name."""
+    """The name of the Secret."""
     key: Annotated[str, Schema(min_length=1, max_length=253)]
-    """The key in its data."""
+    """The key of the value in the Secret's data."""

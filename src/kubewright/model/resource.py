@@ -1,4 +1,4 @@
-"""`Resource`: a model with an address on the API server."""
+"""`Resource`, the base class of every kind, and `Api`, which says where the server keeps a kind."""
 
 import contextlib
 import re
@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform
 from kubewright.model.annotations import Rule, Scale
 from kubewright.model.base import Model, ModelMeta, annotations_in, field
 from kubewright.model.errors import DefinitionError
-from kubewright.model.meta import ObjectMeta
-from kubewright.model.names import DNS_LABEL, pluralize
+from kubewright.model.meta import DNS_LABEL, ObjectMeta
+from kubewright.model.schema.openapi import check_kind
 from kubewright.model.status import Status
 
 
 @dataclass(frozen=True)
 class Api:
-    """Where the API server keeps a kind, and what its CRD says beside the schema."""
+    """Identifies a kind on the API server, and holds what its CRD says apart from the schema."""
 
     group: str
     version: str
@@ -24,8 +24,9 @@ class Api:
     plural: str
     namespaced: bool = True
     external: bool = False
+    """The kind is built in or belongs to another project, so the operator installs no CRD."""
     guessed: bool = False
-    """The plural of someone else's kind was not stated, so discovery has the last word."""
+    """The plural of this external kind was not stated, so the client asks discovery for it."""
     short_names: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     scale: Scale | None = None
@@ -36,16 +37,18 @@ class Api:
 
     @property
     def name(self) -> str:
-        """As kubectl and CRDs spell it: `deployments.apps`."""
+        """The resource's name as kubectl and CRDs spell it, such as `deployments.apps`."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
 
-known: "dict[tuple[str, str], type[Resource]]" = {}
-"""Every class defined so far, by `apiVersion` and `kind`."""
+registered_kinds: "dict[tuple[str, str], type[Resource]]" = {}
+"""Every kind that was defined so far, by `apiVersion` and `kind`. The last definition wins."""
 
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
 class ResourceMeta(ModelMeta):
+    """The metaclass of `Resource`. It turns keywords such as `group=` into the class's `Api`."""
+
     def __new__(
         mcs,
         name: str,
@@ -55,29 +58,29 @@ class ResourceMeta(ModelMeta):
         rules: Sequence[Rule] = (),
         external: bool = False,
         register: bool = True,
-        **address: Any,
+        **api_keywords: Any,
     ) -> Any:
-        if not address:  # a base for other kinds
+        if not api_keywords:  # This class is only a base for other kinds.
             return super().__new__(mcs, name, bases, namespace, rules=rules, external=external)
-        api = _api(name, external, **address)
+        api = _api_from_keywords(name, external, **api_keywords)
         annotations = annotations_in(namespace) | {"api_version": str, "kind": str}
         namespace |= {"api_version": api.api_version, "kind": api.kind, "__api__": api}
         has_status = "status" in annotations or any(hasattr(base, "status") for base in bases)
         if not external and not has_status:
-            annotations["status"], namespace["status"] = Status, field(default_factory=Status)
+            annotations["status"] = Status
+            namespace["status"] = field(default_factory=Status)
         namespace["__annotations__"] = annotations
         cls = super().__new__(mcs, name, bases, namespace, rules=rules, external=external)
         if not external:
-            from kubewright.model.schema import check
-
-            with contextlib.suppress(NameError):  # a forward reference; the Operator checks again
-                check(cls)
+            # A forward reference cannot be resolved yet. The Operator checks the kind again.
+            with contextlib.suppress(NameError):
+                check_kind(cls, api.scale)
         if register:
-            known[api.api_version, api.kind] = cls
+            registered_kinds[api.api_version, api.kind] = cls
         return cls
 
 
-def _api(
+def _api_from_keywords(
     name: str,
     external: bool,
     *,
@@ -113,22 +116,39 @@ def _api(
         scale=scale,
     )
     if not external:
-        if not re.fullmatch(rf"{DNS_LABEL}(\.{DNS_LABEL})+", group) or len(api.name) > 253:
-            raise DefinitionError(f"{name}: group {group!r} is not a domain like apps.example.com")
-        for word in (kind.lower(), version, api.plural, *short_names, *categories):
-            if not re.fullmatch(rf"(?=[a-z]){DNS_LABEL}", word):
-                raise DefinitionError(
-                    f"{name}: {word!r} must be at most 63 lower-case letters, digits and dashes, "
-                    "starting with a letter"
-                )
+        _check_crd_names(name, api)
     return api
 
 
+def _check_crd_names(class_name: str, api: Api) -> None:
+    """Raise `DefinitionError` if the API server would refuse one of these names in a CRD."""
+    if not re.fullmatch(rf"{DNS_LABEL}(\.{DNS_LABEL})+", api.group) or len(api.name) > 253:
+        raise DefinitionError(
+            f"{class_name}: group {api.group!r} is not a domain like apps.example.com"
+        )
+    for word in (api.kind.lower(), api.version, api.plural, *api.short_names, *api.categories):
+        if not re.fullmatch(rf"(?=[a-z]){DNS_LABEL}", word):
+            raise DefinitionError(
+                f"{class_name}: {word!r} must be at most 63 lower-case letters, digits and dashes, "
+                "starting with a letter"
+            )
+
+
+def pluralize(kind: str) -> str:
+    """Return a kind's default plural. Objects are stored under it, so this rule never changes."""
+    word = kind.lower()
+    if word.endswith(("s", "x", "z", "ch", "sh")):
+        return f"{word}es"
+    if re.search(r"[^aeiou]y$", word):
+        return f"{word[:-1]}ies"
+    return f"{word}s"
+
+
 class Resource(Model, metaclass=ResourceMeta):
-    """A kind of Kubernetes object: `class App(kw.Resource, group="a.example.com", version="v1")`.
+    """The base class of every kind: `class App(kw.Resource, group="a.example.com", version="v1")`.
 
     `kind` defaults to the class's name, and `plural` to a simple English plural of it.
-    `external=True` marks a kind whose CRD and status belong to someone else.
+    `external=True` marks a kind whose CRD and status belong to another project.
     """
 
     __api__: ClassVar[Api]
@@ -155,11 +175,12 @@ class Resource(Model, metaclass=ResourceMeta):
         ): ...
 
     def to_dict(self) -> dict[str, Any]:
-        """The wire form: `apiVersion`, `kind`, and the fields that were set."""
+        """Return the wire form: `apiVersion`, `kind`, and the fields that were set."""
         return {"apiVersion": self.api_version, "kind": self.kind, **Model.to_dict(self)}
 
 
 def api_of(cls: type[Resource]) -> Api:
+    """Return the `Api` of a kind, or raise `DefinitionError` if `cls` is anything else."""
     api = getattr(cls, "__api__", None)
     if not isinstance(cls, type) or not isinstance(api, Api):
         name = cls.__name__ if isinstance(cls, type) else f"a {type(cls).__name__} value"
@@ -168,7 +189,7 @@ def api_of(cls: type[Resource]) -> Api:
 
 
 def untyped(api: Api) -> type[Resource]:
-    """A class with no fields of its own, which keeps all it is given as unknown fields."""
+    """Create a class for a kind without declaring its fields. It keeps them all as unknown."""
     cls: type[Resource] = ResourceMeta(
         api.kind,
         (Resource,),
@@ -184,5 +205,5 @@ def untyped(api: Api) -> type[Resource]:
 
 
 def describe(kind: str, namespace: str, name: str) -> str:
-    """How messages name an object: `Deployment shop/web`."""
+    """Name an object for a message, as in `Deployment shop/web`."""
     return f"{kind} {namespace}/{name}" if namespace else f"{kind} {name}"

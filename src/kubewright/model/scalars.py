@@ -1,4 +1,4 @@
-"""Values that are text on the wire and something richer in Python."""
+"""Quantities, durations and times, which are text on the wire and richer types in Python."""
 
 import functools
 import re
@@ -7,33 +7,44 @@ from decimal import Decimal
 from typing import Any, Self, TypeAlias
 
 IntOrString: TypeAlias = int | str
-"""A port or a count that may also be a name or a percentage."""
+"""Use this type for a port that may also be a name, or a count that may also be a percentage."""
 
 _NUMBER = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)"
 QUANTITY_PATTERN = rf"^([+-]?{_NUMBER})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{{1,3}})?$"
 DURATION_PATTERN = rf"^(0|({_NUMBER}(ns|us|µs|ms|s|m|h|d|w))+)$"
 
+# What each suffix of a quantity multiplies by. The space in "num kMGTPE" stands for no suffix.
 _SCALES = {
     **{f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", 1)},
     **{letter: Decimal(1000) ** power for power, letter in enumerate("num kMGTPE", -3)},
 }
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_SECONDS |= {"d": 86400, "w": 7 * 86400}
+_SECONDS_PER_UNIT = {
+    "ns": 1e-9,
+    "us": 1e-6,
+    "µs": 1e-6,
+    "ms": 1e-3,
+    "s": 1,
+    "m": 60,
+    "h": 3600,
+    "d": 86400,
+    "w": 7 * 86400,
+}
 
 
 @functools.total_ordering
 class Quantity:
-    """An amount such as `500m` or `10Gi`. It compares by value, and is sent as it was written."""
+    """Holds an amount such as `500m` or `10Gi`. It compares by value, and is sent as written."""
 
     __slots__ = ("_written",)
 
     def __init__(self, value: "str | int | float | Quantity") -> None:
         self._written: str | int | float = value._written if isinstance(value, Quantity) else value
-        _amount(str(value))
+        _parse_quantity(str(value))  # This raises if the text is not a quantity.
 
     @property
     def value(self) -> Decimal:
-        return _amount(str(self))
+        """This is the exact number that the quantity stands for."""
+        return _parse_quantity(str(self))
 
     def __str__(self) -> str:
         return str(self._written)
@@ -42,7 +53,7 @@ class Quantity:
         return f"Quantity({self._written!r})"
 
     def __int__(self) -> int:
-        """Rounded up, as Kubernetes rounds."""
+        """Round up, as Kubernetes does."""
         return int(self.value.to_integral_value("ROUND_UP"))
 
     def __float__(self) -> float:
@@ -58,28 +69,33 @@ class Quantity:
         return self.value < other.value if isinstance(other, Quantity) else NotImplemented
 
     def __add__(self, other: "Quantity") -> "Quantity":
-        return _quantity(self.value + other.value)
+        return _format_quantity(self.value + other.value)
 
     def __sub__(self, other: "Quantity") -> "Quantity":
-        return _quantity(self.value - other.value)
+        return _format_quantity(self.value - other.value)
 
     def __mul__(self, factor: float) -> "Quantity":
-        return _quantity(self.value * Decimal(str(factor)))
+        return _format_quantity(self.value * Decimal(str(factor)))
 
 
 @functools.lru_cache(1024)
-def _amount(text: str) -> Decimal:
+def _parse_quantity(text: str) -> Decimal:
     match = re.fullmatch(QUANTITY_PATTERN, text)
     if match is None:
         raise ValueError("Expected a quantity such as 500m, 2 or 10Gi")
-    number, suffix = match[1], match[4] or ""
-    return Decimal(number) * _SCALES[suffix] if suffix in _SCALES else Decimal(number + suffix)
+    number = match[1]
+    suffix = match[4] or ""
+    if suffix in _SCALES:
+        return Decimal(number) * _SCALES[suffix]
+    return Decimal(number + suffix)  # The suffix is empty, or an exponent such as e3.
 
 
 ZERO = Quantity("0")
+"""What an unset quantity in a built-in kind reads as."""
 
 
-def _quantity(amount: Decimal) -> Quantity:
+def _format_quantity(amount: Decimal) -> Quantity:
+    """Write an amount with the largest suffix that leaves a whole number."""
     for suffix in ("Ei", "Pi", "Ti", "Gi", "Mi", "Ki", " ", "m", "u"):
         count = amount / _SCALES[suffix]
         if amount and count == count.to_integral_value():
@@ -88,7 +104,7 @@ def _quantity(amount: Decimal) -> Quantity:
 
 
 class Duration(timedelta):
-    """A length of time as people write it: `90s`, `1h30m`, `7d`."""
+    """Holds a length of time such as `90s`, `1h30m` or `7d`. It is sent as it was written."""
 
     _written: str
 
@@ -96,8 +112,9 @@ class Duration(timedelta):
         if not isinstance(text, str) or not re.fullmatch(DURATION_PATTERN, text):
             raise ValueError("Expected a duration such as 90s, 1h30m or 7d")
         parts = re.findall(r"([0-9.]+)([^0-9.]+)", text)
+        seconds = sum(float(number) * _SECONDS_PER_UNIT[unit] for number, unit in parts)
         try:
-            self = super().__new__(cls, seconds=sum(float(n) * _SECONDS[u] for n, u in parts))
+            self = super().__new__(cls, seconds=seconds)
         except OverflowError:
             raise ValueError("Expected a duration of less than a billion days") from None
         self._written = text
@@ -114,15 +131,16 @@ class Duration(timedelta):
 
 
 class MicroTime(datetime):
-    """A time in a Lease or an Event, where the server insists on six decimals."""
+    """Holds a time in a Lease or an Event, where the API server requires six decimal places."""
 
 
 def now() -> datetime:
-    """The present, to the second, which is how Kubernetes keeps times."""
+    """Return the current time in UTC, in whole seconds, as Kubernetes stores times."""
     return datetime.now(UTC).replace(microsecond=0)
 
 
 def to_wire(value: Any) -> Any:
+    """Encode one of this module's types. msgspec calls this for any type that it does not know."""
     if isinstance(value, Quantity | Duration):
         return value._written
     if isinstance(value, MicroTime):
@@ -131,6 +149,7 @@ def to_wire(value: Any) -> Any:
 
 
 def from_wire(cls: type, value: Any) -> Any:
+    """Decode one of this module's types. msgspec calls this for any type that it does not know."""
     if cls is MicroTime:
         return MicroTime.fromisoformat(value)
     if cls in (Quantity, Duration):

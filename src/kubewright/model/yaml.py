@@ -1,4 +1,4 @@
-"""YAML as kubectl reads it, which no Python loader does by default.
+"""Reads YAML as kubectl does, which no Python loader does by default, and writes it.
 
 libyaml finds the structure. What a plain scalar means is decided here, by the rules of the Go
 library behind kubectl: `y` and `on` are true, `0755` is octal, `1e3` is 1000, and `=`, `12:30` and
@@ -21,9 +21,9 @@ from kubewright.model.codec import MAX_DEPTH
 from kubewright.model.errors import DecodeError, Error
 
 MAX_ALIASED = 1_000_000
-"""How many values the aliases of one input may stand for."""
+"""How many values the aliases of one input may stand for, so that a small file stays small."""
 
-_WORDS: dict[str, Any] = {
+_KEYWORDS: dict[str, Any] = {
     spelling: value
     for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "~ null"))
     for word in words.split()
@@ -39,14 +39,20 @@ _COLON = "\ufdd0"
 
 
 def load(source: str | bytes, name: str = "input", limit: int | None = None) -> list[Any]:
-    """Every document in `source` that is not empty. What follows the first `limit` is not read."""
-    with contextlib.suppress(msgspec.DecodeError, RecursionError):  # JSON is not quite YAML
-        if isinstance(document := msgspec.json.decode(source), dict):
+    """Return the documents in `source` that are not empty, reading at most `limit` of them.
+
+    `name` says where the text came from, in error messages.
+    """
+    # JSON is tried first, because some valid JSON is not valid YAML.
+    with contextlib.suppress(msgspec.DecodeError, RecursionError):
+        document = msgspec.json.decode(source)
+        if isinstance(document, dict):
             return [document]
     source = source.encode() if isinstance(source, str) else source
     source = _INNER_COLON.sub(_COLON.encode(), source)
     try:
-        return list(islice(_Reader(yaml.parse(source, yaml.CSafeLoader)).documents(), limit))
+        reader = _Reader(yaml.parse(source, yaml.CSafeLoader))
+        return list(islice(reader.documents(), limit))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise DecodeError(f"{name}{line}: {error.problem}") from None
@@ -62,125 +68,171 @@ def load_file(path: Path, limit: int | None = None) -> list[Any]:
 
 
 def files_in(path: Path) -> list[Path]:
-    """A file, or the manifests in a folder, as `kubectl -f` takes them."""
+    """Return the files that `kubectl -f` would read: the file itself, or a folder's manifests."""
     if not path.is_dir():
         return [path]
     return sorted(file for file in path.iterdir() if file.suffix in (".yaml", ".yml", ".json"))
 
 
 def load_objects(path: Path) -> list[dict[str, Any]]:
-    """The Kubernetes objects in a file, with any `List` opened."""
+    """Return the Kubernetes objects in a file. A `List` is replaced by its items."""
     objects = []
     for number, document in enumerate(load_file(path), 1):
-        listed = isinstance(document, dict) and str(document.get("kind")).endswith("List")
-        for item in document["items"] or () if listed and "items" in document else [document]:
+        for item in _items_of(document):
             if not isinstance(item, dict) or not item.get("apiVersion") or not item.get("kind"):
                 raise DecodeError(f"{path}: document {number} has no apiVersion and kind")
             objects.append(item)
     return objects
 
 
+def _items_of(document: Any) -> Any:
+    is_list = isinstance(document, dict) and str(document.get("kind")).endswith("List")
+    if is_list and "items" in document:
+        return document["items"] or []
+    return [document]
+
+
 class _Reader:
+    """Builds JSON values from the events of libyaml's parser."""
+
     def __init__(self, events: Iterator[Any]) -> None:
-        self.events = events
-        self.anchors: dict[str, tuple[Any, int]] = {}
-        self.values = self.aliased = 0
+        self._events = events
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        """The value of each anchor, and how many values it holds, itself included."""
+        self._value_count = 0
+        self._aliased_count = 0
 
     def documents(self) -> Iterator[Any]:
-        for event in self.events:
-            if isinstance(event, yaml.NodeEvent) and (value := self.node(event, 0)) is not None:
-                yield value
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                document = self._read_node(event, 0)
+                if document is not None:
+                    yield document
 
-    def node(self, event: Any, depth: int) -> Any:
+    def _read_node(self, event: Any, depth: int) -> Any:
+        """Read the value that starts with `event`."""
         if depth > MAX_DEPTH:
-            raise _problem(event, f"nested more than {MAX_DEPTH} levels deep")
+            raise _error_at(event, f"nested more than {MAX_DEPTH} levels deep")
         if isinstance(event, yaml.AliasEvent):
-            return self.alias(event)
-        first, self.values = self.values, self.values + 1
+            return self._resolve_alias(event)
+        count_before = self._value_count
+        self._value_count += 1
         value: Any
         if isinstance(event, yaml.ScalarEvent):
-            value = _scalar(event)
+            value = _parse_scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = []
-            while not isinstance(item := next(self.events), yaml.SequenceEndEvent):
-                value.append(self.node(item, depth + 1))
+            value = self._read_sequence(depth + 1)
         else:
-            value = self.mapping(depth + 1)
+            value = self._read_mapping(depth + 1)
         if event.anchor:
-            self.anchors[event.anchor] = value, self.values - first
+            self._anchors[event.anchor] = (value, self._value_count - count_before)
         return value
 
-    def alias(self, event: Any) -> Any:
-        if event.anchor not in self.anchors:
-            raise _problem(event, f"*{event.anchor} names no finished anchor")
-        value, size = self.anchors[event.anchor]
-        self.values, self.aliased = self.values + size, self.aliased + size
-        if self.aliased > MAX_ALIASED:
-            raise _problem(event, f"aliases stand for more than {MAX_ALIASED:,} values")
+    def _resolve_alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            raise _error_at(event, f"*{event.anchor} names no finished anchor")
+        value, size = self._anchors[event.anchor]
+        self._value_count += size
+        self._aliased_count += size
+        if self._aliased_count > MAX_ALIASED:
+            raise _error_at(event, f"aliases stand for more than {MAX_ALIASED:,} values")
         return value
 
-    def mapping(self, depth: int) -> dict[str, Any]:
+    def _read_sequence(self, depth: int) -> list[Any]:
+        items = []
+        for event in self._events:
+            if isinstance(event, yaml.SequenceEndEvent):
+                break
+            items.append(self._read_node(event, depth))
+        return items
+
+    def _read_mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
-        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
-            key, value = self.node(event, depth), self.node(next(self.events), depth)
-            if key == "<<" and not getattr(event, "style", None):
-                for merged in reversed(value) if isinstance(value, list) else [value]:
-                    if not isinstance(merged, dict):
-                        raise _problem(event, "<< takes a map, or a list of maps")
-                    mapping |= merged
+        for event in self._events:
+            if isinstance(event, yaml.MappingEndEvent):
+                break
+            key = self._read_node(event, depth)
+            value = self._read_node(next(self._events), depth)
+            is_quoted = getattr(event, "style", None)
+            if key == "<<" and not is_quoted:
+                _merge(mapping, value, event)
             elif key is None or isinstance(key, list | dict):
-                raise _problem(event, "a key must be a string; is a {{ template }} left in?")
+                raise _error_at(event, "a key must be a string; is a {{ template }} left in?")
+            elif isinstance(key, bool):
+                mapping[str(key).lower()] = value
             else:
-                mapping[str(key).lower() if isinstance(key, bool) else str(key)] = value
+                mapping[str(key)] = value
         return mapping
 
 
-def _scalar(event: Any) -> Any:
+def _merge(mapping: dict[str, Any], value: Any, event: Any) -> None:
+    """Apply the merge key `<<`. In a list of maps, an earlier one wins."""
+    sources = value if isinstance(value, list) else [value]
+    for source in reversed(sources):
+        if not isinstance(source, dict):
+            raise _error_at(event, "<< takes a map, or a list of maps")
+        mapping.update(source)
+
+
+def _parse_scalar(event: Any) -> Any:
+    """Return the value of a scalar, which its tag or its quotes may force to be a string."""
     event.value = event.value.replace(_COLON, ":")
     tag = (event.tag or "").removeprefix("tag:yaml.org,2002:")
     if tag == "binary":
         try:
             return base64.b64decode(event.value).decode(errors="replace")
         except ValueError:
-            raise _problem(event, "!!binary needs base64") from None
+            raise _error_at(event, "!!binary needs base64") from None
     if tag not in ("int", "float", "bool", "null") and (tag or event.style):
         return event.value
     if _NOT_FINITE.fullmatch(event.value):
-        raise _problem(event, f"JSON has no {event.value}; quote it if it is a string")
-    return _plain(event.value)
+        raise _error_at(event, f"JSON has no {event.value}; quote it if it is a string")
+    return _parse_unquoted(event.value)
 
 
-def _plain(text: str) -> Any:
-    if text in _WORDS:
-        return _WORDS[text]
+def _parse_unquoted(text: str) -> Any:
+    """Return what an unquoted scalar means. If it is a string, that is `text` itself."""
+    if text in _KEYWORDS:
+        return _KEYWORDS[text]
     if text[0] not in "+-.0123456789":
         return text
     digits = text.replace("_", "")
-    if match := _INTEGER.fullmatch(digits):
-        octal = match[2][0] == "0" and match[2].isdigit()
-        if -(2**63) <= (whole := int(digits, 8 if octal else 0)) < 2**64:
-            return whole
-    if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
-        return int(number) if number.is_integer() and abs(number) < 2**63 else number
+    match = _INTEGER.fullmatch(digits)
+    if match:
+        unsigned = match[2]
+        is_octal = unsigned.startswith("0") and unsigned.isdigit()
+        integer = int(digits, 8 if is_octal else 0)  # Base 0 goes by the prefix, such as 0x.
+        if -(2**63) <= integer < 2**64:
+            return integer
+    if _FLOAT.fullmatch(digits):
+        number = float(digits)
+        if math.isfinite(number):
+            return int(number) if number.is_integer() and abs(number) < 2**63 else number
     return text
 
 
-def _problem(event: Any, text: str) -> yaml.MarkedYAMLError:
+def _error_at(event: Any, text: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=text, problem_mark=event.start_mark)
 
 
 class _Dumper(yaml.CSafeDumper):
+    """Writes no aliases, and quotes each string that kubectl would read as something else."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
-    def text(self, value: str) -> yaml.Node:
-        style = "|" if "\n" in value else None if _plain(value) is value else '"'
+    def represent_text(self, value: str) -> yaml.Node:
+        style = None
+        if "\n" in value:
+            style = "|"
+        elif _parse_unquoted(value) is not value:
+            style = '"'
         return self.represent_scalar("tag:yaml.org,2002:str", value, style)
 
 
-_Dumper.add_representer(str, _Dumper.text)
+_Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def dump(documents: Iterable[Any]) -> str:
-    """YAML that reads the same in kubectl and in YAML 1.1 loaders."""
+    """Return YAML that reads the same in kubectl and in YAML 1.1 loaders."""
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)

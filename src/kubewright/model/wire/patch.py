@@ -1,4 +1,4 @@
-"""Differences between two JSON values."""
+"""Computes the difference between two JSON values, and applies it to another."""
 
 import copy
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from typing import Any
 
 
 def json_patch(old: Any, new: Any, path: str = "") -> Iterator[dict[str, Any]]:
-    """RFC 6902 operations that turn `old` into `new`. Unlike a merge patch, they can set a null."""
+    """Yield the JSON Patch that turns `old` into `new`. Unlike a merge patch, it can set a null."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in (*new, *(key for key in old if key not in new)):
             pointer = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
@@ -23,27 +23,30 @@ def json_patch(old: Any, new: Any, path: str = "") -> Iterator[dict[str, Any]]:
         yield {"op": "replace", "path": path, "value": new}
 
 
-def patched(old: Any, operations: Iterable[dict[str, Any]]) -> Any:
-    """The reverse of `json_patch`, for the operations that it makes."""
+def apply_json_patch(old: Any, operations: Iterable[dict[str, Any]]) -> Any:
+    """Return a patched copy of `old`. This supports only the operations that `json_patch` makes."""
     new = copy.deepcopy(old)
     for operation in operations:
-        holder, key = {"": new}, ""
+        # The document starts out inside a container, so that every step is alike.
+        container: Any = {"": new}
+        key: str | int = ""
         for step in operation["path"].split("/")[1:]:
-            holder = holder[key]
-            key = int(step) if isinstance(holder, list) else _unescaped(step)  # type: ignore[assignment]
+            container = container[key]
+            key = int(step) if isinstance(container, list) else _unescape(step)
         if operation["op"] == "remove":
-            del holder[key]
+            del container[key]
         else:
-            holder[key] = operation["value"]
+            container[key] = operation["value"]
     return new
 
 
-def _unescaped(step: str) -> str:
+def _unescape(step: str) -> str:
+    """Decode one step of a JSON Pointer."""
     return step.replace("~1", "/").replace("~0", "~")
 
 
 def rebase(old: Any, new: Any, onto: Any) -> Any:
-    """`onto`, with the edits that turned `old` into `new`. A list counts as one value."""
+    """Return `onto` with the edits that turned `old` into `new`. A list counts as one value."""
     if not (isinstance(old, dict) and isinstance(new, dict) and isinstance(onto, dict)):
         return new
     result = {key: value for key, value in onto.items() if key in new or key not in old}

@@ -8,7 +8,7 @@ import pytest
 import kubewright as kw
 from kubewright.manifests.cluster import apply
 from kubewright.model.base import ModelMeta
-from kubewright.model.schema import schema_of
+from kubewright.model.schema.openapi import schema_of
 from support.world import crd_of, unique
 
 FIXED = kw.Schema(immutable=True)

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubewright.model import substrings
-from kubewright.model.redact import Redactor
+from kubewright.model.wire import substrings
+from kubewright.model.wire.redact import Redactor
 
 
 def redactor(*values):

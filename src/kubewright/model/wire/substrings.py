@@ -6,7 +6,9 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 SHORT_TEXT = 2048
+"""Up to this length, a text is first searched for each pattern in turn."""
 FEW_PATTERNS = 64
+"""A longer text is first searched for only this many of the longest patterns."""
 
 
 class Span(NamedTuple):
@@ -26,7 +28,8 @@ def covered_spans(text: str, patterns: Collection[str]) -> list[Span]:
     state = 0
     for end, char in enumerate(text, 1):
         state = automaton.advance(state, char)
-        if length := automaton.longest_match[state]:
+        length = automaton.longest_match[state]
+        if length:
             start = end - length
             while spans and spans[-1].end > start:
                 start = min(start, spans.pop().start)
@@ -66,6 +69,7 @@ class _Automaton:
         self._link(patterns)
 
     def advance(self, state: int, char: str) -> int:
+        """Return the state after reading one more character."""
         while True:
             child = self._child(state, char)
             if child or not state:
@@ -101,7 +105,8 @@ class _Automaton:
                 unfinished.pop()
             for index, pattern in enumerate(unfinished):
                 parent = states[index]
-                state = states[index] = self._child(parent, pattern[depth])
+                state = self._child(parent, pattern[depth])
+                states[index] = state
                 if parent:
                     self._fallback[state] = self.advance(self._fallback[parent], pattern[depth])
                 if not self.longest_match[state]:

@@ -1,0 +1,1 @@
+"""Turns a model class into the schema of a CRD, and checks that this is possible."""

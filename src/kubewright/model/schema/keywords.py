@@ -1,0 +1,12 @@
+"""The keywords that Kubernetes adds to OpenAPI in the schema of a CRD."""
+
+INT_OR_STRING = "x-kubernetes-int-or-string"
+"""Marks a value that may be an integer or a string."""
+LIST_MAP_KEYS = "x-kubernetes-list-map-keys"
+"""Names the fields that identify an item in a list of type `map`."""
+LIST_TYPE = "x-kubernetes-list-type"
+"""Says how server-side apply merges a list: `atomic`, `set` or `map`."""
+PRESERVE_UNKNOWN_FIELDS = "x-kubernetes-preserve-unknown-fields"
+"""Marks a value in which the API server keeps the fields that the schema does not list."""
+VALIDATIONS = "x-kubernetes-validations"
+"""Holds the CEL rules of a value."""
