@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from kubewright.manifests.cluster import apply, resolve
-from kubewright.manifests.formats import Release, folder, helm, kustomize
+from kubewright.manifests.formats import folder, helm, kustomize
+from kubewright.manifests.formats.release import Release
 from kubewright.manifests.installation import installation
 from kubewright.manifests.options import Options
 from kubewright.model import yaml

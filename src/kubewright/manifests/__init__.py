@@ -1,1 +1,1 @@
-"""What to install in a cluster, as pure functions of an `Operator`; `cluster` applies it."""
+"""Builds the manifests that install an operator, and applies them to a cluster."""

@@ -1,119 +1,152 @@
-"""Whether a change to CRDs would break stored objects, or the clients that use them."""
+"""Finds the changes to CRDs that would break stored objects, or the clients that use them."""
 
 from collections.abc import Iterable, Iterator
 
-from kubewright.manifests.options import Json
+from kubewright.model.codec import Json
+from kubewright.model.schema.keywords import (
+    INT_OR_STRING,
+    LIST_MAP_KEYS,
+    LIST_TYPE,
+    PRESERVE_UNKNOWN_FIELDS,
+    VALIDATIONS,
+)
 
-_OPEN = "x-kubernetes-preserve-unknown-fields"
-_LOWER = "minimum", "minLength", "minItems", "minProperties"
-_UPPER = "maximum", "maxLength", "maxItems", "maxProperties"
+_LOWER_BOUNDS = ("minimum", "minLength", "minItems", "minProperties")
+_UPPER_BOUNDS = ("maximum", "maxLength", "maxItems", "maxProperties")
+_ANY_TYPE = "anything"
+_WIDER_TYPES = {"integer": ("number", "int-or-string"), "string": ("int-or-string",)}
 
 
 def breaking_changes(old: Iterable[Json], new: Iterable[Json]) -> list[str]:
-    """One line for each. What cannot be proved harmless, such as a new pattern, counts."""
-    after, found = {crd["metadata"]["name"]: crd["spec"] for crd in new}, []
+    """Return one message for each breaking change between two sets of CRDs.
+
+    A change that cannot be proved harmless, such as a new pattern, counts as breaking.
+    """
+    new_specs = {crd["metadata"]["name"]: crd["spec"] for crd in new}
+    messages = []
     for crd in old:
         name = crd["metadata"]["name"]
-        changes = _crd(crd, after[name]) if name in after else ["the CRD is gone"]
-        found += [f"{name}: {change}" for change in changes]
-    return found
+        if name in new_specs:
+            messages += [f"{name}: {change}" for change in _compare_crd(crd, new_specs[name])]
+        else:
+            messages.append(f"{name}: the CRD is gone")
+    return messages
 
 
-def _crd(crd: Json, new: Json) -> Iterator[str]:
-    old, stored = crd["spec"], crd.get("status", {}).get("storedVersions") or ()
-    if (old["scope"], old["names"]["kind"]) != (new["scope"], new["names"]["kind"]):
+def _compare_crd(old_crd: Json, new: Json) -> Iterator[str]:
+    """Compare a whole CRD, whose status lists the stored versions, with the new spec."""
+    old = old_crd["spec"]
+    stored_versions = old_crd.get("status", {}).get("storedVersions") or ()
+    if old["scope"] != new["scope"] or old["names"]["kind"] != new["names"]["kind"]:
         yield "its scope or kind changed"
-    for name in sorted(
-        set(old["names"].get("shortNames", ())) - set(new["names"].get("shortNames", ()))
-    ):
+    old_short_names = set(old["names"].get("shortNames", ()))
+    for name in sorted(old_short_names.difference(new["names"].get("shortNames", ()))):
         yield f"the short name {name} is gone"
-    versions = {version["name"]: version for version in new["versions"]}
-    for before in old["versions"]:
-        name, after = before["name"], versions.get(before["name"])
-        if after is None:
-            if before["storage"] or name in stored:
-                yield f"{name} is gone, but objects are stored in it; run `kubewright migrate`"
-            elif before["served"]:
-                yield f"{name} is gone, and clients may still use it"
-            continue
-        if before["served"] and not after["served"]:
-            yield f"{name} is no longer served"
-        for part, paths in before.get("subresources", {}).items():
-            if part not in after.get("subresources", {}):
-                yield f"{name} has lost its {part} subresource"
-            elif not paths.items() <= after["subresources"][part].items():
-                yield f"{name} has other paths for its {part} subresource"
-        was, now = (
-            version.get("schema", {}).get("openAPIV3Schema", {}) for version in (before, after)
-        )
-        yield from (f"{name} {path or '.'} {what}" for path, what in _schema(was, now, ""))
+    new_versions = {version["name"]: version for version in new["versions"]}
+    for version in old["versions"]:
+        name = version["name"]
+        if name in new_versions:
+            for change in _compare_version(version, new_versions[name]):
+                yield f"{name} {change}"
+        elif version["storage"] or name in stored_versions:
+            yield f"{name} is gone, but objects are stored in it; run `kubewright migrate`"
+        elif version["served"]:
+            yield f"{name} is gone, and clients may still use it"
 
 
-def _schema(old: Json, new: Json, path: str) -> Iterator[tuple[str, str]]:
-    if _type(old) != _type(new) and not _widens(_type(old), _type(new)):
-        yield path, f"changed from {_type(old)} to {_type(new)}"
+def _compare_version(old: Json, new: Json) -> Iterator[str]:
+    if old["served"] and not new["served"]:
+        yield "is no longer served"
+    new_subresources = new.get("subresources", {})
+    for name, paths in old.get("subresources", {}).items():
+        if name not in new_subresources:
+            yield f"has lost its {name} subresource"
+        elif not paths.items() <= new_subresources[name].items():
+            yield f"has other paths for its {name} subresource"
+    old_schema = old.get("schema", {}).get("openAPIV3Schema", {})
+    new_schema = new.get("schema", {}).get("openAPIV3Schema", {})
+    yield from _compare_schema(old_schema, new_schema, "")
+
+
+def _compare_schema(old: Json, new: Json, path: str) -> Iterator[str]:
+    """Compare the schemas of the value at `path`, and of everything inside it."""
+    subject = path or "."
+    if not _type_accepts(_type_of(new), _type_of(old)):
+        yield f"{subject} changed from {_type_of(old)} to {_type_of(new)}"
         return
-    yield from ((path, what) for what in _limits(old, new))
-    before, after = old.get("properties", {}), new.get("properties", {})
-    for name in before:
-        if name in after:
-            yield from _schema(before[name], after[name], f"{path}.{name}")
-        elif not new.get(_OPEN):
-            yield f"{path}.{name}", "is gone, and stored values would be dropped"
-    for name in after.keys() - before.keys() if old.get(_OPEN) else ():
-        if _type(after[name]) != "anything":
-            yield f"{path}.{name}", "now has a type, where anything could be stored"
-    for name in new.get("required", ()):
-        if name not in old.get("required", ()) and "default" not in after.get(name, {}):
-            yield f"{path}.{name}", "is now required, and has no default"
-    for inner in ("items", "additionalProperties"):
-        if isinstance(old.get(inner), dict) and not new.get(_OPEN):
-            if isinstance(new.get(inner), dict):
-                yield from _schema(old[inner], new[inner], f"{path}[]")
+    for change in (*_compare_bounds(old, new), *_compare_values(old, new)):
+        yield f"{subject} {change}"
+    yield from _compare_properties(old, new, path)
+    for keyword in ("items", "additionalProperties"):
+        if isinstance(old.get(keyword), dict) and not new.get(PRESERVE_UNKNOWN_FIELDS):
+            if isinstance(new.get(keyword), dict):
+                yield from _compare_schema(old[keyword], new[keyword], f"{path}[]")
             else:
-                yield path, "is no longer a map"
+                yield f"{subject} is no longer a map"
 
 
-def _limits(old: Json, new: Json) -> Iterator[str]:
-    for key in (*_LOWER, *_UPPER):
-        sign = 1 if key in _LOWER else -1
-        if key in new and (key not in old or sign * new[key] > sign * old[key]):
+def _compare_properties(old: Json, new: Json, path: str) -> Iterator[str]:
+    old_fields = old.get("properties", {})
+    new_fields = new.get("properties", {})
+    for name in old_fields:
+        if name in new_fields:
+            yield from _compare_schema(old_fields[name], new_fields[name], f"{path}.{name}")
+        elif not new.get(PRESERVE_UNKNOWN_FIELDS):
+            yield f"{path}.{name} is gone, and stored values would be dropped"
+    if old.get(PRESERVE_UNKNOWN_FIELDS):
+        for name in new_fields:
+            if name not in old_fields and _type_of(new_fields[name]) != _ANY_TYPE:
+                yield f"{path}.{name} now has a type, where anything could be stored"
+    for name in new.get("required", ()):
+        if name not in old.get("required", ()) and "default" not in new_fields.get(name, {}):
+            yield f"{path}.{name} is now required, and has no default"
+
+
+def _compare_bounds(old: Json, new: Json) -> Iterator[str]:
+    for key in _LOWER_BOUNDS:
+        if key in new and (key not in old or new[key] > old[key]):
+            yield f"has a tighter {key}: {new[key]}"
+    for key in _UPPER_BOUNDS:
+        if key in new and (key not in old or new[key] < old[key]):
             yield f"has a tighter {key}: {new[key]}"
     for key, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if new.get(key) and not old.get(key) and old.get(bound) == new.get(bound):
             yield f"no longer allows its {bound}"
+
+
+def _compare_values(old: Json, new: Json) -> Iterator[str]:
+    """Compare which values are allowed apart from bounds, and how they are defaulted and merged."""
     for key in ("pattern", "format", "multipleOf"):
+        # Every integer that the API server stores already fits the format int64.
         if key in new and new[key] != old.get(key) and new[key] != "int64":
             yield f"has a new {key}: {new[key]}"
-    if "enum" in new and "enum" not in old:
-        yield "is now an enum"
-    elif lost := [str(v) for v in old.get("enum", ()) if v not in new.get("enum", [v])]:
-        yield f"no longer allows {', '.join(lost)}"
+    if "enum" in new:
+        lost = [str(choice) for choice in old.get("enum", ()) if choice not in new["enum"]]
+        if "enum" not in old:
+            yield "is now an enum"
+        elif lost:
+            yield f"no longer allows {', '.join(lost)}"
+    # A first default of {} only creates an empty object, which is harmless.
     if old.get("default") != new.get("default") and ("default" in old or new["default"] != {}):
         yield f"has another default: {new.get('default')}"
-    for key, what in (("nullable", "null"), (_OPEN, "unknown fields")):
+    for key, what in (("nullable", "null"), (PRESERVE_UNKNOWN_FIELDS, "unknown fields")):
         if old.get(key) and not new.get(key):
             yield f"no longer keeps {what}"
-    lists = [
-        (s.get("x-kubernetes-list-type", "atomic"), s.get("x-kubernetes-list-map-keys"))
-        for s in (old, new)
-    ]
-    if lists[0] != lists[1]:
+    same_list_type = old.get(LIST_TYPE, "atomic") == new.get(LIST_TYPE, "atomic")
+    if not same_list_type or old.get(LIST_MAP_KEYS) != new.get(LIST_MAP_KEYS):
         yield "is merged in another way"
-    known = {rule["rule"] for rule in old.get("x-kubernetes-validations", ())}
-    for rule in new.get("x-kubernetes-validations", ()):
-        if rule["rule"] not in known:
-            yield f"has a new rule: {rule['rule']}"
+    old_rules = {entry["rule"] for entry in old.get(VALIDATIONS, ())}
+    for entry in new.get(VALIDATIONS, ()):
+        if entry["rule"] not in old_rules:
+            yield f"has a new rule: {entry['rule']}"
 
 
-def _type(schema: Json) -> str:
-    either = "int-or-string" if schema.get("x-kubernetes-int-or-string") else "anything"
-    return str(schema.get("type", either))
+def _type_of(schema: Json) -> str:
+    if "type" in schema:
+        return str(schema["type"])
+    return "int-or-string" if schema.get(INT_OR_STRING) else _ANY_TYPE
 
 
-def _widens(old: str, new: str) -> bool:
-    return new == "anything" or (new, old) in {
-        ("number", "integer"),
-        ("int-or-string", "integer"),
-        ("int-or-string", "string"),
-    }
+def _type_accepts(new: str, old: str) -> bool:
+    """Tell whether every value of the old type is a value of the new type too."""
+    return new in (old, _ANY_TYPE, *_WIDER_TYPES.get(old, ()))

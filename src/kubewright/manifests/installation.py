@@ -1,30 +1,35 @@
-"""Everything that an operator needs in a cluster, in an order that can be applied and diffed."""
+"""Lists every object that an operator needs in a cluster, in a fixed order that can be applied."""
 
 from kubewright.manifests import rbac, webhooks
 from kubewright.manifests.crd import crds
-from kubewright.manifests.monitoring import monitoring
-from kubewright.manifests.options import Json, Options
+from kubewright.manifests.monitoring import monitoring_objects
+from kubewright.manifests.options import Options
 from kubewright.manifests.workload import workload
+from kubewright.model.codec import Json
 from kubewright.runtime.operator import Operator
 
 
 def installation(operator: Operator, options: Options) -> list[Json]:
-    # Any other namespace is someone else's, and `kubectl delete -f` must not take it along.
-    own = options.namespace == f"{operator.name}-system" != "kube-system"
-    return [
-        *([options.object("v1", "Namespace", options.namespace, None)] if own else []),
-        *crds(operator, options),
-        options.object("v1", "ServiceAccount", options.name, options.namespace),
-        *rbac.roles(operator, options),
-        *webhooks.serving(operator, options),
-        *workload(operator, options),
-        *webhooks.configurations(operator, options),
-        *(monitoring(options, operator.alerts) if options.monitoring else ()),
-    ]
+    """Return the objects that run the operator as a Deployment."""
+    objects = []
+    # Any other namespace may hold other things, and `kubectl delete -f` must not delete it.
+    if options.namespace == f"{operator.name}-system" and options.namespace != "kube-system":
+        objects.append(options.manifest("v1", "Namespace", options.namespace, None))
+    objects += crds(operator, options)
+    objects.append(options.manifest("v1", "ServiceAccount", options.name, options.namespace))
+    objects += rbac.roles(operator, options)
+    objects += webhooks.service_and_certificate(operator, options)
+    objects += workload(operator, options)
+    objects += webhooks.configurations(operator, options)
+    if options.monitoring:
+        objects += monitoring_objects(options, operator.alerts)
+    return objects
 
 
-def for_outside(operator: Operator, options: Options) -> list[Json]:
-    """What an operator needs that runs outside the cluster, as its ServiceAccount."""
-    hooks = [*webhooks.serving(operator, options), *webhooks.configurations(operator, options)]
-    found = [*crds(operator, options), *rbac.roles(operator, options)]
-    return found + hooks if options.webhook_url else found
+def out_of_cluster_installation(operator: Operator, options: Options) -> list[Json]:
+    """Return the objects for an operator that runs outside the cluster, as its ServiceAccount."""
+    objects = [*crds(operator, options), *rbac.roles(operator, options)]
+    if options.webhook_url:
+        objects += webhooks.service_and_certificate(operator, options)
+        objects += webhooks.configurations(operator, options)
+    return objects

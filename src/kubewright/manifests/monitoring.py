@@ -1,57 +1,91 @@
-"""Scraping, alerts and a dashboard, for the Prometheus operator and Grafana."""
+"""Builds the scrape configuration, alerts and dashboard for the Prometheus operator and Grafana.
+
+In every PromQL expression here, as in a `kw.Alert`, the word JOB stands for the label matcher of
+the operator's scrape job.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from kubewright.manifests.options import METRICS_PORT, Json, Options
+from kubewright.manifests.options import METRICS_PORT, Options
+from kubewright.model.codec import Json
 from kubewright.runtime.base.measures import Alert
 
-_MONITORING = "monitoring.coreos.com/v1"
-_PASSES = "controller_runtime_reconcile"
-_HOOKS = "controller_runtime_webhook"
+_MONITORING_API = "monitoring.coreos.com/v1"
+_PANELS_PER_ROW = 3
+_PANEL_SIZE = 8
+"""The width and the height of a panel, in Grafana's grid of 24 columns."""
+_MAX_DASHBOARD_UID_LENGTH = 40
 
-# A name, an expression in which JOB stands for the job's matcher, for how long, and a summary.
+
+class _AlertRule(NamedTuple):
+    """An alert that fires once its expression has been true for its duration."""
+
+    name: str
+    expression: str
+    duration: str
+    summary: str
+
+
+class _Query(NamedTuple):
+    """A PromQL expression, and the comma-separated labels by which it groups its series."""
+
+    expression: str
+    by: str
+
+
+class _Panel(NamedTuple):
+    """One graph on the dashboard. The unit is Grafana's name for it."""
+
+    title: str
+    unit: str
+    query: _Query
+
+
 _ALERTS = (
-    ("OperatorDown", "absent(up{JOB} == 1)", "5m", "No copy of the operator can be scraped."),
-    (
+    _AlertRule(
+        "OperatorDown", "absent(up{JOB} == 1)", "5m", "No replica of the operator can be scraped."
+    ),
+    _AlertRule(
         "OperatorNotReady",
         "kubewright_ready{JOB} == 0",
         "10m",
         "The operator cannot watch the cluster. Its /readyz and its log say why.",
     ),
-    (
+    _AlertRule(
         "OperatorHasNoLeader",
         "max(leader_election_master_status{JOB}) == 0",
         "5m",
-        "No copy holds the Lease, so nothing is reconciled.",
+        "No replica holds the Lease, so nothing is reconciled.",
     ),
-    (
+    _AlertRule(
         "ReconcileErrors",
-        f"sum by (controller) (rate({_PASSES}_errors_total{{JOB}}[20m]))"
+        "sum by (controller) (rate(controller_runtime_reconcile_errors_total{JOB}[20m]))"
         " > sum by (controller) "
         "(rate(controller_runtime_terminal_reconcile_errors_total{JOB}[20m]))",
         "30m",
-        "Passes keep failing. The Ready condition of the objects says why.",
+        "Reconciles keep failing. The Ready condition of the objects says why.",
     ),
-    (
+    _AlertRule(
         "ReconcileStuck",
         "workqueue_longest_running_processor_seconds{JOB} > 900",
         "5m",
-        "A pass has outlived its timeout; a thread is probably blocked.",
+        "A reconcile has outlived its timeout; a thread is probably blocked.",
     ),
-    (
+    _AlertRule(
         "QueueBacklog",
         "min_over_time(workqueue_depth{JOB}[15m]) > 0",
         "15m",
         "Objects arrive faster than they are reconciled. Raise concurrency=.",
     ),
-    (
+    _AlertRule(
         "ObjectsStalled",
         'max by (controller) (kubewright_objects{JOB,condition="Stalled",status="True"}) > 0',
         "30m",
         "Some objects cannot work until their spec is changed.",
     ),
-    (
+    _AlertRule(
         "EventLoopBlocked",
         "increase(kubewright_loop_stalls_total{JOB}[15m]) > 3",
         "0m",
@@ -60,109 +94,131 @@ _ALERTS = (
 )
 
 
-def _rate(metric: str, by: str) -> tuple[str, str]:
-    return f"sum by ({by}) (rate({metric}{{JOB}}[5m]))", by
+def _rate(metric: str, by: str) -> _Query:
+    return _Query(f"sum by ({by}) (rate({metric}{{JOB}}[5m]))", by)
 
 
-def _p99(metric: str, by: str) -> tuple[str, str]:
-    return f"histogram_quantile(0.99, {_rate(f'{metric}_bucket', f'le, {by}')[0]})", by
+def _p99(metric: str, by: str) -> _Query:
+    buckets = _rate(f"{metric}_bucket", f"le, {by}")
+    return _Query(f"histogram_quantile(0.99, {buckets.expression})", by)
 
 
-def _most(metric: str, by: str) -> tuple[str, str]:
-    return f"max by ({by}) ({metric}{{JOB}})", by
+def _max(metric: str, by: str) -> _Query:
+    return _Query(f"max by ({by}) ({metric}{{JOB}})", by)
 
 
-def _whole(metric: str, by: str) -> tuple[str, str]:
-    """Shards each count a part, and standbys each count all."""
-    parts = f"sum by ({by}) ({metric}{{JOB}} and on (instance) kubewright_shard_slots{{JOB}})"
-    return f"{parts} or {_most(metric, by)[0]}", by
+def _total_over_replicas(metric: str, by: str) -> _Query:
+    """Sum the shards, which each count a part. Without shards, every replica counts everything."""
+    sharded = f"sum by ({by}) ({metric}{{JOB}} and on (instance) kubewright_shard_slots{{JOB}})"
+    return _Query(f"{sharded} or {_max(metric, by).expression}", by)
 
 
 _PANELS = (
-    (
+    _Panel(
         "Objects by condition",
         "short",
-        _whole("kubewright_objects", "controller, condition, status"),
+        _total_over_replicas("kubewright_objects", "controller, condition, status"),
     ),
-    ("Ready", "short", _most("kubewright_ready", "instance")),
-    ("Leader", "short", _most("leader_election_master_status", "instance")),
-    ("Passes", "ops", _rate(f"{_PASSES}_total", "controller, result")),
-    ("Time a pass, p99", "s", _p99(f"{_PASSES}_time_seconds", "controller")),
-    ("Passes under way", "short", _most("controller_runtime_active_workers", "controller")),
-    ("Queue depth", "short", _most("workqueue_depth", "controller")),
-    ("Time in the queue, p99", "s", _p99("workqueue_queue_duration_seconds", "controller")),
-    ("API requests", "reqps", _rate("rest_client_requests_total", "method, code")),
-    ("Webhook requests", "reqps", _rate(f"{_HOOKS}_requests_total", "webhook, code")),
-    ("Webhook latency, p99", "s", _p99(f"{_HOOKS}_latency_seconds", "webhook")),
-    ("Event loop stalls", "ops", _rate("kubewright_loop_stalls_total", "instance")),
-    ("CPU", "percentunit", _rate("process_cpu_seconds_total", "instance")),
-    ("Memory", "bytes", _most("process_resident_memory_bytes", "instance")),
+    _Panel("Ready", "short", _max("kubewright_ready", "instance")),
+    _Panel("Leader", "short", _max("leader_election_master_status", "instance")),
+    _Panel("Reconciles", "ops", _rate("controller_runtime_reconcile_total", "controller, result")),
+    _Panel(
+        "Reconcile time, p99", "s", _p99("controller_runtime_reconcile_time_seconds", "controller")
+    ),
+    _Panel("Active reconciles", "short", _max("controller_runtime_active_workers", "controller")),
+    _Panel("Queue depth", "short", _max("workqueue_depth", "controller")),
+    _Panel("Time in the queue, p99", "s", _p99("workqueue_queue_duration_seconds", "controller")),
+    _Panel("API requests", "reqps", _rate("rest_client_requests_total", "method, code")),
+    _Panel(
+        "Webhook requests",
+        "reqps",
+        _rate("controller_runtime_webhook_requests_total", "webhook, code"),
+    ),
+    _Panel(
+        "Webhook latency, p99", "s", _p99("controller_runtime_webhook_latency_seconds", "webhook")
+    ),
+    _Panel("Event loop stalls", "ops", _rate("kubewright_loop_stalls_total", "instance")),
+    _Panel("CPU", "percentunit", _rate("process_cpu_seconds_total", "instance")),
+    _Panel("Memory", "bytes", _max("process_resident_memory_bytes", "instance")),
 )
 
 
-def alert_rules(options: Options, more: Sequence[Alert] = ()) -> Json:
-    """A Prometheus rule file, for the job `<name>-metrics`."""
-    own = [(a.name, a.expression, f"{a.after.total_seconds():.0f}s", a.summary) for a in more]
+def monitoring_objects(options: Options, alerts: Sequence[Alert]) -> Iterator[Json]:
+    """Yield the metrics Service, a ServiceMonitor, a PrometheusRule and the dashboard."""
+    name = options.name
+    namespace = options.namespace
+    service = {
+        "clusterIP": "None",
+        # A replica that is not ready is the one whose metrics matter most.
+        "publishNotReadyAddresses": True,
+        "ports": [{"name": "metrics", "port": METRICS_PORT, "targetPort": "metrics"}],
+        "selector": options.labels,
+    }
+    yield options.manifest("v1", "Service", f"{name}-metrics", namespace, spec=service)
+    monitor = {"selector": {"matchLabels": options.labels}, "endpoints": [{"port": "metrics"}]}
+    yield options.manifest(_MONITORING_API, "ServiceMonitor", name, namespace, spec=monitor)
+    rules = alert_rules(options, alerts)
+    yield options.manifest(_MONITORING_API, "PrometheusRule", name, namespace, spec=rules)
+    data = {f"{name}.json": json.dumps(dashboard(options), indent=1)}
+    config_map = options.manifest("v1", "ConfigMap", f"{name}-dashboard", namespace, data=data)
+    config_map["metadata"]["labels"]["grafana_dashboard"] = "1"  # Grafana's sidecar looks for it.
+    yield config_map
+
+
+def alert_rules(options: Options, operator_alerts: Sequence[Alert] = ()) -> Json:
+    """Return a Prometheus rule file with the standard alerts, followed by the operator's own."""
+    alerts = list(_ALERTS)
+    for alert in operator_alerts:
+        duration = f"{alert.after.total_seconds():.0f}s"
+        alerts.append(_AlertRule(alert.name, alert.expression, duration, alert.summary))
     rules = [
         {
-            "alert": name,
-            "expr": expression.replace("JOB", f'job="{options.name}-metrics"'),
-            "for": duration,
+            "alert": rule.name,
+            "expr": _fill_in_job(rule.expression, options),
+            "for": rule.duration,
             "labels": {"severity": "warning", "operator": options.name},
-            "annotations": {"summary": summary},
+            "annotations": {"summary": rule.summary},
         }
-        for name, expression, duration, summary in (*_ALERTS, *own)
+        for rule in alerts
     ]
     return {"groups": [{"name": options.name, "rules": rules}]}
 
 
 def dashboard(options: Options) -> Json:
-    source = {"type": "prometheus", "uid": "${datasource}"}
-    panels = [
-        {
-            "id": place + 1,
-            "type": "timeseries",
-            "title": title,
-            "datasource": source,
-            "gridPos": {"x": place % 3 * 8, "y": place // 3 * 8, "w": 8, "h": 8},
-            "fieldConfig": {"defaults": {"unit": unit}, "overrides": []},
-            "targets": [
-                {
-                    "refId": "A",
-                    "expr": query.replace("JOB", f'job="{options.name}-metrics"'),
-                    "legendFormat": " ".join(f"{{{{{label}}}}}" for label in by.split(", ")),
-                }
-            ],
-        }
-        for place, (title, unit, (query, by)) in enumerate(_PANELS)
-    ]
+    """Return a Grafana dashboard for the runtime's metrics."""
     return {
         "title": f"{options.name} operator",
-        "uid": f"kw-{options.name}"[:40],
+        "uid": f"kw-{options.name}"[:_MAX_DASHBOARD_UID_LENGTH],
         "schemaVersion": 39,
         "time": {"from": "now-3h", "to": "now"},
         "refresh": "30s",
         "templating": {
             "list": [{"name": "datasource", "type": "datasource", "query": "prometheus"}]
         },
-        "panels": panels,
+        "panels": [_render_panel(panel, index, options) for index, panel in enumerate(_PANELS)],
     }
 
 
-def monitoring(options: Options, alerts: Sequence[Alert]) -> Iterator[Json]:
-    name, namespace = options.name, options.namespace
-    port = {"name": "metrics", "port": METRICS_PORT, "targetPort": "metrics"}
-    # A copy that is not ready is the one whose metrics matter most.
-    spec: Json = {"clusterIP": "None", "publishNotReadyAddresses": True, "ports": [port]}
-    yield options.object(
-        "v1", "Service", f"{name}-metrics", namespace, spec=spec | {"selector": options.labels}
-    )
-    spec = {"selector": {"matchLabels": options.labels}, "endpoints": [{"port": "metrics"}]}
-    yield options.object(_MONITORING, "ServiceMonitor", name, namespace, spec=spec)
-    yield options.object(
-        _MONITORING, "PrometheusRule", name, namespace, spec=alert_rules(options, alerts)
-    )
-    data = {f"{name}.json": json.dumps(dashboard(options), indent=1)}
-    board = options.object("v1", "ConfigMap", f"{name}-dashboard", namespace, data=data)
-    board["metadata"]["labels"] |= {"grafana_dashboard": "1"}
-    yield board
+def _render_panel(panel: _Panel, index: int, options: Options) -> Json:
+    row, column = divmod(index, _PANELS_PER_ROW)
+    legend = " ".join("{{" + label + "}}" for label in panel.query.by.split(", "))
+    expression = _fill_in_job(panel.query.expression, options)
+    return {
+        "id": index + 1,
+        "type": "timeseries",
+        "title": panel.title,
+        "datasource": {"type": "prometheus", "uid": "${datasource}"},
+        "gridPos": {
+            "x": column * _PANEL_SIZE,
+            "y": row * _PANEL_SIZE,
+            "w": _PANEL_SIZE,
+            "h": _PANEL_SIZE,
+        },
+        "fieldConfig": {"defaults": {"unit": panel.unit}, "overrides": []},
+        "targets": [{"refId": "A", "expr": expression, "legendFormat": legend}],
+    }
+
+
+def _fill_in_job(expression: str, options: Options) -> str:
+    """Replace JOB with a matcher. The job is named after the metrics Service."""
+    return expression.replace("JOB", f'job="{options.name}-metrics"')

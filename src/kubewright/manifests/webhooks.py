@@ -1,16 +1,24 @@
-"""What makes the API server call an operator's webhooks."""
+"""Builds the objects that make the API server call an operator's webhooks.
+
+A webhook that cannot be reached blocks the writes that it covers. So it must not cover the objects
+that the operator needs in order to start, or the operator could never come back.
+"""
 
 import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from kubewright.manifests import rbac
-from kubewright.manifests.options import WEBHOOK_PORT, Json, Options
+from kubewright.manifests.options import WEBHOOK_PORT, Options
+from kubewright.model.codec import Json
 from kubewright.model.resource import Api
 from kubewright.model.selector import Selector
 from kubewright.runtime.base.apis import CONFIGURATIONS, CRD, LEASE, SECRET
 from kubewright.runtime.operator import Operator, Webhook
 from kubewright.runtime.webhooks.registration import callers, secret_name
+
+_CERT_MANAGER_API = "cert-manager.io/v1"
+_NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 class _OwnObject(NamedTuple):
@@ -22,76 +30,139 @@ class _OwnObject(NamedTuple):
     name: str
 
 
-def address(options: Options, path: str) -> Json:
+def client_config(options: Options, path: str) -> Json:
+    """Return the `clientConfig` that tells the API server where to call the webhook at `path`."""
     if options.webhook_url:
         return {"url": options.webhook_url + path}
-    name = f"{options.name}-webhook"
+    name = _service_name(options)
     return {"service": {"name": name, "namespace": options.namespace, "path": path, "port": 443}}
 
 
-def injection(options: Options) -> Json:
-    """Metadata that asks cert-manager for the caBundle. Otherwise the operator fills it in."""
-    source = {"cert-manager.io/inject-ca-from": f"{options.namespace}/{options.name}-webhook"}
-    return {"annotations": source} if options.cert_manager else {}
+def ca_injection_metadata(options: Options) -> Json:
+    """Return metadata that asks cert-manager for the caBundle, or none if the operator sets it."""
+    if not options.cert_manager:
+        return {}
+    certificate = f"{options.namespace}/{_service_name(options)}"
+    return {"annotations": {"cert-manager.io/inject-ca-from": certificate}}
 
 
-def serving(operator: Operator, options: Options) -> Iterator[Json]:
-    """The Service and the certificate."""
+def service_and_certificate(operator: Operator, options: Options) -> Iterator[Json]:
+    """Yield the webhooks' Service, and the objects that hold or issue their certificate."""
     if not callers(operator):
         return
-    name, namespace = f"{options.name}-webhook", options.namespace
     if not options.webhook_url:
         port = {"name": "webhook", "port": 443, "targetPort": WEBHOOK_PORT}
         spec = {"selector": options.labels, "ports": [port]}
-        yield options.object("v1", "Service", name, namespace, spec=spec)
-    if not options.cert_manager:  # made here, so that the operator need not be able to create any
-        yield options.object("v1", "Secret", secret_name(operator), namespace)
-        return
-    # A lasting authority, so that renewing the serving certificate changes no caBundle.
-    authority: Json = {"isCA": True, "commonName": f"{name}-ca", "duration": "87600h"}
-    authority |= {"secretName": f"{name}-ca", "privateKey": {"rotationPolicy": "Never"}}
-    leaf = {"dnsNames": [f"{name}.{namespace}.svc"], "secretName": secret_name(operator)}
-    for suffix, issuer, certificate in (
-        ("-ca", {"selfSigned": {}}, authority),
-        ("", {"ca": {"secretName": f"{name}-ca"}}, leaf),
-    ):
-        spec = {**certificate, "issuerRef": {"kind": "Issuer", "name": name + suffix}}
-        yield options.object("cert-manager.io/v1", "Issuer", name + suffix, namespace, spec=issuer)
-        yield options.object(
-            "cert-manager.io/v1", "Certificate", name + suffix, namespace, spec=spec
-        )
+        name = _service_name(options)
+        yield options.manifest("v1", "Service", name, options.namespace, spec=spec)
+    if options.cert_manager:
+        yield from _cert_manager_objects(operator, options)
+    else:
+        # The operator fills in this empty Secret, so it needs no permission to create Secrets.
+        yield options.manifest("v1", "Secret", secret_name(operator), options.namespace)
 
 
 def configurations(operator: Operator, options: Options) -> Iterator[Json]:
+    """Yield the MutatingWebhookConfiguration and the ValidatingWebhookConfiguration, if needed."""
     for action, api in CONFIGURATIONS.items():
-        hooks = sorted((h for h in operator.webhooks if h.action == action), key=lambda h: h.path)
-        if hooks:
-            entries = [
-                entry(hook, options) | _exemption(operator, options, hook.kind.__api__)
-                for hook in hooks
-            ]
-            obj = options.object(api.api_version, api.kind, operator.name, None, webhooks=entries)
-            obj["metadata"] |= injection(options)
-            yield obj
+        hooks = [hook for hook in operator.webhooks if hook.action == action]
+        if not hooks:
+            continue
+        entries = [
+            admission_webhook(hook, options) | _exempt_own_objects(operator, options, hook)
+            for hook in sorted(hooks, key=lambda hook: hook.path)
+        ]
+        obj = options.manifest(api.api_version, api.kind, operator.name, None, webhooks=entries)
+        obj["metadata"] |= ca_injection_metadata(options)
+        yield obj
 
 
-def _exemption(operator: Operator, options: Options, api: Api) -> Json:
-    """Keep a webhook from the operator's own objects, which are written while it cannot answer.
+def admission_webhook(hook: Webhook, options: Options) -> Json:
+    """Return the entry for one webhook in the `webhooks` list of a configuration."""
+    api = hook.kind.__api__
+    rule = {
+        "apiGroups": [api.group],
+        "apiVersions": [api.version],
+        "resources": [api.plural],
+        "operations": list(hook.operations),
+    }
+    entry: Json = {
+        "name": f"{api.version}.{api.name}.{hook.action}.kubewright.dev",
+        "admissionReviewVersions": ["v1"],
+        "clientConfig": client_config(options, hook.path),
+        "failurePolicy": "Fail",
+        "sideEffects": "None",
+        "timeoutSeconds": 10,
+        "rules": [rule],
+    }
+    namespace_requirements = list(_namespace_requirements(api, options))
+    if namespace_requirements:
+        entry["namespaceSelector"] = {"matchExpressions": namespace_requirements}
+    selector = Selector.of(hook.labels)
+    if selector:
+        entry["objectSelector"] = {"matchExpressions": selector.expressions()}
+    return entry
+
+
+def _service_name(options: Options) -> str:
+    return f"{options.name}-webhook"
+
+
+def _cert_manager_objects(operator: Operator, options: Options) -> Iterator[Json]:
+    """Yield a self-signed CA, and the serving certificate that it issues.
+
+    The CA is long-lived, so that renewing the serving certificate changes no caBundle.
+    """
+    name = _service_name(options)
+    ca_name = f"{name}-ca"
+    ca = {
+        "isCA": True,
+        "commonName": ca_name,
+        "duration": "87600h",
+        "secretName": ca_name,
+        "privateKey": {"rotationPolicy": "Never"},
+    }
+    yield from _issuer_and_certificate(options, ca_name, {"selfSigned": {}}, ca)
+    serving = {"dnsNames": [f"{name}.{options.namespace}.svc"], "secretName": secret_name(operator)}
+    yield from _issuer_and_certificate(options, name, {"ca": {"secretName": ca_name}}, serving)
+
+
+def _issuer_and_certificate(
+    options: Options, name: str, issuer: Json, certificate: Json
+) -> Iterator[Json]:
+    yield options.manifest(_CERT_MANAGER_API, "Issuer", name, options.namespace, spec=issuer)
+    spec = {**certificate, "issuerRef": {"kind": "Issuer", "name": name}}
+    yield options.manifest(_CERT_MANAGER_API, "Certificate", name, options.namespace, spec=spec)
+
+
+def _namespace_requirements(api: Api, options: Options) -> Iterator[Json]:
+    if options.watch and api.namespaced:
+        yield {"key": _NAMESPACE_NAME_LABEL, "operator": "In", "values": sorted(options.watch)}
+    if api.external and not options.webhook_url:
+        # A webhook on a kind such as Pod would keep the operator's own pods from starting.
+        exempt = ["kube-system", options.namespace]
+        yield {"key": _NAMESPACE_NAME_LABEL, "operator": "NotIn", "values": exempt}
+
+
+def _exempt_own_objects(operator: Operator, options: Options, hook: Webhook) -> Json:
+    """Return the `matchConditions`, if any, that keep a webhook from the operator's own objects.
 
     They are matched by name, since anyone could put a label on an object to escape a validator.
     """
-    if api.namespaced and not options.webhook_url:  # its whole namespace is exempt
+    api = hook.kind.__api__
+    if api.namespaced and not options.webhook_url:  # The operator's whole namespace is exempt.
         return {}
     tests = []
     for own in _own_objects(operator, options):
-        if (own.group, own.kind) == (api.group, api.kind):
+        if own.group == api.group and own.kind == api.kind:
             test = f"request.name == {json.dumps(own.name)}"
             if own.namespace:
                 test += f" && request.namespace == {json.dumps(own.namespace)}"
             tests.append(test)
     if not tests:
         return {}
-    expression = f"!has(request.name) || !({' || '.join(tests)})"  # generateName leaves it out
+    # A request that uses generateName has no name.
+    expression = f"!has(request.name) || !({' || '.join(tests)})"
     return {"matchConditions": [{"name": "not-the-operators-own", "expression": expression}]}
 
 
@@ -104,28 +175,3 @@ def _own_objects(operator: Operator, options: Options) -> Iterator[_OwnObject]:
         group = obj["apiVersion"].partition("/")[0]
         metadata = obj["metadata"]
         yield _OwnObject(group, obj["kind"], metadata.get("namespace", ""), metadata["name"])
-
-
-def entry(hook: Webhook, options: Options) -> Json:
-    api = hook.kind.__api__
-    rule = {"apiGroups": [api.group], "apiVersions": [api.version], "resources": [api.plural]}
-    found: Json = {
-        "name": f"{api.version}.{api.name}.{hook.action}.kubewright.dev",
-        "admissionReviewVersions": ["v1"],
-        "clientConfig": address(options, hook.path),
-        "failurePolicy": "Fail",
-        "sideEffects": "None",
-        "timeoutSeconds": 10,
-        "rules": [rule | {"operations": list(hook.operations)}],
-    }
-    scope, label = [], "kubernetes.io/metadata.name"
-    if options.watch and api.namespaced:
-        scope.append({"key": label, "operator": "In", "values": sorted(options.watch)})
-    if api.external and not options.webhook_url:  # or its own pods could never start again
-        spared = ["kube-system", options.namespace]
-        scope.append({"key": label, "operator": "NotIn", "values": spared})
-    if scope:
-        found["namespaceSelector"] = {"matchExpressions": scope}
-    if selector := Selector.of(hook.labels):
-        found["objectSelector"] = {"matchExpressions": selector.expressions()}
-    return found

@@ -1,8 +1,9 @@
-"""The operator's own pods. They pass the `restricted` Pod Security level."""
+"""Builds the Deployment that runs the operator. Its pods meet the `restricted` security level."""
 
 from collections.abc import Iterator
 
-from kubewright.manifests.options import METRICS_PORT, PROBE_PORT, WEBHOOK_PORT, Json, Options
+from kubewright.manifests.options import METRICS_PORT, PROBE_PORT, WEBHOOK_PORT, Options
+from kubewright.model.codec import Json
 from kubewright.runtime.operator import Operator
 from kubewright.runtime.webhooks.registration import callers, secret_name
 
@@ -10,29 +11,67 @@ RESOURCES = {"requests": {"cpu": "20m", "memory": "96Mi"}, "limits": {"memory": 
 
 
 def workload(operator: Operator, options: Options) -> Iterator[Json]:
-    name, namespace = options.name, options.namespace
-    yield options.object(
-        "apps/v1", "Deployment", name, namespace, spec=deployment(operator, options)
-    )
-    budget = {"maxUnavailable": 1, "selector": {"matchLabels": options.labels}}
-    budget |= {"unhealthyPodEvictionPolicy": "AlwaysAllow"}
-    yield options.object("policy/v1", "PodDisruptionBudget", name, namespace, spec=budget)
+    """Yield the operator's Deployment and its PodDisruptionBudget."""
+    name = options.name
+    spec = deployment_spec(operator, options)
+    yield options.manifest("apps/v1", "Deployment", name, options.namespace, spec=spec)
+    budget = {
+        "maxUnavailable": 1,
+        "selector": {"matchLabels": options.labels},
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+    }
+    yield options.manifest("policy/v1", "PodDisruptionBudget", name, options.namespace, spec=budget)
 
 
-def deployment(operator: Operator, options: Options) -> Json:
-    hooked, selector = bool(callers(operator)), {"matchLabels": options.labels}
-    ports = {"probes": PROBE_PORT, "metrics": METRICS_PORT}
-    ports |= {"webhook": WEBHOOK_PORT} if hooked else {}
-    # Listing a kind can need our own conversion webhook, and only ready pods are called.
-    readiness = "/readyz/webhooks" if hooked else "/readyz"
+def deployment_spec(operator: Operator, options: Options) -> Json:
+    has_webhooks = bool(callers(operator))
+    container = _container(operator, options, has_webhooks)
+    volumes = [{"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": "64Mi"}}]
+    if has_webhooks and options.cert_manager:
+        container["args"].append("--webhook-cert-dir=/certs")
+        container["volumeMounts"].append({"name": "certs", "mountPath": "/certs", "readOnly": True})
+        volumes.append({"name": "certs", "secret": {"secretName": secret_name(operator)}})
+    selector = {"matchLabels": options.labels}
+    spread_over_nodes = {
+        "maxSkew": 1,
+        "topologyKey": "kubernetes.io/hostname",
+        "labelSelector": selector,
+        "whenUnsatisfiable": "ScheduleAnyway",
+    }
+    pod = {
+        "serviceAccountName": options.name,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "terminationGracePeriodSeconds": 35,
+        "topologySpreadConstraints": [spread_over_nodes],
+        "containers": [container],
+        "volumes": volumes,
+    }
+    template = {"metadata": {"labels": options.labels}, "spec": pod}
+    return {"replicas": options.replicas, "selector": selector, "template": template}
+
+
+def _container(operator: Operator, options: Options, has_webhooks: bool) -> Json:
+    args = ["--leader-elect"]
+    args += [f"--namespace={namespace}" for namespace in sorted(options.watch)]
+    if options.shards:
+        args.append(f"--shards={options.shards}")
+    # Listing a kind can need the operator's own conversion webhook, and only ready pods are called.
+    # So a pod with webhooks must be ready before its caches are filled.
+    readiness_path = "/readyz/webhooks" if has_webhooks else "/readyz"
     container: Json = {
         "name": "operator",
         "image": options.image or f"{operator.name}:dev",
-        "args": ["--leader-elect", *(f"--namespace={n}" for n in sorted(options.watch))],
-        "ports": [{"name": name, "containerPort": port} for name, port in ports.items()],
+        "args": args,
+        "ports": [
+            {"name": "probes", "containerPort": PROBE_PORT},
+            {"name": "metrics", "containerPort": METRICS_PORT},
+        ],
         "startupProbe": _probe("/healthz", period=1, failures=120),
         "livenessProbe": _probe("/healthz", period=10, failures=6),
-        "readinessProbe": _probe(readiness, period=2, failures=3),
+        "readinessProbe": _probe(readiness_path, period=2, failures=3),
         "resources": RESOURCES,
         "securityContext": {
             "allowPrivilegeEscalation": False,
@@ -42,31 +81,17 @@ def deployment(operator: Operator, options: Options) -> Json:
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
     }
-    if options.shards:
-        container["args"].append(f"--shards={options.shards}")
-    volumes = [{"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": "64Mi"}}]
-    if hooked:  # keeps answering until the Service has dropped this pod
+    if has_webhooks:
+        container["ports"].append({"name": "webhook", "containerPort": WEBHOOK_PORT})
+        # A stopping pod keeps answering until the Service has dropped it.
         container["lifecycle"] = {"preStop": {"sleep": {"seconds": 3}}}
-    if hooked and options.cert_manager:
-        container["args"].append("--webhook-cert-dir=/certs")
-        container["volumeMounts"].append({"name": "certs", "mountPath": "/certs", "readOnly": True})
-        volumes.append({"name": "certs", "secret": {"secretName": secret_name(operator)}})
-    spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "labelSelector": selector}
-    pod = {
-        "serviceAccountName": options.name,
-        "securityContext": {
-            "runAsNonRoot": True,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-        "terminationGracePeriodSeconds": 35,
-        "topologySpreadConstraints": [spread | {"whenUnsatisfiable": "ScheduleAnyway"}],
-        "containers": [container],
-        "volumes": volumes,
-    }
-    template = {"metadata": {"labels": options.labels}, "spec": pod}
-    return {"replicas": options.replicas, "selector": selector, "template": template}
+    return container
 
 
 def _probe(path: str, period: int, failures: int) -> Json:
-    timing = {"periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures}
-    return {"httpGet": {"path": path, "port": "probes"}, **timing}
+    return {
+        "httpGet": {"path": path, "port": "probes"},
+        "periodSeconds": period,
+        "timeoutSeconds": 5,
+        "failureThreshold": failures,
+    }

@@ -1,36 +1,44 @@
-"""Writes generated files into a folder without harming any that people, or other runs, wrote."""
+"""Writes generated files into a folder, without harming files that people or other runs wrote.
+
+Each file's header names the file's owner, such as "hello as helm", and the file's own path. Only a
+file with the right header is ever replaced or removed. A copy that a person made has another path
+than its header says, so it is left alone.
+"""
 
 from pathlib import Path
 
-from kubewright.manifests.formats import GENERATED
+from kubewright.manifests.formats.header import GENERATED
 from kubewright.model.errors import Error
+
+_HEADER_SEARCH_BYTES = 1000
 
 
 def write(folder: Path, owner: str, files: dict[str, str]) -> list[Path]:
-    """Write `files`, and remove and return those that `owner` wrote before but no longer makes.
-
-    Each file's heading names its owner and its own path, so a copy of one belongs to its maker.
-    """
-
-    def stamp(path: Path) -> str:
-        return f"{GENERATED} ({owner}, {path.relative_to(folder).as_posix()})"
-
-    def is_ours(path: Path) -> bool:
-        with path.open("rb") as file:
-            return stamp(path).encode(errors="replace") in file.read(1000)
-
-    wanted = {folder / name: text for name, text in files.items()}
+    """Write `files`. Then remove and return those that `owner` wrote before but no longer makes."""
+    texts = {folder / name: text for name, text in files.items()}
     try:
-        places = {folder, *(path.parent for path in wanted)}
-        present = [path for place in places for path in place.glob("*") if path.is_file()]
-        ours = set(filter(is_ours, present))
-        if taken := next((path for path in wanted if path.exists() and path not in ours), None):
-            raise Error(f"{taken} was not written for {owner}; move it, or choose another -o")
-        for path, text in wanted.items():
+        subfolders = {folder, *(path.parent for path in texts)}
+        present = [path for sub in subfolders for path in sub.glob("*") if path.is_file()]
+        owned = {path for path in present if _has_header(path, _header(folder, owner, path))}
+        for path in texts:
+            if path.exists() and path not in owned:
+                raise Error(f"{path} was not written for {owner}; move it, or choose another -o")
+        for path, text in texts.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text.replace(GENERATED, stamp(path), 1), encoding="utf-8")
-        for path in (stale := sorted(ours - wanted.keys())):
+            content = text.replace(GENERATED, _header(folder, owner, path), 1)
+            path.write_text(content, encoding="utf-8")
+        obsolete = sorted(owned - texts.keys())
+        for path in obsolete:
             path.unlink()
     except OSError as error:
         raise Error(f"cannot write {error.filename or folder}: {error.strerror}") from None
-    return stale
+    return obsolete
+
+
+def _header(folder: Path, owner: str, path: Path) -> str:
+    return f"{GENERATED} ({owner}, {path.relative_to(folder).as_posix()})"
+
+
+def _has_header(path: Path, header: str) -> bool:
+    with path.open("rb") as file:
+        return header.encode(errors="replace") in file.read(_HEADER_SEARCH_BYTES)

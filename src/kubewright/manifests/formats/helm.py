@@ -1,193 +1,197 @@
-"""A Helm chart.
+"""Builds a Helm chart.
 
-The templates are the plain manifests, made with stand-in values that are then swapped for Helm's
-expressions. So the chart cannot come to differ from the other forms.
+The templates are made from the plain manifests, so the chart cannot come to differ from the other
+formats. There are two techniques:
+
+- Where a chart value is copied into a manifest, the manifest is built with a placeholder that
+  starts with `zz-`. In the YAML text, the placeholder is then replaced by a Helm expression.
+- Where a chart value changes which objects exist, the manifests are built both ways, and put into
+  the branches of an `if`.
 """
 
-import json
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
 
 from kubewright.manifests import rbac, webhooks
 from kubewright.manifests.crd import crds
-from kubewright.manifests.formats import GENERATED, Release, document, split_image
-from kubewright.manifests.monitoring import monitoring
-from kubewright.manifests.options import Json, Options
-from kubewright.manifests.workload import RESOURCES, workload
+from kubewright.manifests.formats import helm_values
+from kubewright.manifests.formats.header import GENERATED, generated_yaml
+from kubewright.manifests.formats.release import Release
+from kubewright.manifests.monitoring import monitoring_objects
+from kubewright.manifests.options import Options
+from kubewright.manifests.workload import workload
 from kubewright.model import yaml
+from kubewright.model.codec import Json
 from kubewright.runtime.base import well_known
-from kubewright.runtime.leaderelection.shards import MAX_SHARDS
 from kubewright.runtime.operator import Operator
 from kubewright.runtime.webhooks.registration import callers
 
-_HOME, _WATCHED = "zz-release-ns", "zz-watched-ns"
-_POD = "imagePullSecrets", "nodeSelector", "tolerations", "affinity", "priorityClassName"
-_ARGS = """\
+_RELEASE_NAMESPACE = "zz-release-ns"
+"""The placeholder for the namespace that the chart is installed in."""
+_WATCHED_NAMESPACE = "zz-watched-ns"
+"""The placeholder for each item of the value `watchNamespaces`."""
+_EXPRESSION_PREFIX = "zz-value-"
+"""Starts the placeholder for any Helm expression, which follows it in hex."""
+
+_WORKLOAD_VARIABLES = """\
 {{- $args := list "--leader-elect" }}
 {{- with .Values.shards }}{{ $args = append $args (printf "--shards=%d" (int .)) }}{{ end }}
 {{- range .Values.watchNamespaces }}{{ $args = append $args (printf "--namespace=%s" .) }}{{ end }}
 {{- $image := .Values.image.repository }}
 {{- with .Values.image.tag }}{{ $image = printf "%s:%s" $image . }}{{ end }}
 """
-# In templates/, not in crds/, which Helm never upgrades. `keep` saves them from `helm uninstall`.
-_CRDS = f"""\
-{{{{- if .Values.crds.install }}}}
-{{{{- range $path, $_ := .Files.Glob "files/*.yaml" }}}}
-{{{{- $crd := $.Files.Get $path | replace "{_HOME}" (quote $.Release.Namespace) | fromYaml }}}}
-{{{{- $notes := dict "helm.sh/resource-policy" "keep" }}}}
-{{{{- if and $.Values.certManager.enabled $crd.spec.conversion }}}}
-{{{{- $_ := set $notes "cert-manager.io/inject-ca-from" (printf "%s/NAME-webhook" $.Release.Namespace) }}}}
-{{{{- end }}}}
-{{{{- $_ := set $crd.metadata "annotations" $notes }}}}
+# The CRDs come from a template, because Helm never upgrades those in crds/. The policy `keep`
+# saves them, and so their objects, from `helm uninstall`. NAME stands for the installation's name.
+_CRDS_TEMPLATE = """\
+{{- if .Values.crds.install }}
+{{- range $path, $_ := .Files.Glob "files/*.yaml" }}
+{{- $crd := $.Files.Get $path | replace "zz-release-ns" (quote $.Release.Namespace) | fromYaml }}
+{{- $annotations := dict "helm.sh/resource-policy" "keep" }}
+{{- if and $.Values.certManager.enabled $crd.spec.conversion }}
+{{- $certificate := printf "%s/NAME-webhook" $.Release.Namespace }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" $certificate }}
+{{- end }}
+{{- $_ := set $crd.metadata "annotations" $annotations }}
 ---
-{{{{ toYaml $crd }}}}
-{{{{- end }}}}
-{{{{- end }}}}
-"""  # noqa: E501
+{{ toYaml $crd }}
+{{- end }}
+{{- end }}
+"""
+
+_Renderer = Callable[[Operator, Options], str]
+"""Returns the template text for some of the objects, under one choice of options."""
 
 
 def files(operator: Operator, options: Options, release: Release) -> dict[str, str]:
-    base = replace(options, namespace=_HOME, watch=(), cert_manager=False, shards=0)
-    chart = {"apiVersion": "v2", "name": operator.name, "description": release.description}
-    chart |= {"type": "application", "version": release.version, "appVersion": release.version}
-    account = base.object("v1", "ServiceAccount", base.name, _HOME)
+    """Return the text of each file of the chart, by its path."""
+    chart = {
+        "apiVersion": "v2",
+        "name": operator.name,
+        "description": release.description,
+        "type": "application",
+        "version": release.version,
+        "appVersion": release.version,
+        "kubeVersion": ">=1.30.0-0",
+    }
+    values = helm_values.chart_values(operator, options, release)
+    texts = {
+        "Chart.yaml": generated_yaml(chart),
+        "values.yaml": helm_values.values_file(values),
+        "values.schema.json": helm_values.schema_file(values, operator),
+    }
+    # The user's options are only the defaults of the values. The templates must not depend on them.
+    neutral = replace(options, namespace=_RELEASE_NAMESPACE, watch=(), cert_manager=False, shards=0)
+    for crd in crds(operator, neutral):
+        texts[f"files/{crd['metadata']['name']}.yaml"] = generated_yaml(crd)
+    for name, template in _templates(operator, neutral).items():
+        texts[f"templates/{name}.yaml"] = "{{- /* " + GENERATED + " */}}\n" + template
+    return texts
 
-    def varied(make: Callable[[Options], str], *, by_scope: bool) -> str:
-        def scoped(options: Options) -> str:
-            confined = make(replace(options, watch=(_WATCHED,))) if by_scope else make(options)
-            return _if(".Values.watchNamespaces", confined, make(options))
 
-        managed = replace(base, cert_manager=True)
-        return _if(".Values.certManager.enabled", scoped(managed), scoped(base))
-
-    def hooks(o: Options) -> str:
-        return _text([*webhooks.serving(operator, o), *webhooks.configurations(operator, o)])
-
+def _templates(operator: Operator, options: Options) -> dict[str, str]:
+    account = options.manifest("v1", "ServiceAccount", options.name, _RELEASE_NAMESPACE)
     templates = {
-        "crds": _CRDS.replace("NAME", base.name),
-        "rbac": _text([account]) + varied(lambda o: _roles(operator, o), by_scope=True),
-        "workload": _ARGS + varied(lambda o: _workload(operator, o), by_scope=False),
-        "webhooks": varied(hooks, by_scope=True) if callers(operator) else "",
-        "monitoring": _if(
-            ".Values.monitoring.enabled", _text(monitoring(base, operator.alerts)), ""
-        ),
+        "crds": _CRDS_TEMPLATE.replace("NAME", options.name),
+        "rbac": _to_template([account]) + _render_all_ways(_roles, operator, options),
+        "workload": _WORKLOAD_VARIABLES + _branch_on_cert_manager(_workload, operator, options),
     }
-    values = _values(operator, options, release)
-    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "$comment": GENERATED}
-    return {
-        "Chart.yaml": document(chart | {"kubeVersion": ">=1.30.0-0"}),
-        "values.yaml": f"# {GENERATED}\n" + "".join(map(_documented, values.items())),
-        "values.schema.json": json.dumps(schema | _schema(values, operator), indent=2) + "\n",
-        **{f"files/{crd['metadata']['name']}.yaml": document(crd) for crd in crds(operator, base)},
-        **{
-            f"templates/{name}.yaml": f"{{{{- /* {GENERATED} */}}}}\n{text}"
-            for name, text in templates.items()
-            if text
-        },
-    }
+    if callers(operator):
+        templates["webhooks"] = _render_all_ways(_webhooks, operator, options)
+    monitoring = _to_template(monitoring_objects(options, operator.alerts))
+    templates["monitoring"] = _if_else(".Values.monitoring.enabled", monitoring, "")
+    return templates
 
 
-def _values(operator: Operator, options: Options, release: Release) -> dict[str, tuple[Any, str]]:
-    repository, tag, digest = split_image(options.image or f"{operator.name}:{release.version}")
-    tag = f"{tag or 'latest'}@{digest}" if digest else tag  # so that a new tag drops the old digest
-    image = {"repository": repository, "tag": tag, "pullPolicy": "IfNotPresent"}
-    return {
-        "image": (image, "The operator's image."),
-        "replicas": (options.replicas, "Copies of the operator. Those that do not work stand by."),
-        "shards": (
-            options.shards,
-            "How many copies work at once, each on its share. 0 is one, on all.",
-        ),
-        "watchNamespaces": (
-            list(options.watch),
-            "Confines it to these namespaces; none means all.",
-        ),
-        "crds": ({"install": True}, "The CRDs are upgraded with the release, and outlive it."),
-        "certManager": ({"enabled": options.cert_manager}, "For the webhooks' certificate."),
-        "monitoring": (
-            {"enabled": options.monitoring},
-            "A ServiceMonitor, alerts and a dashboard.",
-        ),
-        "extraArgs": ([], "Further flags of `kubewright run`."),
-        "env": ([], "As in a container."),
-        "resources": (RESOURCES, "As in a container."),
-        "podAnnotations": ({}, "For the operator's pods."),
-        **{
-            name: (empty, "As in a pod.")
-            for name, empty in zip(_POD, ([], {}, [], {}, ""), strict=True)
-        },
-    }
+def _render_all_ways(render: _Renderer, operator: Operator, options: Options) -> str:
+    """Render with and without cert-manager, and within each, with and without `watchNamespaces`."""
+
+    def branch_on_namespaces(operator: Operator, options: Options) -> str:
+        in_some = render(operator, replace(options, watch=(_WATCHED_NAMESPACE,)))
+        in_all = render(operator, options)
+        return _if_else(".Values.watchNamespaces", in_some, in_all)
+
+    return _branch_on_cert_manager(branch_on_namespaces, operator, options)
 
 
-def _documented(item: tuple[str, tuple[Any, str]]) -> str:
-    name, (value, comment) = item
-    return f"\n# {comment}\n{yaml.dump([{name: value}])}"
-
-
-def _schema(values: dict[str, tuple[Any, str]], operator: Operator) -> Json:
-    types = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
-    properties: Json = {"global": {"type": "object"}}  # Helm passes it to every subchart
-    for name, (value, comment) in values.items():
-        properties[name] = {"description": comment, "type": types[type(value)]}
-        if name in ("image", "crds", "certManager", "monitoring"):
-            inner = {key: {"type": types[type(item)]} for key, item in value.items()}
-            properties[name] |= {"properties": inner, "additionalProperties": False}
-    properties["replicas"]["minimum"] = 0
-    properties["shards"] |= {"minimum": 0, "maximum": MAX_SHARDS if operator.shardable else 0}
-    properties["image"]["properties"]["pullPolicy"]["enum"] = ["Always", "IfNotPresent", "Never"]
-    for name in ("watchNamespaces", "extraArgs"):
-        properties[name]["items"] = {"type": "string", "minLength": 1}
-    return {"type": "object", "properties": properties, "additionalProperties": False}
+def _branch_on_cert_manager(render: _Renderer, operator: Operator, options: Options) -> str:
+    enabled = render(operator, replace(options, cert_manager=True))
+    disabled = render(operator, options)
+    return _if_else(".Values.certManager.enabled", enabled, disabled)
 
 
 def _roles(operator: Operator, options: Options) -> str:
-    objects = list(rbac.roles(operator, options))
-    each = [obj for obj in objects if obj["metadata"].get("namespace") == _WATCHED]
-    once = _text(obj for obj in objects if obj not in each)
-    if not each:
-        return once
-    return f"{once}{{{{- range uniq .Values.watchNamespaces }}}}\n{_text(each)}{{{{- end }}}}\n"
+    once = []
+    per_namespace = []
+    for obj in rbac.roles(operator, options):
+        if obj["metadata"].get("namespace") == _WATCHED_NAMESPACE:
+            per_namespace.append(obj)
+        else:
+            once.append(obj)
+    text = _to_template(once)
+    if per_namespace:
+        text += "{{- range uniq .Values.watchNamespaces }}\n"
+        text += _to_template(per_namespace)
+        text += "{{- end }}\n"
+    return text
+
+
+def _webhooks(operator: Operator, options: Options) -> str:
+    objects = list(webhooks.service_and_certificate(operator, options))
+    objects += webhooks.configurations(operator, options)
+    return _to_template(objects)
 
 
 def _workload(operator: Operator, options: Options) -> str:
     deployment, budget = workload(operator, options)
+    deployment["spec"]["replicas"] = _placeholder(".Values.replicas")
     template = deployment["spec"]["template"]
+    template["metadata"]["annotations"] = _placeholder(".Values.podAnnotations")
+    for name in helm_values.POD_SPEC_VALUES:
+        template["spec"][name] = _placeholder(f".Values.{name}")
     [container] = template["spec"]["containers"]
-    further = "".join(f" `{argument}`" for argument in container["args"][1:])
-    deployment["spec"]["replicas"] = _value(".Values.replicas")
-    template["metadata"]["annotations"] = _value(".Values.podAnnotations")
-    template["spec"] |= {name: _value(f".Values.{name}") for name in _POD}
-    container |= {name: _value(f".Values.{name}") for name in ("env", "resources")}
-    container["image"], container["imagePullPolicy"] = map(
-        _value, ("$image", ".Values.image.pullPolicy")
-    )
-    container["args"] = _value(f"(concat $args (list{further}) .Values.extraArgs)")
-    return _text([deployment, budget])
+    container["env"] = _placeholder(".Values.env")
+    container["resources"] = _placeholder(".Values.resources")
+    container["image"] = _placeholder("$image")
+    container["imagePullPolicy"] = _placeholder(".Values.image.pullPolicy")
+    # The first argument is --leader-elect, which $args already holds.
+    fixed_args = "".join(f" `{argument}`" for argument in container["args"][1:])
+    container["args"] = _placeholder(f"(concat $args (list{fixed_args}) .Values.extraArgs)")
+    return _to_template([deployment, budget])
 
 
-def _value(expression: str) -> str:
-    return f"zz-value-{expression.encode().hex()}"
+def _placeholder(expression: str) -> str:
+    """Return a word that stands for a Helm expression, and that YAML neither quotes nor wraps."""
+    return _EXPRESSION_PREFIX + expression.encode().hex()
 
 
-def _text(objects: Iterable[Json]) -> str:
-    listed = list(objects)
-    for obj in listed:  # Helm keeps its own record of what belongs to a release
+def _expand_placeholder(match: re.Match[str]) -> str:
+    return "{{ toJson " + bytes.fromhex(match[1]).decode() + " }}"
+
+
+def _to_template(objects: Iterable[Json]) -> str:
+    """Write objects as YAML, and replace the placeholders in it with Helm expressions."""
+    text = ""
+    for obj in objects:
+        # Helm keeps its own record of what belongs to a release.
         obj["metadata"]["labels"].pop(well_known.INSTALLATION, None)
-    text = "".join(f"---\n{yaml.dump([obj])}" for obj in listed).replace("{{", '{{ "{{" }}')
-    text = re.sub(
-        r"zz-value-(\w+)", lambda m: f"{{{{ toJson {bytes.fromhex(m[1]).decode()} }}}}", text
-    )
-    text = re.sub(
-        rf"values:\n +- {_WATCHED}", "values: {{ toJson $.Values.watchNamespaces }}", text
-    )
-    text = re.sub(rf"(?<=[:-] ){_HOME}$", "{{ quote $.Release.Namespace }}", text, flags=re.M)
-    return text.replace(_HOME, "{{ $.Release.Namespace }}").replace(_WATCHED, "{{ quote . }}")
+        text += f"---\n{yaml.dump([obj])}"
+    text = text.replace("{{", '{{ "{{" }}')  # The dashboard has braces that are not for Helm.
+    text = re.sub(rf"{_EXPRESSION_PREFIX}(\w+)", _expand_placeholder, text)
+    # A webhook's namespaceSelector takes the whole list. Anywhere else, the text is in a `range`.
+    whole_list = "values: {{ toJson $.Values.watchNamespaces }}"
+    text = re.sub(rf"values:\n +- {_WATCHED_NAMESPACE}", whole_list, text)
+    text = text.replace(_WATCHED_NAMESPACE, "{{ quote . }}")
+    # A namespace that is a whole value is quoted, so that one such as "123" stays a string.
+    quoted = "{{ quote $.Release.Namespace }}"
+    text = re.sub(rf"(?<=[:-] ){_RELEASE_NAMESPACE}$", quoted, text, flags=re.MULTILINE)
+    return text.replace(_RELEASE_NAMESPACE, "{{ $.Release.Namespace }}")
 
 
-def _if(condition: str, yes: str, no: str) -> str:
-    if yes == no:
-        return yes
-    otherwise = f"{{{{- else }}}}\n{no}" if no else ""
-    return f"{{{{- if {condition} }}}}\n{yes}{otherwise}{{{{- end }}}}\n"
+def _if_else(condition: str, when_true: str, when_false: str) -> str:
+    if when_true == when_false:
+        return when_true
+    text = "{{- if " + condition + " }}\n" + when_true
+    if when_false:
+        text += "{{- else }}\n" + when_false
+    return text + "{{- end }}\n"

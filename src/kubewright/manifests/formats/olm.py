@@ -1,4 +1,8 @@
-"""A bundle for the Operator Lifecycle Manager, in the registry+v1 format."""
+"""Builds a bundle for the Operator Lifecycle Manager (OLM), in the registry+v1 format.
+
+A bundle holds the CRDs and one ClusterServiceVersion (CSV). From the CSV, OLM itself creates the
+Deployment, the roles, the webhook configurations and their certificate.
+"""
 
 import json
 from collections.abc import Iterator
@@ -6,15 +10,17 @@ from dataclasses import replace
 
 from kubewright.manifests import rbac, webhooks
 from kubewright.manifests.crd import crds
-from kubewright.manifests.formats import GENERATED, Release, document
-from kubewright.manifests.options import WEBHOOK_PORT, Json, Options
-from kubewright.manifests.workload import deployment
-from kubewright.runtime.operator import Operator
+from kubewright.manifests.formats.header import GENERATED, generated_yaml
+from kubewright.manifests.formats.release import Release
+from kubewright.manifests.options import WEBHOOK_PORT, Options
+from kubewright.manifests.workload import deployment_spec
+from kubewright.model.codec import Json
+from kubewright.runtime.operator import Operator, Webhook
 from kubewright.runtime.webhooks.registration import CONVERT, callers
 
-_CERTIFICATES = "/tmp/k8s-webhook-server/serving-certs"
+_CERTIFICATE_DIR = "/tmp/k8s-webhook-server/serving-certs"
 """Where OLM mounts the certificate that it manages."""
-_MADE_BY_OLM = (
+_RESOURCES_WRITTEN_BY_OLM = (
     "secrets",
     "services",
     "serviceaccounts",
@@ -26,115 +32,196 @@ _MADE_BY_OLM = (
     "clusterrolebindings.rbac.authorization.k8s.io",
 )
 """OLM writes these to start an operator, its certificate among them, and labels them as its own."""
-_STATUS = {"conditions": ["urn:alm:descriptor:io.kubernetes.conditions"]}
+_CONDITIONS_DESCRIPTOR = "urn:alm:descriptor:io.kubernetes.conditions"
+"""Makes OLM's console show a field as a table of conditions."""
 
 
 def csv_path(operator: Operator) -> str:
+    """Return the path of the ClusterServiceVersion inside the bundle."""
     return f"manifests/{operator.name}.clusterserviceversion.yaml"
 
 
 def files(operator: Operator, options: Options, release: Release) -> dict[str, str]:
-    options = replace(options, watch=(), cert_manager=False)
+    """Return the text of each file of the bundle, by its path."""
+    options = replace(options, watch=(), cert_manager=False)  # OLM takes care of both.
     definitions = crds(operator, options)
+    texts = {csv_path(operator): generated_yaml(_csv(operator, options, release, definitions))}
     for crd in definitions:
-        crd["spec"].pop("conversion", None)  # OLM writes its own
-    about = {"mediatype": "registry+v1", "manifests": "manifests/", "metadata": "metadata/"}
-    about |= {"package": operator.name, "channels": release.channel}
-    about |= {"channel.default": release.channel}
-    labels = {f"operators.operatorframework.io.bundle.{key}.v1": v for key, v in about.items()}
-    image = [f"# {GENERATED}", "FROM scratch", *(f"LABEL {k}={v}" for k, v in labels.items())]
-    image += ["COPY manifests /manifests/", "COPY metadata /metadata/", ""]
-    return {
-        csv_path(operator): document(_csv(operator, options, release, definitions)),
-        **{f"manifests/{crd['metadata']['name']}.yaml": document(crd) for crd in definitions},
-        "metadata/annotations.yaml": document({"annotations": labels}),
-        "bundle.Dockerfile": "\n".join(image),
+        crd["spec"].pop("conversion", None)  # OLM writes its own.
+        texts[f"manifests/{crd['metadata']['name']}.yaml"] = generated_yaml(crd)
+    labels = _bundle_labels(operator, release)
+    texts["metadata/annotations.yaml"] = generated_yaml({"annotations": labels})
+    texts["bundle.Dockerfile"] = _dockerfile(labels)
+    return texts
+
+
+def _bundle_labels(operator: Operator, release: Release) -> dict[str, str]:
+    values = {
+        "mediatype": "registry+v1",
+        "manifests": "manifests/",
+        "metadata": "metadata/",
+        "package": operator.name,
+        "channels": release.channel,
+        "channel.default": release.channel,
     }
+    return {f"operators.operatorframework.io.bundle.{key}.v1": values[key] for key in values}
+
+
+def _dockerfile(labels: dict[str, str]) -> str:
+    lines = [f"# {GENERATED}", "FROM scratch"]
+    lines += [f"LABEL {key}={value}" for key, value in labels.items()]
+    lines += ["COPY manifests /manifests/", "COPY metadata /metadata/"]
+    return "\n".join(lines) + "\n"
 
 
 def _csv(operator: Operator, options: Options, release: Release, definitions: list[Json]) -> Json:
-    spec = deployment(operator, options)
+    deployment = _deployment_spec(operator, options)
+    image = deployment["template"]["spec"]["containers"][0]["image"]
+    install = _permissions(operator, options)
+    install["deployments"] = [{"name": options.name, "spec": deployment}]
+    owned = [entry for crd in definitions for entry in _crd_descriptions(crd)]
+    spec: Json = {
+        "displayName": operator.name,
+        "description": release.description,
+        "version": release.version,
+        "minKubeVersion": "1.30.0",
+    }
+    if release.replaces:
+        spec["replaces"] = f"{operator.name}.v{release.replaces}"
+    spec["installModes"] = _install_modes(operator)
+    spec["customresourcedefinitions"] = {"owned": owned}
+    spec["install"] = {"strategy": "deployment", "spec": install}
+    spec["relatedImages"] = [{"name": "operator", "image": image}]
+    if callers(operator):
+        spec["webhookdefinitions"] = list(_webhook_definitions(operator, options))
+    return {
+        "apiVersion": "operators.coreos.com/v1alpha1",
+        "kind": "ClusterServiceVersion",
+        "metadata": {
+            "name": f"{operator.name}.v{release.version}",
+            "annotations": _csv_annotations(release, definitions, image),
+        },
+        "spec": spec,
+    }
+
+
+def _csv_annotations(release: Release, definitions: list[Json], image: str) -> dict[str, str]:
+    own_kinds = {crd["spec"]["names"]["kind"] for crd in definitions}
+    examples = [sample for sample in release.samples if sample["kind"] in own_kinds]
+    annotations = {
+        "alm-examples": json.dumps(examples, indent=2),
+        "capabilities": "Seamless Upgrades" if release.replaces else "Basic Install",
+        "containerImage": image,
+        "description": release.description,
+    }
+    if release.skip_range:
+        annotations["olm.skipRange"] = release.skip_range
+    return annotations
+
+
+def _deployment_spec(operator: Operator, options: Options) -> Json:
+    """Return the usual Deployment spec, adapted to take its namespaces and certificate from OLM."""
+    spec = deployment_spec(operator, options)
     [container] = spec["template"]["spec"]["containers"]
     source = {"fieldRef": {"fieldPath": "metadata.annotations['olm.targetNamespaces']"}}
     container["env"] = [{"name": "WATCH_NAMESPACES", "valueFrom": source}]
     container["args"].append("--namespace=$(WATCH_NAMESPACES)")
-    container["args"] += [f"--webhook-cert-dir={_CERTIFICATES}"] if callers(operator) else []
-    # OLM grants `permissions` in each target namespace, or cluster-wide if all are targets.
-    cluster, watched, own = rbac.rules(
-        operator, replace(options, watch=("any",), cert_manager=True)
-    )
-    grants = {"clusterPermissions": cluster, "permissions": watched + own}
-    install = {
-        k: [{"serviceAccountName": options.name, "rules": r}] for k, r in grants.items() if r
-    }
-    narrow = not operator.conversions  # a CRD's conversion can have only one operator behind it
-    modes = dict.fromkeys(("OwnNamespace", "SingleNamespace", "MultiNamespace"), narrow)
-    owned = {crd["spec"]["names"]["kind"] for crd in definitions}
-    notes = {
-        "alm-examples": json.dumps([s for s in release.samples if s["kind"] in owned], indent=2),
-        "capabilities": "Seamless Upgrades" if release.replaces else "Basic Install",
-        "containerImage": container["image"],
-        "description": release.description,
-    }
-    notes |= {"olm.skipRange": release.skip_range} if release.skip_range else {}
-    body: Json = {"displayName": operator.name, "description": release.description}
-    body |= {"version": release.version, "minKubeVersion": "1.30.0"}
-    body |= {"replaces": f"{operator.name}.v{release.replaces}"} if release.replaces else {}
-    body |= {
-        "installModes": [
-            {"type": t, "supported": s} for t, s in (modes | {"AllNamespaces": True}).items()
-        ],
-        "customresourcedefinitions": {"owned": [o for crd in definitions for o in _owned(crd)]},
-        "install": {
-            "strategy": "deployment",
-            "spec": install | {"deployments": [{"name": options.name, "spec": spec}]},
-        },
-        "relatedImages": [{"name": "operator", "image": container["image"]}],
-    }
-    body |= {"webhookdefinitions": list(_webhooks(operator, options))} if callers(operator) else {}
-    head = {"apiVersion": "operators.coreos.com/v1alpha1", "kind": "ClusterServiceVersion"}
-    metadata = {"name": f"{operator.name}.v{release.version}", "annotations": notes}
-    return {**head, "metadata": metadata, "spec": body}
+    if callers(operator):
+        container["args"].append(f"--webhook-cert-dir={_CERTIFICATE_DIR}")
+    return spec
 
 
-def _owned(crd: Json) -> Iterator[Json]:
+def _permissions(operator: Operator, options: Options) -> Json:
+    # OLM grants `permissions` in each target namespace, or cluster-wide if all are targets. So the
+    # rules are those of an operator that watches some namespace, and is given its certificate.
+    needed = rbac.rules(operator, replace(options, watch=("any",), cert_manager=True))
+    rules_by_field = {
+        "clusterPermissions": needed.cluster,
+        "permissions": needed.watched_namespaces + needed.own_namespace,
+    }
+    return {
+        field: [{"serviceAccountName": options.name, "rules": rules}]
+        for field, rules in rules_by_field.items()
+        if rules
+    }
+
+
+def _install_modes(operator: Operator) -> list[Json]:
+    # A CRD has one conversion webhook, so an operator that serves it must watch all namespaces.
+    can_be_confined = not operator.conversions
+    return [
+        {"type": "OwnNamespace", "supported": can_be_confined},
+        {"type": "SingleNamespace", "supported": can_be_confined},
+        {"type": "MultiNamespace", "supported": can_be_confined},
+        {"type": "AllNamespaces", "supported": True},
+    ]
+
+
+def _crd_descriptions(crd: Json) -> Iterator[Json]:
+    """Describe each version of a CRD for OLM's console."""
     kind = crd["spec"]["names"]["kind"]
     for version in crd["spec"]["versions"]:
         schema = version["schema"]["openAPIV3Schema"]
-        entry = {"name": crd["metadata"]["name"], "version": version["name"], "kind": kind}
-        entry |= {"displayName": kind, "description": schema.get("description", kind)}
-        for part in ("spec", "status"):
-            entry[f"{part}Descriptors"] = [
-                {"path": name, "displayName": name, "description": field.get("description", name)}
-                | ({"x-descriptors": _STATUS[name]} if part == "status" and name in _STATUS else {})
-                for name, field in schema["properties"].get(part, {}).get("properties", {}).items()
-            ]
+        yield {
+            "name": crd["metadata"]["name"],
+            "version": version["name"],
+            "kind": kind,
+            "displayName": kind,
+            "description": schema.get("description", kind),
+            "specDescriptors": list(_field_descriptors(schema, "spec")),
+            "statusDescriptors": list(_field_descriptors(schema, "status")),
+        }
+
+
+def _field_descriptors(schema: Json, section: str) -> Iterator[Json]:
+    fields = schema["properties"].get(section, {}).get("properties", {})
+    for name, field in fields.items():
+        entry = {"path": name, "displayName": name, "description": field.get("description", name)}
+        if section == "status" and name == "conditions":
+            entry["x-descriptors"] = [_CONDITIONS_DESCRIPTOR]
         yield entry
 
 
-def _webhooks(operator: Operator, options: Options) -> Iterator[Json]:
-    served = {"deploymentName": options.name, "containerPort": 443, "targetPort": WEBHOOK_PORT}
-    served |= {"admissionReviewVersions": ["v1"], "sideEffects": "None"}
+def _webhook_definitions(operator: Operator, options: Options) -> Iterator[Json]:
     for hook in sorted(operator.webhooks, key=lambda hook: hook.path):
-        entry = webhooks.entry(hook, options)
-        if hook.kind.__api__.external:  # OLM sets the namespaces, so our own pods go by label
-            spared = {
-                "key": "app.kubernetes.io/name",
-                "operator": "NotIn",
-                "values": [options.name],
-            }
-            selector = entry.setdefault("objectSelector", {"matchExpressions": []})
-            selector["matchExpressions"].append(spared)
-            if hook.kind.__api__.name in _MADE_BY_OLM:
-                managed = {"key": "olm.managed", "operator": "NotIn", "values": ["true"]}
-                selector["matchExpressions"].append(managed)
-        kind = "Mutating" if hook.action == "mutate" else "Validating"
-        head = {"type": f"{kind}AdmissionWebhook", "generateName": entry["name"]}
-        kept = "rules", "failurePolicy", "timeoutSeconds", "objectSelector"
-        yield head | served | {"webhookPath": hook.path} | {k: entry[k] for k in kept if k in entry}
-    if converted := sorted({conversion.hub.__api__.name for conversion in operator.conversions}):
-        head = {
-            "type": "ConversionWebhook",
-            "generateName": f"convert.{operator.name}.kubewright.dev",
-        }
-        yield head | served | {"webhookPath": CONVERT, "conversionCRDs": converted}
+        yield _admission_definition(hook, options)
+    converted = sorted({conversion.hub.__api__.name for conversion in operator.conversions})
+    if converted:
+        name = f"convert.{operator.name}.kubewright.dev"
+        definition = _webhook_definition("ConversionWebhook", name, CONVERT, options)
+        definition["conversionCRDs"] = converted
+        yield definition
+
+
+def _admission_definition(hook: Webhook, options: Options) -> Json:
+    entry = webhooks.admission_webhook(hook, options)
+    api = hook.kind.__api__
+    if api.external:
+        # OLM sets the namespaceSelector, so the operator's own objects are exempted by label.
+        selector = entry.setdefault("objectSelector", {"matchExpressions": []})
+        selector["matchExpressions"].append(_label_is_not("app.kubernetes.io/name", options.name))
+        if api.name in _RESOURCES_WRITTEN_BY_OLM:
+            selector["matchExpressions"].append(_label_is_not("olm.managed", "true"))
+    phase = "Mutating" if hook.action == "mutate" else "Validating"
+    definition = _webhook_definition(f"{phase}AdmissionWebhook", entry["name"], hook.path, options)
+    for key in ("rules", "failurePolicy", "timeoutSeconds", "objectSelector"):
+        if key in entry:
+            definition[key] = entry[key]
+    return definition
+
+
+def _webhook_definition(webhook_type: str, name: str, path: str, options: Options) -> Json:
+    return {
+        "type": webhook_type,
+        "generateName": name,
+        "deploymentName": options.name,
+        "containerPort": 443,
+        "targetPort": WEBHOOK_PORT,
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "webhookPath": path,
+    }
+
+
+def _label_is_not(key: str, value: str) -> Json:
+    return {"key": key, "operator": "NotIn", "values": [value]}
