@@ -7,7 +7,7 @@ import pytest
 
 import kubewright as kw
 from kubewright.model import yaml
-from kubewright.model.docstrings import field_docs
+from kubewright.model.schema.docstrings import field_docs
 from kubewright.scaffold.imported import module_for
 from support.processes import cli, refusal
 
@@ -106,7 +106,7 @@ def test_awkward_names_hostile_descriptions_and_deep_nesting(tmp_path, monkeypat
 
 async def test_classes_from_a_cluster_work_against_it(world, tmp_path, monkeypatch):
     path, login = tmp_path / "theirs.py", ("--cluster", "--kubeconfig", world.cluster.kubeconfig)
-    monkeypatch.setattr(kw.model.resource, "known", {})
+    monkeypatch.setattr(kw.model.resource, "registered_kinds", {})
     cli("import", "hello.kubewright.dev", *login, "-o", path)
     module = imported(path, monkeypatch)
     app = module.HelloApp(metadata=kw.ObjectMeta(name="a"), spec=module.HelloAppSpec(image="a"))

@@ -1,7 +1,10 @@
-"""Typed classes from someone else's CRDs.
+"""Generates typed classes from another project's CRDs, for `kubewright import`.
 
-They are lenient, as the built-in ones are: every field is optional, and an enum is a `str`. The
-server knows the rules, and a later version of the CRD must not make its objects unreadable.
+The classes are lenient, as the built-in ones are: every field is optional, and an enum is a `str`.
+The API server enforces the rules, and a later version of the CRD must not make objects unreadable.
+
+A CRD gives no names to the objects inside its schema. So each class is named after its `path`: the
+name of the kind's class, followed by the fields that lead to the object, in PascalCase.
 """
 
 import builtins
@@ -10,171 +13,246 @@ import keyword
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
+from kubewright.model.codec import Json
 from kubewright.model.errors import DecodeError
-from kubewright.scaffold.source import SCALARS, Attribute, Class, Type, literal, render, snake_case
+from kubewright.model.schema.keywords import INT_OR_STRING
+from kubewright.scaffold.source import (
+    ANY,
+    BYTES,
+    SCALARS,
+    Attribute,
+    Class,
+    Type,
+    dict_of,
+    list_of,
+    literal,
+    optional,
+    render,
+    snake_case,
+)
 
-Json = dict[str, Any]
+MAX_DEPTH = 48
+"""A value that is nested more deeply than this is left untyped."""
+MAX_CONTAINERS = 6
+"""A value inside more lists and maps in a row than this is left untyped."""
+_MAX_CLASS_NAME_LENGTH = 64
+_MAX_DEFAULT_LENGTH = 39
+_MAX_CHOICES_IN_DOCSTRING = 20
 
-MAX_DEPTH, MAX_CONTAINERS = 48, 6
-"""Below so many levels, or so many lists and maps in a row, a value is left untyped."""
+_HEADER = '"""Written by `kubewright import`. Run it again rather than editing this."""\n\n'
+_QUANTITY = Type("kw.Quantity", 'kw.Quantity("0")')
+_INT_OR_STRING = Type("kw.IntOrString", "0")
+_STRING_FORMATS = {"date-time": Type("datetime | None", "None"), "byte": BYTES}
+_DEFAULT_TYPES: dict[str, Any] = {
+    "str": str,
+    "int": int,
+    "bool": bool,
+    "kw.IntOrString": (int, str),
+}
+"""For each annotation that can take its default from the schema, the type that this must have."""
+_RESERVED_CLASS_NAMES = {*dir(builtins), *keyword.kwlist, "Any"}
 
-_ANY, _OBJECT = Type("Any", "None"), Type("dict[str, Any]", factory="dict")
-_FORMATS = {"date-time": Type("datetime | None", "None"), "byte": Type("bytes", 'b""')}
-_TAKEN = {*dir(builtins), *keyword.kwlist, "Any"}
+
+class _Kind(NamedTuple):
+    """One version of a CRD: its class, which has a name but no fields yet, and its schema."""
+
+    cls: Class
+    schema: Json
 
 
 def module_for(crds: Iterable[Json]) -> str:
-    writer = _Writer()
-    by_name = {str(_at(crd, "metadata").get("name")): crd for crd in crds}
+    """Return the source of a module with a class for each version of each CRD."""
+    builder = _ClassBuilder()
+    crds_by_name = {str(_mapping_at(crd, "metadata").get("name")): crd for crd in crds}
+    # All kinds are named before any of their parts, so that they get the plain names.
     kinds = []
-    for name, crd in sorted(by_name.items()):
+    for name, crd in sorted(crds_by_name.items()):
         try:
-            kinds += writer.name_kinds(crd)
+            kinds += builder.name_kinds(crd)
         except (KeyError, TypeError, AttributeError) as error:
             raise DecodeError(f"the CRD {name} is malformed: no valid {error}") from None
-    for cls, schema in kinds:
-        writer.define_kind(cls, schema)
-    body = render(writer.classes, "kw.")
-    annotations = " ".join(a.type.annotation for cls in writer.classes for a in cls.attributes)
-    wanted = {"datetime": "datetime", "Any": "typing"}
-    imports = [
-        f"from {m} import {n}\n" for n, m in wanted.items() if re.search(rf"\b{n}\b", annotations)
-    ]
-    head = '"""Written by `kubewright import`. Run it again rather than editing this."""\n\n'
-    return f"{head}{''.join(imports)}{chr(10) * bool(imports)}import kubewright as kw\n\n\n{body}"
+    for kind in kinds:
+        builder.define_kind(kind)
+    return f"{_HEADER}{_imports_for(builder.classes)}\n\n{render(builder.classes, 'kw.')}"
 
 
-class _Writer:
+def _imports_for(classes: list[Class]) -> str:
+    annotations = " ".join(field.type.annotation for cls in classes for field in cls.attributes)
+    imports = ""
+    for module, name in (("datetime", "datetime"), ("typing", "Any")):
+        if re.search(rf"\b{name}\b", annotations):
+            imports += f"from {module} import {name}\n"
+    if imports:
+        imports += "\n"
+    return imports + "import kubewright as kw\n"
+
+
+class _ClassBuilder:
+    """Walks the schemas of CRDs, and collects a uniquely named class for each object in them."""
+
     def __init__(self) -> None:
         self.classes: list[Class] = []
-        self._names = set(_TAKEN)
-        self._top_level: set[str] = set()
-        self._counts: Counter[str] = Counter()
-        self._shapes: dict[str, str] = {}
+        """The finished classes. Each comes after those that it uses."""
+        self._taken_names = set(_RESERVED_CLASS_NAMES)
+        self._top_level_names: set[str] = set()
+        """Names such as `AppSpec`, which are kept free for the top-level fields of this kind."""
+        self._name_clashes: Counter[str] = Counter()
+        self._name_by_signature: dict[str, str] = {}
         """A schema that occurs again, as it does in each version, gets no second class."""
 
-    def name_kinds(self, crd: Json) -> list[tuple[Class, Json]]:
-        """Kinds are named before their parts, so that they get the plain names."""
+    def name_kinds(self, crd: Json) -> list[_Kind]:
+        """Name a class for each version of a CRD. The storage version gets the kind's own name."""
         if crd["apiVersion"] != "apiextensions.k8s.io/v1":
             raise DecodeError(f"{crd['apiVersion']} CRDs are gone from Kubernetes; fetch a v1 one")
         spec = crd["spec"]
-        found: list[tuple[Class, Json]] = []
         kind = str(spec["names"]["kind"])
+        kinds: list[_Kind] = []
         for version in sorted(spec["versions"], key=lambda version: not version.get("storage")):
-            suffix = str(version["name"]).capitalize() if found else ""
-            stem, group = _pascal(kind) + _pascal(suffix), _pascal(spec["group"].partition(".")[0])
-            name = self._unique(stem, group + stem)
-            keywords: dict[str, str | bool] = {
-                "group": spec["group"],
-                "version": str(version["name"]),
-            }
-            keywords |= {"kind": kind} if name != kind else {}
-            keywords |= {"plural": str(spec["names"]["plural"])}
-            keywords |= {"scope": "Cluster"} if spec["scope"] == "Cluster" else {}
-            schema = _at(_at(version, "schema"), "openAPIV3Schema")
-            found.append((Class(name, "Resource", keywords | {"external": True}), schema))
-        if not found:
+            stem = _pascal_case(kind)
+            if kinds:
+                stem += _pascal_case(str(version["name"]).capitalize())
+            group = _pascal_case(spec["group"].partition(".")[0])
+            name = self._claim_name([stem, group + stem])
+            cls = Class(name, "Resource", _resource_keywords(spec, version, name))
+            schema = _mapping_at(_mapping_at(version, "schema"), "openAPIV3Schema")
+            kinds.append(_Kind(cls, schema))
+        if not kinds:
             raise KeyError("versions")
-        return found
+        return kinds
 
-    def define_kind(self, cls: Class, schema: Json) -> None:
-        inherited = "apiVersion", "kind", "metadata"
-        own = {
-            k: v for k, v in _at(schema, "properties").items() if k not in inherited and _usable(k)
+    def define_kind(self, kind: _Kind) -> None:
+        """Give a kind's class its fields, and define the classes that those need."""
+        cls = kind.cls
+        properties = {
+            key: value
+            for key, value in _mapping_at(kind.schema, "properties").items()
+            if key not in ("apiVersion", "kind", "metadata") and _is_valid_field_name(key)
         }
-        self._top_level = {cls.name + _pascal(key) for key in own}  # named last, but first in line
-        cls.doc, cls.attributes = _doc(schema), self._attributes(own, [cls.name], 0)
+        self._top_level_names = {cls.name + _pascal_case(key) for key in properties}
+        cls.doc = _docstring_for(kind.schema)
+        cls.attributes = self._attributes(properties, [cls.name], 0)
         self.classes.append(cls)
 
     def _attributes(self, properties: Json, path: list[str], depth: int) -> list[Attribute]:
         attributes = []
         for key in properties:
-            schema = _at(properties, key)
-            type = self._type(schema, [*path, _pascal(key)], depth + 1)
+            schema = _mapping_at(properties, key)
+            field_type = self._type_of(schema, [*path, _pascal_case(key)], depth + 1)
             default = schema.get("default")
-            if isinstance(default, _PYTHON.get(type.annotation, ())) and len(str(default)) < 40:
-                type = Type(type.annotation, literal(default))
-            attributes.append(Attribute(key, type, _doc(schema)))
+            fits = isinstance(default, _DEFAULT_TYPES.get(field_type.annotation, ()))
+            if fits and len(str(default)) <= _MAX_DEFAULT_LENGTH:
+                field_type = Type(field_type.annotation, literal(default))
+            attributes.append(Attribute(key, field_type, _docstring_for(schema)))
         return attributes
 
-    def _type(self, schema: Json, path: list[str], depth: int, containers: int = 0) -> Type:
-        type = self._present(schema, path, depth, containers)
-        if schema.get("nullable") and type.zero != "None":
-            return Type(f"{type.annotation} | None", "None")
-        return type
+    def _type_of(self, schema: Json, path: list[str], depth: int, containers: int = 0) -> Type:
+        """Return a value's type. `containers` counts the lists and maps directly around it."""
+        non_null = self._non_null_type_of(schema, path, depth, containers)
+        if schema.get("nullable") and non_null.default != "None":
+            return optional(non_null)
+        return non_null
 
-    def _present(self, schema: Json, path: list[str], depth: int, containers: int) -> Type:
-        kind, properties = schema.get("type"), _at(schema, "properties")
+    def _non_null_type_of(self, schema: Json, path: list[str], depth: int, containers: int) -> Type:
         if depth > MAX_DEPTH or containers > MAX_CONTAINERS:
-            return _ANY
-        if schema.get("x-kubernetes-int-or-string"):
-            quantity = "KMGTPE" in str(schema.get("pattern"))
-            return (
-                Type("kw.Quantity", 'kw.Quantity("0")') if quantity else Type("kw.IntOrString", "0")
-            )
-        if kind == "array":
-            item = self._type(_at(schema, "items"), _singular(path), depth + 1, containers + 1)
-            return Type(f"list[{item.annotation}]", factory="list")
-        if kind == "object" and properties and all(map(_usable, properties)):
-            name = self._model(schema, path, depth)
+            return ANY
+        if schema.get(INT_OR_STRING):
+            # A quantity shows only in its pattern, which lists the unit suffixes.
+            return _QUANTITY if "KMGTPE" in str(schema.get("pattern")) else _INT_OR_STRING
+        type_name = schema.get("type")
+        if type_name == "array":
+            items = _mapping_at(schema, "items")
+            return list_of(self._type_of(items, _item_path(path), depth + 1, containers + 1))
+        if type_name == "object":
+            return self._object_type_of(schema, path, depth, containers)
+        if type_name == "string" and str(schema.get("format")) in _STRING_FORMATS:
+            return _STRING_FORMATS[schema["format"]]
+        return SCALARS.get(str(type_name), ANY)
+
+    def _object_type_of(self, schema: Json, path: list[str], depth: int, containers: int) -> Type:
+        properties = _mapping_at(schema, "properties")
+        values = _mapping_at(schema, "additionalProperties")
+        if properties and all(_is_valid_field_name(key) for key in properties):
+            name = self._define_model(schema, path, depth)
             return Type(name, factory=name)
-        if kind == "object" and not properties and (values := _at(schema, "additionalProperties")):
-            item = self._type(values, _singular(path), depth + 1, containers + 1)
-            return Type(f"dict[str, {item.annotation}]", factory="dict")
-        if kind == "string" and str(schema.get("format")) in _FORMATS:
-            return _FORMATS[schema["format"]]
-        return _OBJECT if kind == "object" else SCALARS.get(str(kind), _ANY)
+        if values and not properties:
+            return dict_of(self._type_of(values, _item_path(path), depth + 1, containers + 1))
+        return dict_of(ANY)
 
-    def _model(self, schema: Json, path: list[str], depth: int) -> str:
+    def _define_model(self, schema: Json, path: list[str], depth: int) -> str:
+        """Return the name of the class for an object, and define it unless an equal one exists."""
         attributes = self._attributes(schema["properties"], path, depth)
-        shape = repr((path[-1], len(path) == 2, attributes))
-        if shape not in self._shapes:
-            # The shortest name that is free: the kind, and as much of the path's end as it takes.
-            names = [path[0] + "".join(path[max(len(path) - n, 1) :]) for n in (1, 2, 3)]
-            free = [name for name in names if len(path) == 2 or name not in self._top_level]
-            name = self._shapes[shape] = self._unique(*free or [f"{names[-1]}Part"])
-            self.classes.append(Class(name, "Model", {"external": True}, _doc(schema), attributes))
-        return self._shapes[shape]
+        is_top_level = len(path) == 2
+        signature = repr((path[-1], is_top_level, attributes))
+        if signature in self._name_by_signature:
+            return self._name_by_signature[signature]
+        # The name is the kind's, followed by as few of the last fields in the path as will do.
+        kind, *fields = path
+        names = [kind + "".join(fields[-count:]) for count in (1, 2, 3)]
+        allowed = [name for name in names if is_top_level or name not in self._top_level_names]
+        name = self._claim_name(allowed or [f"{names[-1]}Part"])
+        self._name_by_signature[signature] = name
+        doc = _docstring_for(schema)
+        self.classes.append(Class(name, "Model", {"external": True}, doc, attributes))
+        return name
 
-    def _unique(self, *candidates: str) -> str:
-        names = [name if name[:1].isalpha() else f"Kind{name}" for name in candidates]
-        names = [name for name in names if len(name) <= 64] or [names[0][:64]]
-        name = next((n for n in names if n not in self._names), names[-1])
-        while name in self._names:
-            self._counts[names[-1]] += 1
-            name = f"{names[-1]}{self._counts[names[-1]] + 1}"
-        self._names.add(name)
+    def _claim_name(self, candidates: list[str]) -> str:
+        """Take the first candidate that is free, or else the last one with a number added."""
+        valid = [name if name[:1].isalpha() else f"Kind{name}" for name in candidates]
+        names = [name for name in valid if len(name) <= _MAX_CLASS_NAME_LENGTH]
+        if not names:
+            names = [valid[0][:_MAX_CLASS_NAME_LENGTH]]
+        last = names[-1]
+        name = next((name for name in names if name not in self._taken_names), last)
+        while name in self._taken_names:
+            self._name_clashes[last] += 1
+            name = f"{last}{self._name_clashes[last] + 1}"
+        self._taken_names.add(name)
         return name
 
 
-_PYTHON: dict[str, Any] = {"str": str, "int": int, "bool": bool, "kw.IntOrString": (int, str)}
+def _resource_keywords(spec: Json, version: Json, class_name: str) -> dict[str, str | bool]:
+    keywords: dict[str, str | bool] = {"group": spec["group"], "version": str(version["name"])}
+    kind = str(spec["names"]["kind"])
+    if class_name != kind:
+        keywords["kind"] = kind
+    keywords["plural"] = str(spec["names"]["plural"])
+    if spec["scope"] == "Cluster":
+        keywords["scope"] = "Cluster"
+    keywords["external"] = True
+    return keywords
 
 
-def _at(data: Json, key: str) -> Json:
+def _mapping_at(data: Json, key: str) -> Json:
+    """Return the object under `key`, or an empty one if anything else is there."""
     value = data.get(key)
     return value if isinstance(value, dict) else {}
 
 
-def _usable(key: str) -> bool:
-    """The decoder cannot have a field whose name needs escaping."""
+def _is_valid_field_name(key: str) -> bool:
+    """Tell whether a model can have this wire name. It cannot if JSON needs to escape it."""
     return bool(key) and json.dumps(key, ensure_ascii=False) == f'"{key}"'
 
 
-def _pascal(name: str) -> str:
+def _pascal_case(name: str) -> str:
+    if not name:
+        return ""
     if re.fullmatch(r"[A-Za-z][A-Za-z0-9]*", name):
         return name[0].upper() + name[1:]
-    return "".join(word.capitalize() for word in snake_case(name).split("_")) if name else ""
+    return "".join(word.capitalize() for word in snake_case(name).split("_"))
 
 
-def _singular(path: list[str]) -> list[str]:
+def _item_path(path: list[str]) -> list[str]:
+    """Return the path of an item in a list or a map, whose last name is made singular."""
     name = re.sub(r"(?<=[^aeiou])ies$", "y", path[-1])
-    return [*path[:-1], re.sub(r"(?<=ss|ch|sh|us)es$|(?<=[^siu])s$", "", name)]
+    name = re.sub(r"(?<=ss|ch|sh|us)es$|(?<=[^siu])s$", "", name)
+    return [*path[:-1], name]
 
 
-def _doc(schema: Json) -> str:
-    text, choices = str(schema.get("description") or ""), schema.get("enum")
-    if isinstance(choices, list) and 0 < len(choices) <= 20:
+def _docstring_for(schema: Json) -> str:
+    text = str(schema.get("description") or "")
+    choices = schema.get("enum")
+    if isinstance(choices, list) and 0 < len(choices) <= _MAX_CHOICES_IN_DOCSTRING:
         text += f"\n\nOne of: {', '.join(map(str, choices))}."
     return text

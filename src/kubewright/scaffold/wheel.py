@@ -1,7 +1,7 @@
-"""The running copy of kubewright, as a wheel.
+"""Packs the installed kubewright into a wheel.
 
-kubewright is on no package index, and a name that is not ours there could be anyone's. So a project
-carries the wheel, which also works for its other developers, its CI and its image.
+kubewright is on no package index, so anyone could publish something else under its name there. A
+project therefore carries the wheel, which also serves its other developers, its CI and its image.
 """
 
 import base64
@@ -10,13 +10,24 @@ import io
 import zipfile
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import NamedTuple
 
 import kubewright
 
+_REGULAR_FILE_MODE = 0o100644
 
-def own_wheel() -> tuple[str, bytes]:
-    """Its file name and its content, which is the same each time."""
-    installed, package = distribution("kubewright"), Path(kubewright.__path__[0])
+
+class Wheel(NamedTuple):
+    """A wheel's file name and its bytes."""
+
+    name: str
+    content: bytes
+
+
+def own_wheel() -> Wheel:
+    """Build the wheel. The same installation always gives the same bytes."""
+    installed = distribution("kubewright")
+    package = Path(kubewright.__path__[0])
     stem = f"kubewright-{installed.version}"
     files = {
         path.relative_to(package.parent).as_posix(): path.read_bytes()
@@ -24,18 +35,25 @@ def own_wheel() -> tuple[str, bytes]:
         if path.is_file() and "__pycache__" not in path.parts
     }
     for name in ("METADATA", "WHEEL", "entry_points.txt", "licenses/LICENSE"):
-        if text := installed.read_text(name):
+        text = installed.read_text(name)
+        if text:
             files[f"{stem}.dist-info/{name}"] = text.encode()
     record = f"{stem}.dist-info/RECORD"
     rows = [f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in files.items()]
     files[record] = "".join([*rows, f"{record},,\n"]).encode()
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+    return Wheel(f"{stem}-py3-none-any.whl", _zip(files))
+
+
+def _zip(files: dict[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in files.items():
-            info = zipfile.ZipInfo(name)
-            info.external_attr = 0o100644 << 16
+            info = zipfile.ZipInfo(name)  # Its timestamp is a fixed one.
+            info.external_attr = _REGULAR_FILE_MODE << 16
             archive.writestr(info, data, zipfile.ZIP_DEFLATED)
-    return f"{stem}-py3-none-any.whl", buffer.getvalue()
+    return buffer.getvalue()
 
 
 def _digest(data: bytes) -> str:
+    """Hash a file as a wheel's RECORD requires."""
     return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()

@@ -1,1 +1,1 @@
-"""From source to a running operator: images, and rollouts."""
+"""Takes an operator from source to a running Deployment: builds its image, and rolls it out."""

@@ -1,4 +1,4 @@
-"""Ways to turn a `Source` into an image archive, and to push it."""
+"""Builds, saves and pushes an operator's image, with a container engine or with crane."""
 
 import compileall
 import json
@@ -11,144 +11,188 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kubewright.manifests.formats import split_image
+from kubewright.manifests.images import split_image
 from kubewright.model.errors import Error
 from kubewright.scaffold.project import BASE_IMAGE
 from kubewright.shipping.source import Source
 from kubewright.testing.programs import fetch
 
-ENGINES = "docker", "podman", "buildah"
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
-
-
-def run(what: str, *command: Any) -> str:
-    """A tool's output. When it fails, its last words become the error."""
-    try:
-        result = subprocess.run(
-            list(map(str, command)), capture_output=True, text=True, check=False
-        )
-    except OSError as error:
-        raise Error(f"cannot {what}: {command[0]}: {error.strerror}") from None
-    if result.returncode:
-        lines = (result.stdout + result.stderr).strip().splitlines()
-        causes = [line for line in lines if "error" in line.lower()] or lines
-        raise Error(f"cannot {what}: {' '.join(' '.join(causes[-2:]).split())[-600:]}")
-    return result.stdout.strip()
-
-
-def available() -> str:
-    """The first container engine that works here, else crane, which needs none."""
-    for engine in filter(shutil.which, ENGINES):
-        if subprocess.run([engine, "info"], capture_output=True, check=False).returncode == 0:
-            return engine
-    return "crane"
+ENGINES = ("docker", "podman", "buildah")
+"""The container engines, in order of preference."""
+_WHEEL_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
+_MACHINE_SPECIFIC_FILES = ("direct_url.json", "uv_cache.json", "RECORD", ".lock")
+_MAX_ERROR_LENGTH = 600
 
 
 @dataclass(frozen=True)
-class Job:
+class BuildRequest:
+    """Says which image to build, and from what."""
+
     source: Source
     image: str
     base: str
-    """Empty for the Dockerfile's own."""
+    """The base image. If it is empty, the default is used."""
     architecture: str
     scratch: Path
+    """A temporary folder for intermediate files."""
 
 
-class Engine:
-    """Docker, Podman or buildah, on the Dockerfile."""
+def run_tool(purpose: str, *command: Any) -> str:
+    """Run a program and return its output. If it fails, raise "cannot PURPOSE: ..."."""
+    arguments = [str(argument) for argument in command]
+    try:
+        result = subprocess.run(arguments, capture_output=True, text=True, check=False)
+    except OSError as error:
+        raise Error(f"cannot {purpose}: {command[0]}: {error.strerror}") from None
+    if result.returncode:
+        raise Error(f"cannot {purpose}: {_summarize_failure(result.stdout + result.stderr)}")
+    return result.stdout.strip()
 
-    def __init__(self, name: str, job: Job) -> None:
-        self.name, self.job = name, job
+
+def _summarize_failure(output: str) -> str:
+    """Return, as one line, the last two lines that mention an error, or else the last two."""
+    lines = output.strip().splitlines()
+    error_lines = [line for line in lines if "error" in line.lower()]
+    last_lines = (error_lines or lines)[-2:]
+    words = " ".join(last_lines).split()
+    return " ".join(words)[-_MAX_ERROR_LENGTH:]
+
+
+def detect_builder() -> str:
+    """Return the first container engine that works here, or else crane, which needs none."""
+    for engine in ENGINES:
+        if shutil.which(engine):
+            result = subprocess.run([engine, "info"], capture_output=True, check=False)
+            if result.returncode == 0:
+                return engine
+    return "crane"
+
+
+class EngineBuilder:
+    """Builds the Dockerfile with Docker, Podman or buildah."""
+
+    def __init__(self, engine: str, request: BuildRequest) -> None:
+        self._engine = engine
+        self._request = request
 
     def build(self) -> None:
-        job = self.job
-        flags = [f"--platform=linux/{job.architecture}", *self._tls(job.base)]
-        flags += [f"--build-arg=BASE={job.base}"] if job.base else []
-        flags += ["--file", str(job.source.dockerfile), "--tag", job.image]
-        command = [
-            self.name,
-            "bud" if self.name == "buildah" else "build",
-            *flags,
-            job.source.folder,
-        ]
-        run("build the image", *command)
+        request = self._request
+        subcommand = "bud" if self._engine == "buildah" else "build"
+        flags = [f"--platform=linux/{request.architecture}", *self._tls_flags(request.base)]
+        if request.base:
+            flags.append(f"--build-arg=BASE={request.base}")
+        flags += ["--file", str(request.source.dockerfile), "--tag", request.image]
+        run_tool("build the image", self._engine, subcommand, *flags, request.source.folder)
 
     def save(self, archive: Path) -> None:
-        image = self.job.image
-        if self.name == "buildah":
-            run("save the image", "buildah", "push", image, f"docker-archive:{archive}:{image}")
+        """Write the built image to a tar archive."""
+        image = self._request.image
+        if self._engine == "buildah":
+            destination = f"docker-archive:{archive}:{image}"
+            run_tool("save the image", "buildah", "push", image, destination)
         else:
-            run("save the image", self.name, "save", "--output", archive, image)
+            run_tool("save the image", self._engine, "save", "--output", archive, image)
 
     def push(self) -> str:
-        image, file = self.job.image, self.job.scratch / "digest"
-        if self.name == "docker":
-            return run(f"push {image}", "docker", "push", image).split("digest: ")[-1].split()[0]
-        run(f"push {image}", self.name, "push", *self._tls(image), f"--digestfile={file}", image)
-        return file.read_text().strip()
+        """Push the built image, and return its digest."""
+        image = self._request.image
+        if self._engine == "docker":
+            output = run_tool(f"push {image}", "docker", "push", image)
+            return output.split("digest: ")[-1].split()[0]
+        digest_file = self._request.scratch / "digest"
+        flags = [*self._tls_flags(image), f"--digestfile={digest_file}"]
+        run_tool(f"push {image}", self._engine, "push", *flags, image)
+        return digest_file.read_text().strip()
 
-    def _tls(self, image: str) -> list[str]:
-        """Docker and crane take a registry on this machine to be plain HTTP. These must be told."""
-        local = image.partition("/")[0].partition(":")[0] in ("localhost", "127.0.0.1")
-        return ["--tls-verify=false"] if local and self.name != "docker" else []
+    def _tls_flags(self, image: str) -> list[str]:
+        """Let Podman and buildah use plain HTTP on this machine, as Docker and crane do unasked."""
+        registry = image.partition("/")[0]
+        host = registry.partition(":")[0]
+        if host in ("localhost", "127.0.0.1") and self._engine != "docker":
+            return ["--tls-verify=false"]
+        return []
 
 
-class Layering:
-    """No engine and no root: the packages are installed here, and laid on the base image.
+class CraneBuilder:
+    """Builds with no container engine and no root, by adding one layer to the base image.
 
-    It does what the standard Dockerfile does, but does not read one. All dependencies need wheels.
+    The packages are installed into a folder on this machine, which becomes the layer. The result is
+    that of the standard Dockerfile, but no Dockerfile is read. Every dependency needs a wheel.
     """
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.base = job, job.base or BASE_IMAGE
-        self.archive = job.scratch / "image.tar"
+    def __init__(self, request: BuildRequest) -> None:
+        self._request = request
+        self._base = request.base or BASE_IMAGE
+        self._archive = request.scratch / "image.tar"
         crane = shutil.which("crane") or fetch("crane", "crane") / "crane"
-        self.crane = crane, f"--platform=linux/{job.architecture}"
+        self._crane = [crane, f"--platform=linux/{request.architecture}"]
 
     def build(self) -> None:
-        python, app = self._python(), self.job.scratch / "app"
-        machine = _MACHINES[self.job.architecture]
-        target = f"--target={app}", f"--python-platform={machine}-manylinux_2_28"
-        install = sys.executable, "-P", "-m", "uv", "pip", "install", "--quiet", "--link-mode=copy"
-        flags = f"--python={sys.executable}", f"--python-version={python}", "--reinstall"
-        run("install the operator", *install, *flags, *target, self.job.source.folder)
-        if python == "{}.{}".format(*sys.version_info):  # a read-only image cannot cache its own
-            mode = py_compile.PycInvalidationMode.UNCHECKED_HASH
-            compileall.compile_dir(app, ddir="/app", quiet=2, invalidation_mode=mode)
-        with tarfile.open(layer := self.job.scratch / "layer.tar", "w") as tar:
-            tar.add(app, "app", filter=_anonymous)
-        entrypoint = f"python3,-P,-m,kubewright,run,{self.job.source.target}"
-        settings = f"--entrypoint={entrypoint}", "--env=PYTHONPATH=/app", "--user=65532:65532"
-        output = f"--append={layer}", f"--tag={self.job.image}", f"--output={self.archive}"
-        run("build the image", *self.crane, "mutate", self.base, *settings, *output)
+        request = self._request
+        app = request.scratch / "app"
+        self._install_packages(app)
+        layer = request.scratch / "layer.tar"
+        with tarfile.open(layer, "w") as tar:
+            tar.add(app, "app", filter=_make_reproducible)
+        flags = [
+            f"--entrypoint=python3,-P,-m,kubewright,run,{request.source.target}",
+            "--env=PYTHONPATH=/app",
+            "--user=65532:65532",
+            f"--append={layer}",
+            f"--tag={request.image}",
+            f"--output={self._archive}",
+        ]
+        run_tool("build the image", *self._crane, "mutate", self._base, *flags)
 
     def save(self, archive: Path) -> None:
-        shutil.copy(self.archive, archive)
+        """Write the built image to a tar archive."""
+        shutil.copy(self._archive, archive)
 
     def push(self) -> str:
-        image = self.job.image
-        return split_image(run(f"push {image}", *self.crane, "push", self.archive, image))[2]
+        """Push the built image, and return its digest."""
+        image = self._request.image
+        pushed = run_tool(f"push {image}", *self._crane, "push", self._archive, image)
+        return split_image(pushed).digest
 
-    def _python(self) -> str:
-        config = json.loads(
-            run(
-                f"read the base image {self.base} (--base names another)",
-                *self.crane,
-                "config",
-                self.base,
-            )
-        )
-        for setting in config["config"].get("Env") or ():
-            if setting.startswith("PYTHON_VERSION="):
-                return ".".join(setting.partition("=")[2].split(".")[:2])
-        raise Error(f"{self.base} does not set PYTHON_VERSION; use a base such as {BASE_IMAGE}")
+    def _install_packages(self, app: Path) -> None:
+        """Install the operator and its dependencies into `app`, for the base image's Python."""
+        python_version = self._base_python_version()
+        architecture = _WHEEL_ARCHITECTURES[self._request.architecture]
+        uv_install = [sys.executable, "-P", "-m", "uv", "pip", "install"]
+        flags = [
+            "--quiet",
+            "--link-mode=copy",
+            f"--python={sys.executable}",
+            f"--python-version={python_version}",
+            "--reinstall",
+            f"--target={app}",
+            f"--python-platform={architecture}-manylinux_2_28",
+        ]
+        run_tool("install the operator", *uv_install, *flags, self._request.source.folder)
+        # A read-only container cannot cache bytecode, so it is compiled here if the versions match.
+        if python_version == f"{sys.version_info.major}.{sys.version_info.minor}":
+            mode = py_compile.PycInvalidationMode.UNCHECKED_HASH
+            compileall.compile_dir(app, ddir="/app", quiet=2, invalidation_mode=mode)
+
+    def _base_python_version(self) -> str:
+        """Return a version such as "3.13", from the base image's environment."""
+        purpose = f"read the base image {self._base} (--base names another)"
+        config = json.loads(run_tool(purpose, *self._crane, "config", self._base))
+        for variable in config["config"].get("Env") or ():
+            if variable.startswith("PYTHON_VERSION="):
+                full_version = variable.removeprefix("PYTHON_VERSION=")
+                return ".".join(full_version.split(".")[:2])
+        raise Error(f"{self._base} does not set PYTHON_VERSION; use a base such as {BASE_IMAGE}")
 
 
-def _anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    """The same source gives the same layer, and it says nothing of this machine."""
-    private = ("direct_url.json", "uv_cache.json", "RECORD", ".lock")
-    if entry.name == "app/bin" or entry.name.rpartition("/")[2] in private:
+def _make_reproducible(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    """Drop from a tar entry what tells of this machine, so the same source gives the same layer."""
+    file_name = entry.name.rpartition("/")[2]
+    if entry.name == "app/bin" or file_name in _MACHINE_SPECIFIC_FILES:
         return None
-    entry.mode = 0o755 if entry.isdir() or entry.mode & 0o100 else 0o644
-    entry.mtime, entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, 0, "", ""
+    is_executable = entry.isdir() or entry.mode & 0o100
+    entry.mode = 0o755 if is_executable else 0o644
+    entry.mtime = 0
+    entry.uid = entry.gid = 0
+    entry.uname = entry.gname = ""
     return entry
