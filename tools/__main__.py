@@ -1,9 +1,13 @@
+"""Rewrites `contract/` and `docs/reference/`, unless the code would break what was released."""
+
 import sys
 
 from tools import contract, reference
 
-parts = contract.current()
-if broken := contract.breaks(contract.recorded(), parts):
+current = contract.current()
+broken = contract.breaks(contract.recorded(), current)
+if broken:
     sys.exit("\n".join(["This would break what was released:", *broken]))
-for path, text in (contract.files(parts) | reference.files()).items():
+files = contract.files(current) | reference.files()
+for path, text in files.items():
     path.write_text(text, encoding="utf-8")

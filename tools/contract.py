@@ -1,4 +1,10 @@
-"""What a release promises, as facts about names. A change may add facts, and never lose one."""
+"""Computes the contract, which records what a release promises, and finds what would break it.
+
+The contract has one part for each file in `contract/`. A part maps each subject, such as a function
+or a flag, to a list of facts about it, such as "returns int". A change may add subjects and facts,
+but must never lose one. The CRDs are the exception: they are recorded whole, and compared by the
+same check that `kubewright manifests` offers to users.
+"""
 
 import importlib
 import json
@@ -13,9 +19,10 @@ import kubewright as kw
 from kubewright import k8s, workloads
 from kubewright.k8s.apps.v1 import StatefulSet
 from kubewright.manifests.compatibility import breaking_changes
-from kubewright.manifests.formats import Release, helm
+from kubewright.manifests.formats import helm
+from kubewright.manifests.formats.release import Release
 from kubewright.manifests.options import Options
-from kubewright.model.names import pluralize
+from kubewright.model.resource import pluralize
 from kubewright.operators import hello, services
 from kubewright.operators.cloudflare.hosts import mark_of
 from kubewright.operators.opensearch.record import Record
@@ -30,11 +37,14 @@ from tools import surface
 FOLDER = surface.ROOT / "contract"
 HEADER = "# Written by `make contract`. See CONTRIBUTING.md before you change a line by hand.\n"
 NEEDS = "needs"
-"""Starts a demand on the user. Those go the other way: one may be lost, and none added."""
+"""Starts a fact that requires something of the user. Such a fact may be lost, but not added."""
+_STORED_KEY = r"[a-z.]*kubewright\.dev/[-a-z]*"
+"""Matches the key of one of kubewright's labels or annotations."""
 
 
 def facts_of(obj):
-    facts = [f"{'async ' * ('async' in obj.labels)}{obj.kind.value}"]
+    """Return the facts about one Python definition, which is a griffe object."""
+    facts = [f"{surface.async_prefix(obj)}{obj.kind.value}"]
     if obj.is_attribute and obj.annotation:
         facts.append(f"of type {surface.annotation(obj)}")
     if obj.is_attribute and obj.parent.is_module:
@@ -43,53 +53,80 @@ def facts_of(obj):
         facts.append(f"returns {obj.returns}")
     if obj.is_class:
         facts += [f"is a {base}" for base in obj.bases]
-        fields = [a for a in obj.attributes.values() if a.annotation and a.value is None]
-        facts += [f"{NEEDS} {field.name}" for field in fields if not field.name.startswith("_")]
-    for place, given in enumerate(surface.parameters(obj), 1):
-        facts.append(f"takes {surface.spelled(given).partition(' = ')[0]}")
-        facts.append(f"{NEEDS} {given.name}" if given.required else f"{given.name}={given.default}")
-        facts += [f"place {place} is {given.name}"] * given.kind.value.startswith("positional")
+        for field in obj.attributes.values():
+            if field.annotation and field.value is None and not field.name.startswith("_"):
+                facts.append(f"{NEEDS} {field.name}")
+    for position, parameter in enumerate(surface.parameters(obj), 1):
+        facts += _parameter_facts(position, parameter)
     return list(dict.fromkeys(facts))
 
 
-def _python():
-    found = {path: facts_of(obj) for path, obj in surface.python_names()}
-    return found | {m.__name__: sorted(m.__all__) for m in surface.operators().values()}
+def _parameter_facts(position, parameter):
+    without_default = surface.format_parameter(parameter).partition(" = ")[0]
+    yield f"takes {without_default}"
+    if parameter.required:
+        yield f"{NEEDS} {parameter.name}"
+    else:
+        yield f"{parameter.name}={parameter.default}"
+    if parameter.kind.value.startswith("positional"):
+        yield f"place {position} is {parameter.name}"
 
 
-def _spellings(argument):
-    return argument.option_strings or [argument.dest]
+def _python_part():
+    part = {path: facts_of(obj) for path, obj in surface.python_names()}
+    for package in surface.operators().values():
+        part[package.__name__] = sorted(package.__all__)
+    return part
 
 
-def _commands():
-    found = {}
-    for words, _, arguments in surface.commands():
-        found[words] = [f"{NEEDS} {_spellings(a)[-1]}" for a in arguments if a.required]
-        by_place = [a.dest for a in arguments if not a.option_strings]
-        found[words] += [f"place {place} is {name}" for place, name in enumerate(by_place, 1)]
-        for argument in arguments:
-            facts = ["a switch" if argument.nargs == 0 else "a value"]
-            facts += [f"default {argument.default!r}"] * (not argument.required)
-            facts += [f"{NEEDS} one of its choices"] * bool(argument.choices)
-            facts += [f"takes {choice}" for choice in argument.choices or ()]
-            found |= {f"{words} {name}": list(facts) for name in _spellings(argument)}
+def _commands_part():
+    """Return the facts about the commands and their flags, the extras, and a chart's values."""
+    part = {}
+    for command in surface.commands():
+        part[command.words] = list(_command_facts(command.arguments))
+        for argument in command.arguments:
+            for name in _names_of(argument):
+                part[f"{command.words} {name}"] = list(_argument_facts(argument))
     project = tomllib.loads((surface.ROOT / "pyproject.toml").read_text())["project"]
-    found["extras"] = sorted(project["optional-dependencies"])
+    part["extras"] = sorted(project["optional-dependencies"])
     chart = helm.files(hello.operator, Options(name="a", namespace="a"), Release("1.0.0", "", []))
     values = json.loads(chart["values.schema.json"])["properties"]
     for name, value in values.items():
-        found[f"a chart's {name}"] = [value["type"], *value.get("properties", ())]
-    return found
+        part[f"a chart's {name}"] = [value["type"], *value.get("properties", ())]
+    return part
+
+
+def _names_of(argument):
+    return argument.option_strings or [argument.dest]
+
+
+def _command_facts(arguments):
+    for argument in arguments:
+        if argument.required:
+            yield f"{NEEDS} {_names_of(argument)[-1]}"
+    positional = [argument for argument in arguments if not argument.option_strings]
+    for position, argument in enumerate(positional, 1):
+        yield f"place {position} is {argument.dest}"
+
+
+def _argument_facts(argument):
+    yield "a switch" if argument.nargs == 0 else "a value"
+    if not argument.required:
+        yield f"default {argument.default!r}"
+    if argument.choices:
+        yield f"{NEEDS} one of its choices"
+        for choice in argument.choices:
+            yield f"takes {choice}"
 
 
 def _modules(package):
     for info in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        if ".agent." not in info.name:  # those run in a database's pods
+        if ".agent." not in info.name:  # Those modules run in a database's pods.
             yield importlib.import_module(info.name)
 
 
-def _stored():
-    """Labels, annotations and metrics are found as constants, wherever they are defined."""
+def _stored_part():
+    """Return the facts about everything that is stored in users' clusters and clouds."""
     found = {}
     packages = (
         "kubewright.runtime",
@@ -97,21 +134,29 @@ def _stored():
         *(module.__name__ for module in surface.operators().values()),
     )
     for package in packages:
-        values = [v for m in _modules(importlib.import_module(package)) for v in vars(m).values()]
-        names = {v for v in values if isinstance(v, str) and re.fullmatch(_MARK, v)}
-        names |= {f"metric {v.name}" for v in values if isinstance(v, kw.Gauge)}
-        found[package.rpartition(".")[2]] = sorted(names)
+        found[package.rpartition(".")[2]] = sorted(_stored_constants(package))
     for record in (Lineage, Restore, Record):
-        fields = [f"has {field.name}" for field in record.__fields__.values()]
-        fields += [
-            f"{NEEDS} {field.name}" for field in record.__fields__.values() if field.required
-        ]
+        declared = record.__fields__.values()
+        fields = [f"has {field.name}" for field in declared]
+        fields += [f"{NEEDS} {field.name}" for field in declared if field.required]
         found[f"{record.__name__} in {records.KEY}"] = fields
-    return found | _derived()
+    return found | _derived_names()
 
 
-def _derived():
-    """One result of each function whose results are stored, or name what is."""
+def _stored_constants(package):
+    """Return the labels, annotations and metrics that are module constants in a package."""
+    names = set()
+    for module in _modules(importlib.import_module(package)):
+        for value in vars(module).values():
+            if isinstance(value, str) and re.fullmatch(_STORED_KEY, value):
+                names.add(value)
+            elif isinstance(value, kw.Gauge):
+                names.add(f"metric {value.name}")
+    return names
+
+
+def _derived_names():
+    """Return one sample result of each function whose results are stored, or name stored things."""
     api = types.SimpleNamespace(kind="KIND", group="GROUP")
     bucket = services.Bucket(metadata=kw.ObjectMeta(name="name", namespace="space"))
     spec = {"installation": "home", "namespace": "a"}
@@ -135,53 +180,71 @@ def _derived():
     }
 
 
-_MARK = r"[a-z.]*kubewright\.dev/[-a-z]*"
-
-
-def _builtin():
-    return {
-        f"{module.__name__.removeprefix('kubewright.k8s.')}.{name}": list(value.__fields__)
-        for module in _modules(k8s)
-        for name, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, kw.Model)
-        if value.__module__ == module.__name__
-    }
+def _builtin_part():
+    """Return the fields of each generated class."""
+    part = {}
+    for module in _modules(k8s):
+        group_version = module.__name__.removeprefix("kubewright.k8s.")
+        for name, value in vars(module).items():
+            is_model = isinstance(value, type) and issubclass(value, kw.Model)
+            if is_model and value.__module__ == module.__name__:
+                part[f"{group_version}.{name}"] = list(value.__fields__)
+    return part
 
 
 def current():
-    crds = [crd for m in surface.operators().values() for crd in surface.crds_of(m, False)]
-    parts = {"python": _python(), "commands": _commands(), "stored": _stored()}
-    return parts | {"k8s": _builtin(), "crds": crds}
+    """Return the contract that the code has now."""
+    packages = surface.operators().values()
+    return {
+        "python": _python_part(),
+        "commands": _commands_part(),
+        "stored": _stored_part(),
+        "k8s": _builtin_part(),
+        "crds": [crd for module in packages for crd in surface.crds_of(module, descriptions=False)],
+    }
 
 
 def recorded():
-    return {p.stem: yaml.load(p.read_text(), yaml.CSafeLoader) for p in FOLDER.glob("*.yaml")}
-
-
-def _demands(fact):
-    return str(fact).startswith(f"{NEEDS} ")
+    """Return the contract that is in `contract/`."""
+    return {
+        path.stem: yaml.load(path.read_text(), yaml.CSafeLoader) for path in FOLDER.glob("*.yaml")
+    }
 
 
 def breaks(old, new):
-    found = breaking_changes(old.get("crds", ()), new["crds"])
+    """Return a message for each way in which the new contract breaks the old one."""
+    messages = breaking_changes(old.get("crds", ()), new["crds"])
     for part in sorted(old.keys() - {"crds"}):
-        for subject, facts in old[part].items():
-            if (now := new[part].get(subject)) is None:
-                found.append(f"{subject} is gone")
-                continue
-            found += [
-                f"{subject}: no longer {f}" for f in facts if f not in now and not _demands(f)
-            ]
-            found += [f"{subject}: now {f}" for f in now if f not in facts and _demands(f)]
-    return found
+        for subject, old_facts in old[part].items():
+            messages += _broken_facts(subject, old_facts, new[part].get(subject))
+    return messages
+
+
+def _broken_facts(subject, old_facts, new_facts):
+    if new_facts is None:
+        yield f"{subject} is gone"
+        return
+    for fact in old_facts:
+        if fact not in new_facts and not _is_requirement(fact):
+            yield f"{subject}: no longer {fact}"
+    for fact in new_facts:
+        if fact not in old_facts and _is_requirement(fact):
+            yield f"{subject}: now {fact}"
+
+
+def _is_requirement(fact):
+    return str(fact).startswith(f"{NEEDS} ")
 
 
 class _Dumper(yaml.CSafeDumper):
+    """Writes a repeated value in full each time, and never as a YAML alias."""
+
     def ignore_aliases(self, data):
         return True
 
 
 def files(parts):
+    """Return the text of each file in `contract/`, by its path."""
     options = {"default_flow_style": None, "sort_keys": False, "width": 140, "allow_unicode": True}
     return {
         FOLDER / f"{name}.yaml": HEADER + yaml.dump(part, Dumper=_Dumper, **options)

@@ -1,9 +1,13 @@
-"""What is public: Python names, commands and bundled operators."""
+"""Lists what is public: the Python names, the commands and the bundled operators.
+
+The Python names are read from the source by griffe, so each `obj` here is a griffe object.
+"""
 
 import argparse
 import functools
 import importlib
 from pathlib import Path
+from typing import NamedTuple
 
 import griffe
 
@@ -13,7 +17,8 @@ from kubewright.manifests.crd import crds
 from kubewright.manifests.options import Options
 
 ROOT = Path(__file__).parents[1]
-MODULES = "kubewright", "kubewright.workloads", "kubewright.testing"
+MODULES = ("kubewright", "kubewright.workloads", "kubewright.testing")
+"""The modules whose `__all__` is public."""
 INTERNAL = {
     "Authority": "()",
     "Context": "()",
@@ -25,8 +30,25 @@ INTERNAL = {
     "Running": "()",
     "SyncContext": "()",
 }
-"""Members that only the framework's own packages use. `()` is the constructor."""
-_UNSEEN = "__init__", "__new__", "__post_init__", "__reduce__", "__repr__", "__rich_repr__"
+"""By class, the members that only the framework's own packages use. `()` is the constructor."""
+_UNLISTED_DUNDERS = (
+    "__init__",
+    "__new__",
+    "__post_init__",
+    "__reduce__",
+    "__repr__",
+    "__rich_repr__",
+)
+_PRIVATE_BASES = ("BaseContext", "Verdict")
+"""Base classes that are not public, whose members are listed under each public subclass."""
+
+
+class Command(NamedTuple):
+    """A command or a subcommand, such as `create api`."""
+
+    words: str
+    parser: argparse.ArgumentParser
+    arguments: list[argparse.Action]
 
 
 @functools.cache
@@ -35,13 +57,13 @@ def _package():
 
 
 def python_names():
-    """Each public name's path, and its definition. A class comes before its members."""
+    """Yield each public name's path and definition. A class comes before its members."""
     for path in MODULES:
         yield from _exports(path, _package().modules_collection[path])
     for name, fixture in _package()["testing.plugin"].functions.items():
         if name.startswith("kube_"):
             yield f"pytest fixture {name}", fixture
-    # They are never imported, but only returned.
+    # Users never import these classes, but are given instances of them.
     for path in (
         "runtime.operator.Reconciler",
         "client.rest.streams.Completed",
@@ -64,57 +86,86 @@ def _with_members(path, obj):
     if obj.is_module:
         yield from _exports(path, obj)
     elif obj.is_class:
-        hidden = [base for base in obj.mro() if base.name in ("BaseContext", "Verdict")]
-        members = {k: v for owner in (*hidden, obj) for k, v in owner.members.items()}
+        members = {}
+        for base in obj.mro():
+            if base.name in _PRIVATE_BASES:
+                members.update(base.members)
+        members.update(obj.members)
+        internal = INTERNAL.get(obj.name, "").split()
         for name, member in members.items():
-            is_open = not name.startswith("_") or (
-                name.endswith("__") and member.is_function and name not in _UNSEEN
-            )
-            if is_open and name not in INTERNAL.get(obj.name, "").split():
+            if _looks_public(name, member) and name not in internal:
                 yield f"{path}.{name}", member
 
 
+def _looks_public(name, member):
+    if not name.startswith("_"):
+        return True
+    return name.endswith("__") and member.is_function and name not in _UNLISTED_DUNDERS
+
+
 def parameters(obj):
-    """Of a function, or of a class's constructor. A model's are its fields."""
-    if not (obj.is_class or obj.is_function):
+    """Return the parameters of a function or of a class's constructor, without `self`."""
+    function = _constructor(obj) if obj.is_class else obj
+    if function is None or not function.is_function:
         return []
-    if obj.is_class:
-        made_by = [obj.all_members.get(name) for name in ("__init__", "__new__")]
-        if "()" in INTERNAL.get(obj.name, "") or not any(made_by):
-            return []
-        obj = _resolved(next(filter(None, made_by)))
-    return list(obj.parameters)[obj.parent.is_class :]
+    declared = list(function.parameters)
+    return declared[1:] if function.parent.is_class else declared
+
+
+def _constructor(cls):
+    if "()" in INTERNAL.get(cls.name, ""):
+        return None
+    for name in ("__init__", "__new__"):
+        if cls.all_members.get(name):
+            return _resolved(cls.all_members[name])
+    return None
 
 
 def annotation(obj):
-    """Without the bounds that `Annotated` adds."""
-    found = obj.annotation
-    return found.slice.elements[0] if str(found).startswith("Annotated[") else found
+    """Return an attribute's type, without the constraints that `Annotated` adds."""
+    if str(obj.annotation).startswith("Annotated["):
+        return obj.annotation.slice.elements[0]
+    return obj.annotation
 
 
-def spelled(parameter):
+def async_prefix(obj):
+    return "async " if "async" in obj.labels else ""
+
+
+def format_parameter(parameter):
+    """Return a parameter as a signature shows it, such as `size: int = 1`."""
     stars = {"variadic positional": "*", "variadic keyword": "**"}.get(parameter.kind.value, "")
     default = "" if stars or parameter.default is None else f" = {parameter.default}"
     return f"{stars}{parameter.name}: {parameter.annotation}{default}"
 
 
 def commands():
-    """Each command's words, its parser, and its arguments."""
-
-    def walk(words, parser):
-        groups = [a for a in parser._actions if isinstance(a, argparse._SubParsersAction)]
-        yield words, parser, [a for a in parser._actions if a not in groups and a.dest != "help"]
-        for name, child in groups[0].choices.items() if groups else ():
-            yield from walk(f"{words} {name}", child)
-
+    """Yield every command, each followed by its subcommands."""
     for name in COMMANDS:
-        yield from walk(name, parser_for(name)._subparsers._group_actions[0].choices[name])
+        yield from _with_subcommands(
+            name, parser_for(name)._subparsers._group_actions[0].choices[name]
+        )
+
+
+def _with_subcommands(words, parser):
+    arguments = []
+    subcommands = {}
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            subcommands = action.choices
+        elif action.dest != "help":
+            arguments.append(action)
+    yield Command(words, parser, arguments)
+    for name, subparser in subcommands.items():
+        yield from _with_subcommands(f"{words} {name}", subparser)
 
 
 def operators():
+    """Return the package of each bundled operator, by its name."""
     return {name: importlib.import_module(f"kubewright.operators.{name}") for name in bundled()}
 
 
 def crds_of(module, descriptions):
+    """Return the CRDs of the bundled operator in this package."""
     options = Options(name=module.operator.name, namespace="default", descriptions=descriptions)
     return crds(module.operator, options)

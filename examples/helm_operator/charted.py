@@ -1,7 +1,8 @@
 """Runs a Helm chart as an operator: each Website is one release, with its own values.
 
-Helm only renders. The objects are applied as children, so drift is repaired, what the chart stops
-making is pruned, and a chart can make nothing that `owns=` does not list. Hooks are not run.
+Helm only renders the chart, and its hooks are not run. The objects are applied as children. So
+drift is repaired, an object that the chart no longer makes is pruned, and the chart can make only
+the kinds that `owns=` lists.
 """
 
 import json
@@ -18,11 +19,15 @@ CHART = os.environ.get("CHART") or Path(__file__).with_name("chart")
 
 
 class WebsiteSpec(kw.Model):
+    """The spec configures the chart."""
+
     values: dict[str, Any] = kw.field(default_factory=dict)
-    """The chart's values."""
+    """The values to render the chart with."""
 
 
 class Website(kw.Resource, group="charts.example.com", version="v1"):
+    """A Website is one release of the chart."""
+
     spec: WebsiteSpec = kw.field(default_factory=WebsiteSpec)
 
 
@@ -33,7 +38,8 @@ operator = kw.Operator("charted")
 def release(site: Website, ctx: kw.SyncContext) -> None:
     children = render(site)
     for child in children:
-        child.metadata.namespace = site.metadata.namespace  # no value can reach another namespace
+        # Whatever the values say, a child cannot end up in another namespace.
+        child.metadata.namespace = site.metadata.namespace
     live = [ctx.apply(child) for child in children]
     ctx.prune()
     waiting = [f"{obj.kind} {obj.metadata.name}" for obj in live if not kw.is_ready(obj)]
@@ -41,8 +47,9 @@ def release(site: Website, ctx: kw.SyncContext) -> None:
 
 
 def render(site: Website) -> list[kw.Resource]:
-    flags = "--namespace", site.metadata.namespace, "--no-hooks", "--values", "-"
-    command = "helm", "template", site.metadata.name, str(CHART), *flags
+    """Run `helm template` with the Website's values, and return the objects that it prints."""
+    command = ["helm", "template", site.metadata.name, str(CHART)]
+    command += ["--namespace", site.metadata.namespace, "--no-hooks", "--values", "-"]
     values = json.dumps(site.spec.values)
     result = subprocess.run(command, input=values, capture_output=True, text=True, timeout=60)
     if result.returncode:

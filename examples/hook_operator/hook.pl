@@ -1,10 +1,11 @@
 #!/usr/bin/env perl
-# One ConfigMap for each of the parent's greetings.
+# Asks for one ConfigMap for each of the parent's greetings.
 use strict;
 use JSON::PP;
 
 my $request = decode_json(join '', <STDIN>);
-my ($name, $greetings) = ($request->{parent}{metadata}{name}, $request->{parent}{spec}{greetings});
+my $name = $request->{parent}{metadata}{name};
+my $greetings = $request->{parent}{spec}{greetings};
 my @children = map {
     +{
         apiVersion => 'v1',

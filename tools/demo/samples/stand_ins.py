@@ -1,4 +1,4 @@
-"""The imaginary cloud, in memory."""
+"""The stand-in for the imaginary cloud."""
 
 import uuid
 
@@ -8,6 +8,8 @@ from kubewright.testing import StandIn
 
 
 class FakeCloud(StandIn, provider=cloud, retains=True):
+    """Keeps the names of the buckets in memory."""
+
     def __init__(self) -> None:
         self.buckets: list[str] = []
 

@@ -1,3 +1,5 @@
+"""Builds the Deployment that runs a HelloApp."""
+
 import kubewright as kw
 from kubewright.k8s.apps.v1 import Deployment, DeploymentSpec
 from kubewright.k8s.core.v1 import Container, PodSpec, PodTemplateSpec
@@ -5,6 +7,7 @@ from kubewright.k8s.meta.v1 import LabelSelector
 from kubewright.operators.hello.kinds import HelloApp
 
 LABEL = "hello.kubewright.dev/app"
+"""The label by which the Deployment selects its pods."""
 
 
 def deployment_for(app: HelloApp) -> Deployment:

@@ -1,22 +1,24 @@
+"""The HelloApp kind. These docstrings become the descriptions in its CRD."""
+
 from typing import Annotated
 
 import kubewright as kw
 
 
 class HelloAppSpec(kw.Model):
-    """What to run."""
+    """The spec says which image to run, and in how many pods."""
 
     image: Annotated[str, kw.Schema(min_length=1), kw.Column("Image", wide=True)]
-    """Container image to run."""
+    """The container image to run."""
     size: Annotated[int, kw.Schema(ge=0, le=2**31 - 1), kw.Column("Size")] = 1
-    """How many pods to run."""
+    """The number of pods to run."""
 
 
 class HelloAppStatus(kw.Status):
-    """How it is running."""
+    """The status says how the pods are doing."""
 
     ready_replicas: Annotated[int, kw.Column("Available")] = 0
-    """How many of the pods are ready."""
+    """The number of pods that are ready."""
 
 
 class HelloApp(
@@ -25,7 +27,7 @@ class HelloApp(
     version="v1",
     scale=kw.Scale(spec="size", status="ready_replicas"),
 ):
-    """An image that runs as a Deployment."""
+    """A HelloApp runs a container image as a Deployment."""
 
     spec: HelloAppSpec
     status: HelloAppStatus = kw.field(default_factory=HelloAppStatus)
