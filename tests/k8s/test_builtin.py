@@ -1,3 +1,5 @@
+"""The generated classes cover every built-in kind, and lose none of its fields."""
+
 import json
 import subprocess
 import sys

@@ -1,3 +1,5 @@
+"""A change to a CRD that would break stored objects or clients is found, and no other."""
+
 import copy
 from typing import Annotated, Any, Literal
 
@@ -26,7 +28,8 @@ def crd(**fields):
 
 
 def test_a_version_that_is_not_served_or_scales_another_field_is_a_break():
-    old, new = crd_of(HelloApp), crd_of(HelloApp)
+    old = crd_of(HelloApp)
+    new = crd_of(HelloApp)
     new["spec"]["versions"][0]["served"] = False
     new["spec"]["versions"][0]["subresources"]["scale"]["specReplicasPath"] = ".spec.other"
     assert [line.partition(": ")[2] for line in breaking_changes([old], [new])] == [
@@ -73,10 +76,11 @@ def test_schema_changes(old, new, message):
     )
 
 
-def test_changes_of_address():
+def test_changes_of_names_and_versions():
     old = crd(a=int)
     moved = copy.deepcopy(old)
-    moved["spec"]["scope"], moved["spec"]["versions"][0]["name"] = "Cluster", "v2"
+    moved["spec"]["scope"] = "Cluster"
+    moved["spec"]["versions"][0]["name"] = "v2"
     assert [change.partition(": ")[2] for change in breaking_changes([old], [moved])] == [
         "its scope or kind changed",
         "v1 is gone, but objects are stored in it; run `kubewright migrate`",
@@ -85,7 +89,8 @@ def test_changes_of_address():
 
 
 def test_check_and_deploy_compare_with_a_folder_or_the_cluster(bare_cluster, tmp_path):
-    group, login = f"{unique()}.test", ("--kubeconfig", bare_cluster.kubeconfig)
+    group = f"{unique()}.test"
+    login = ("--kubeconfig", bare_cluster.kubeconfig)
 
     def version(field):
         body = f"""
@@ -96,7 +101,8 @@ def test_check_and_deploy_compare_with_a_folder_or_the_cluster(bare_cluster, tmp
         """
         return operator_file(tmp_path, body, f"{field}.py")
 
-    old, new = version("size"), version("room")
+    old = version("size")
+    new = version("room")
     cli("install", old, *login)
     cli("manifests", old, "--format=helm", "-o", tmp_path / "chart")
     for baseline in (login, ("-o", tmp_path / "chart")):

@@ -1,4 +1,4 @@
-"""What the types say is what a real server enforces."""
+"""A real API server enforces what a kind's type annotations say."""
 
 import asyncio
 import enum
@@ -246,7 +246,7 @@ async def test_the_rest_of_a_recursive_type_is_checked_when_it_is_read(bare_worl
         await accepts(bare_world, tree={"children": [{"value": "x"}]})
 
 
-async def test_discovery_corrects_the_guessed_plural_of_someone_elses_kind(bare_world):
+async def test_discovery_corrects_the_guessed_plural_of_an_external_kind(bare_world):
     group = f"{unique()}.test"
 
     class Redis(kw.Resource, group=group, version="v1", plural="redis"): ...
@@ -293,7 +293,7 @@ def test_a_type_that_cannot_be_expressed_fails_at_once_naming_the_field(hint, me
         ({"scale": kw.Scale(spec="nope", status="count")}, "scale= names no field spec.nope"),
     ],
 )
-def test_a_bad_address_fails_at_once(keywords, message):
+def test_a_bad_class_keyword_fails_at_once(keywords, message):
     with pytest.raises(kw.DefinitionError, match=message):
 
         class Bad(kw.Resource, **{"group": "a.io", "version": "v1"} | keywords):

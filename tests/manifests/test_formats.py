@@ -1,4 +1,4 @@
-"""Each form holds what the plain manifests hold, as its own tool reads it."""
+"""Each format holds what the plain manifests hold, as its own tool reads it."""
 
 import json
 import subprocess

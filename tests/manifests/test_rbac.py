@@ -1,4 +1,7 @@
-"""That the rules are enough is shown by every runtime test, each of which runs under them."""
+"""The RBAC rules grant no more than is declared.
+
+That they grant enough is shown by the runtime's tests, which all run under them.
+"""
 
 import pytest
 
@@ -37,7 +40,7 @@ def test_rules_follow_the_declarations_and_no_more(op):
     ]
 
 
-def test_someone_elses_kind_is_only_read_and_gets_no_crd(op):
+def test_an_external_kind_is_only_read_and_gets_no_crd(op):
     op.reconciler(Pod)(lambda obj, ctx: None)
     cluster, _, _ = rules(op, Options(name="op", namespace="a"))
     assert table(cluster) == {"pods": "get list watch", "events": "create patch"}

@@ -1,3 +1,5 @@
+"""Models tell unset from null and zero, and convert to and from JSON without loss."""
+
 import copy
 import json
 import pickle
@@ -54,8 +56,10 @@ def test_reading_through_unset_parts_gives_zeros_and_sets_nothing():
 
 def test_writing_through_unset_parts_sets_the_whole_path():
     pod = Pod()
-    first, second = pod.metadata.labels, pod.metadata.labels
-    first["a"], second["b"] = "1", "2"
+    first = pod.metadata.labels
+    second = pod.metadata.labels
+    first["a"] = "1"
+    second["b"] = "2"
     pod.spec.containers.append(Container(name="c"))
     pod.spec.security_context.run_as_user = 0
     pod.metadata.finalizers += ["f"]
@@ -203,6 +207,7 @@ def test_a_json_patch_turns_old_into_new(old, new):
 
 
 def test_rebase_keeps_both_sides_edits():
-    old, ours = {"a": 1, "b": {"c": 1}, "d": 1}, {"a": 1, "b": {"c": 2}}
+    old = {"a": 1, "b": {"c": 1}, "d": 1}
+    ours = {"a": 1, "b": {"c": 2}}
     theirs = {"a": 7, "b": {"c": 1, "e": 1}, "d": 1, "f": 1}
     assert rebase(old, ours, theirs) == {"a": 7, "b": {"c": 2, "e": 1}, "f": 1}

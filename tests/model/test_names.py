@@ -1,3 +1,5 @@
+"""Derived names are valid and never change, and selectors match as the API server's do."""
+
 import re
 
 import pytest
@@ -33,7 +35,8 @@ def test_any_text_gives_a_legal_name_of_its_own(a, b):
 async def test_awkward_parents_get_a_service_and_a_stateful_set_with_pods(world, op):
     @op.reconciler(Widget, owns=[Service, StatefulSet])
     async def reconcile(widget, ctx):
-        name, labels = widget.metadata.name, {"of": kw.label_value(widget.metadata.name)}
+        name = widget.metadata.name
+        labels = {"of": kw.label_value(widget.metadata.name)}
         service = {
             "spec": {"clusterIP": "None"},
             "metadata": {"name": kw.child_name(Service, name)},

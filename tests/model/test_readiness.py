@@ -1,3 +1,5 @@
+"""`is_ready` understands the built-in kinds, and survives any status of an external one."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

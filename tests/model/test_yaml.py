@@ -1,4 +1,4 @@
-"""kubectl is the oracle."""
+"""YAML is read as kubectl reads it. The real kubectl gives the expected results."""
 
 import json
 import subprocess
@@ -21,7 +21,8 @@ HEAD = "apiVersion: a.io/v1\nkind: A\nmetadata: {name: a}\n"
 def as_kubectl(path):
     command = [control_plane() / "kubectl", "label", "--local", "-f", path, "a-", "-o", "json"]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    decoder, objects = json.JSONDecoder(), []
+    decoder = json.JSONDecoder()
+    objects = []
     while text := text[text.find("{") :] if "{" in text else "":
         obj, end = decoder.raw_decode(text)
         objects.append(obj)
@@ -48,7 +49,8 @@ def test_scalars_keys_and_merges_are_read_as_kubectl_reads_them(tmp_path):
         "twice: 2",
     ]
     (path := tmp_path / "a.yaml").write_text(HEAD + "\n".join(lines) + "\nblock: |\n  a:,\n")
-    [ours], [theirs] = without_metadata(yaml.load_objects(path)), without_metadata(as_kubectl(path))
+    [ours] = without_metadata(yaml.load_objects(path))
+    [theirs] = without_metadata(as_kubectl(path))
     assert json.dumps(ours, sort_keys=True, indent=0) == json.dumps(
         theirs, sort_keys=True, indent=0
     )

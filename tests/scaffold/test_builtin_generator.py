@@ -1,3 +1,5 @@
+"""The generator of `kubewright.k8s` writes the classes that are checked in."""
+
 import ast
 from pathlib import Path
 

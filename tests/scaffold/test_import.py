@@ -1,3 +1,5 @@
+"""`kubewright import` turns any CRD into working classes, and refuses bad input."""
+
 import importlib.util
 import json
 import subprocess
@@ -76,9 +78,12 @@ def test_awkward_names_hostile_descriptions_and_deep_nesting(tmp_path, monkeypat
         "items": {"type": "object", "properties": dict(properties)},
     }
     properties["odd"] = {"type": "object", "properties": {'quo"te': text, "": text}}
-    deep, lists, value = {"type": "string"}, {"type": "string"}, "end"
+    deep = {"type": "string"}
+    lists = {"type": "string"}
+    value = "end"
     for _ in range(90):
-        deep, value = {"type": "object", "properties": {"in": deep}}, {"in": value}
+        deep = {"type": "object", "properties": {"in": deep}}
+        value = {"in": value}
         lists = {"type": "array", "items": lists}
     properties |= {"deep": deep, "lists": lists, "when": {"type": "string", "format": "date-time"}}
     kinds = [crd(properties, description=HOSTILE), crd({"a": text}, group="other.test")]
@@ -105,7 +110,8 @@ def test_awkward_names_hostile_descriptions_and_deep_nesting(tmp_path, monkeypat
 
 
 async def test_classes_from_a_cluster_work_against_it(world, tmp_path, monkeypatch):
-    path, login = tmp_path / "theirs.py", ("--cluster", "--kubeconfig", world.cluster.kubeconfig)
+    path = tmp_path / "theirs.py"
+    login = ("--cluster", "--kubeconfig", world.cluster.kubeconfig)
     monkeypatch.setattr(kw.model.resource, "registered_kinds", {})
     cli("import", "hello.kubewright.dev", *login, "-o", path)
     module = imported(path, monkeypatch)

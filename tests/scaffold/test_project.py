@@ -1,3 +1,5 @@
+"""`init` and `create` write a project that passes its checks, and a mistake changes nothing."""
+
 import json
 import subprocess
 import sys
@@ -23,7 +25,7 @@ def project(tmp_path):
     return tmp_path / "my-op"
 
 
-def test_a_new_project_is_small_and_carries_this_copy(project):
+def test_a_new_project_is_small_and_carries_kubewright_as_a_wheel(project):
     files = snapshot(project)
     assert len(files) == 12
     assert json.loads(files[".vscode/launch.json"])["configurations"][0]["module"] == "kubewright"

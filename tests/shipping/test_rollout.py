@@ -1,4 +1,4 @@
-"""The guards around a rollout. Real pods and real failures are in the end-to-end tests."""
+"""A rollout touches only its own installation. The end-to-end tests cover real pods."""
 
 import pytest
 
@@ -9,7 +9,8 @@ from support.world import meta, unique
 
 @pytest.mark.slow
 async def test_nothing_of_anyone_elses_is_taken_over_or_removed(world, tmp_path):
-    name, other = unique("op"), await world.another_namespace()
+    name = unique("op")
+    other = await world.another_namespace()
     body = f"""
         class Thing(kw.Resource, group="{name}.test", version="v1"): ...
 

@@ -33,7 +33,7 @@ def is_ready(obj: Resource | None) -> bool:
         return False
     data = obj.to_dict()
     api = obj.__api__
-    kind = api.group, api.kind
+    kind = (api.group, api.kind)
     spec = _mapping(data.get("spec"))
     status = status_of(data)
     if _is_stale(status, obj.metadata.generation):
@@ -50,8 +50,9 @@ def is_ready(obj: Resource | None) -> bool:
             return is_true(condition) and not _is_stale(condition, obj.metadata.generation)
     # A custom resource that should have a status and has none has not been reconciled yet.
     is_custom = "." in api.group and not api.group.endswith(".k8s.io")
-    unseen = is_custom and not data.get("status") and "status" in obj.__declared__.__fields__
-    return api.external and kind not in _READY_CONDITIONS and not unseen
+    if is_custom and not data.get("status") and "status" in obj.__declared__.__fields__:
+        return False
+    return api.external and kind not in _READY_CONDITIONS
 
 
 def status_of(obj: Mapping[str, Any]) -> dict[str, Any]:

@@ -30,9 +30,11 @@ class Term(NamedTuple):
 
     def __str__(self) -> str:
         if len(self.values) == 1:
-            return f"{self.key}{'=' if self.wanted else '!='}{self.values[0]}"
+            operator = "=" if self.wanted else "!="
+            return f"{self.key}{operator}{self.values[0]}"
         if self.values:
-            return f"{self.key} {'in' if self.wanted else 'notin'} ({','.join(self.values)})"
+            operator = "in" if self.wanted else "notin"
+            return f"{self.key} {operator} ({','.join(self.values)})"
         return self.key if self.wanted else f"!{self.key}"
 
     def expression(self) -> dict[str, object]:

@@ -23,6 +23,7 @@ from kubewright.model.errors import DecodeError, Error
 MAX_ALIASED = 1_000_000
 """How many values the aliases of one input may stand for, so that a small file stays small."""
 
+# The unquoted words that are not strings, in each spelling that kubectl accepts.
 _KEYWORDS: dict[str, Any] = {
     spelling: value
     for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "~ null"))
@@ -35,7 +36,7 @@ _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 # kubectl reads `[2001:db8::]` as one string, where libyaml gives up. A noncharacter stands in for
 # such a colon while the structure is parsed.
 _INNER_COLON = re.compile(rb"""(?<![\s"'\]}]):(?=[,?\[\]{}])""")
-_COLON = "\ufdd0"
+_COLON_STAND_IN = "\ufdd0"
 
 
 def load(source: str | bytes, name: str = "input", limit: int | None = None) -> list[Any]:
@@ -49,7 +50,7 @@ def load(source: str | bytes, name: str = "input", limit: int | None = None) -> 
         if isinstance(document, dict):
             return [document]
     source = source.encode() if isinstance(source, str) else source
-    source = _INNER_COLON.sub(_COLON.encode(), source)
+    source = _INNER_COLON.sub(_COLON_STAND_IN.encode(), source)
     try:
         reader = _Reader(yaml.parse(source, yaml.CSafeLoader))
         return list(islice(reader.documents(), limit))
@@ -176,7 +177,7 @@ def _merge(mapping: dict[str, Any], value: Any, event: Any) -> None:
 
 def _parse_scalar(event: Any) -> Any:
     """Return the value of a scalar, which its tag or its quotes may force to be a string."""
-    event.value = event.value.replace(_COLON, ":")
+    event.value = event.value.replace(_COLON_STAND_IN, ":")
     tag = (event.tag or "").removeprefix("tag:yaml.org,2002:")
     if tag == "binary":
         try:

@@ -1,3 +1,5 @@
+"""The values of Secrets are hidden in every form, in time linear in the input."""
+
 import base64
 import json
 import sys
