@@ -1,3 +1,5 @@
+"""The values of Secrets are hidden in every form, in time linear in the input."""
+
 import base64
 import json
 import sys
@@ -7,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubewright.model import substrings
-from kubewright.model.redact import Redactor
+from kubewright.model.wire import substrings
+from kubewright.model.wire.redact import Redactor
 
 
 def redactor(*values):
