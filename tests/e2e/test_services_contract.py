@@ -109,7 +109,8 @@ def outside():
         patch.setenv("NO_GCE_CHECK", "true")
         patch.setenv("no_proxy", "*")
         patch.setattr(
-            "kubewright.operators.services.backends.protocols.POLL", timedelta(seconds=0.05)
+            "kubewright.operators.services.backends.protocols.POLL_INTERVAL",
+            timedelta(seconds=0.05),
         )
         yield outside
         if "postgres" in vars(outside):

@@ -12,7 +12,8 @@ import kubewright as kw
 from kubewright.k8s.core.v1 import Node, Secret
 from kubewright.operators import postgres
 from kubewright.operators.postgres.samples.stand_ins import Members, Scripts
-from kubewright.operators.services import Bucket, PostgreSQLDatabase, PostgreSQLServer, backends
+from kubewright.operators.services import Bucket, PostgreSQLDatabase, PostgreSQLServer
+from kubewright.operators.services.backends import catalog, protocols
 from kubewright.operators.services.samples import stand_ins
 from kubewright.testing import eventually
 from support.services import shop_in
@@ -22,8 +23,8 @@ GOOGLE = {"google": {"region": "europe-west1", "project": "p"}}
 
 
 async def shops(world, monkeypatch):
-    monkeypatch.setattr(backends.protocols, "POLL", timedelta(seconds=0.05))
-    parts = stand_ins.Cloud(), stand_ins.Store(), stand_ins.Sql()
+    monkeypatch.setattr(protocols, "POLL_INTERVAL", timedelta(seconds=0.05))
+    parts = stand_ins.FakeServers(), stand_ins.FakeBuckets(), stand_ins.FakeDatabases()
     async with shop_in(world) as shop, shop.operated(*parts):
         shop.cloud, shop.store, shop.sql = parts
         yield shop
@@ -77,7 +78,7 @@ async def test_a_changed_class_moves_nothing(shop, world):
     own = await shop.add_class(**AWS, default=True)
     twin, elsewhere = await shop.add_class(**AWS), await shop.add_class(**GOOGLE)
     server, bucket = await shop.add(PostgreSQLServer, "main"), await shop.add(Bucket, "b")
-    before = dict(shop.cloud.servers), dict(shop.store.marks), await shop.binding(bucket)
+    before = dict(shop.cloud.servers), dict(shop.store.owners), await shop.binding(bucket)
 
     await shop.edit(bucket, "WouldMove", className=elsewhere.metadata.name)
     await shop.edit(bucket, className=twin.metadata.name)
@@ -86,7 +87,7 @@ async def test_a_changed_class_moves_nothing(shop, world):
     await shop.edit(own, aws={"region": "eu-west-1"}, defaults={"version": 18, "storage": "1Gi"})
     await world.reaches(server)
     await shop.running.settle()
-    assert (shop.cloud.servers, shop.store.marks, await shop.binding(bucket)) == before
+    assert (shop.cloud.servers, shop.store.owners, await shop.binding(bucket)) == before
 
     shop.cloud.servers.clear()
     await shop.edit(server, "Vanished", backupDays=8)
@@ -141,7 +142,7 @@ async def test_a_database_is_dropped_even_when_the_secrets_go_first(shop, world)
     for secret in await world.client.list(Secret):  # as a namespace's deletion would, and first
         await world.client.delete(secret)
     await shop.remove(await world.client.get(PostgreSQLServer, "main"), db)
-    assert (len(shop.cloud.servers), shop.sql.marks) == (1, {})
+    assert (len(shop.cloud.servers), shop.sql.owners) == (1, {})
 
 
 async def test_a_server_in_the_cluster_follows_its_shape_and_keeps_other_edits(shop, world):
@@ -189,7 +190,9 @@ def test_the_manual_says_what_each_backend_lacks():
                 for b, cell in zip(head, row, strict=True)
                 if cell.strip() == "no"
             }
-    assert lacking == {(b.name, option) for b in backends.BACKENDS for option in b.lacks}
+    assert lacking == {
+        (b.name, option) for b in catalog.BACKENDS for option in b.unsupported_options
+    }
 
 
 async def test_a_namespace_that_lost_its_class_is_closed_and_can_rotate(shop):
@@ -218,4 +221,4 @@ async def test_a_server_that_is_deleted_in_a_rotation_lets_its_database_go(shop,
     await world.reaches(db, "ServerNotReady")
     del shop.cloud.is_done
     await world.gone(server)
-    assert shop.sql.marks == {}
+    assert shop.sql.owners == {}

@@ -1,88 +1,167 @@
-"""The reconciler of a Bucket. A new key is stored, then published; then the old one is revoked."""
+"""Reconciles a Bucket: the bucket itself, its settings, and an access key that reaches only it.
+
+Steps that close the bucket or replace its key come before those that can be refused. So a spec
+with a mistake, or a namespace that has lost its class, never keeps a bucket public or a key alive.
+"""
 
 import kubewright as kw
 from kubewright import workloads
 from kubewright.k8s.core.v1 import Secret
-from kubewright.operators.services import backends, bindings, placing
-from kubewright.operators.services.backends.protocols import Buckets, Key, Rule, Settings
-from kubewright.operators.services.kinds import Bucket
-from kubewright.operators.services.placing import Place
-from kubewright.operators.services.registry import EVERY, operator
+from kubewright.operators.services import credentials
+from kubewright.operators.services.backends import providers
+from kubewright.operators.services.backends.protocols import (
+    AccessKey,
+    BucketApi,
+    BucketConfig,
+    BucketRule,
+    ExternalId,
+    Ownership,
+)
+from kubewright.operators.services.kinds import Bucket, LifecycleRule
+from kubewright.operators.services.placement import (
+    READS,
+    Placement,
+    claim,
+    has_delete_policy,
+    is_allowed,
+    is_ours,
+    require_allowed,
+    resolve,
+)
+from kubewright.operators.services.registry import RESYNC_INTERVAL, operator
+
+NOT_EMPTY_POLL_INTERVAL = RESYNC_INTERVAL / 10
 
 
-@operator.reconciler(Bucket, owns=[Secret], reads=placing.READS, every=EVERY)
+@operator.reconciler(Bucket, owns=[Secret], reads=READS, every=RESYNC_INTERVAL)
 async def reconcile(bucket: Bucket, ctx: kw.Context) -> None:
-    place = await placing.locate(bucket, ctx)
-    api, status = await _backend(ctx, place), bucket.status
-    if (mark := await api.mark_of(place.id.name)) is None:
-        _wanted(bucket, ctx, place)  # what is refused is not made
-    await placing.claim(bucket, ctx, place, mark)
-    if mark != place.id.mark:
-        await api.create(place.id)
-    is_public = bucket.spec.public_read and place.spec.allow_public_buckets
-    if not (is_public and placing.allows(place.spec, bucket)):
-        await api.set_public(place.id.name, False)  # first, whatever else is refused
+    placement = await resolve(bucket, ctx)
+    id = placement.id
+    api = await _open_backend(ctx, placement)
+    ownership = await api.ownership(id)
+    if ownership is Ownership.ABSENT:
+        _desired_config(bucket, ctx, placement)  # Create nothing for a spec that is refused.
+    await claim(bucket, ctx, placement, ownership)
+    if ownership is not Ownership.OWNED:
+        await api.create(id)
 
-    key = await _key(bucket, ctx, place, api)
-    where = await api.address(place.id.name)
-    values = {"endpoint": where.endpoint, "region": where.region, "bucket": where.bucket}
-    values |= {"access-key-id": key.id, "secret-access-key": key.secret}
-    await bindings.publish(bucket, ctx, where.type, values | {"ca.crt": bindings.pem(where.ca)})
-    if status.credential_hash != workloads.digest(key.secret):
-        await api.revoke(place.id, keep=key)
-        status.credential_hash = workloads.digest(key.secret)
+    is_public = _wants_and_may_be_public(bucket, placement)
+    if not is_public:
+        await api.set_public(id.name, False)
+    await _reconcile_key(bucket, ctx, id, api)
 
-    await api.configure(place.id.name, _wanted(bucket, ctx, place))
+    await api.configure(id.name, _desired_config(bucket, ctx, placement))
     if is_public:
-        await api.set_public(place.id.name, True)
+        await api.set_public(id.name, True)
 
 
-@reconcile.finalizer(when=placing.is_to_be_deleted)
-async def delete(bucket: Bucket, ctx: kw.Context) -> None:
+@reconcile.finalizer(when=has_delete_policy)
+async def finalize(bucket: Bucket, ctx: kw.Context) -> None:
     if bucket.status.name:
-        place = await placing.locate(bucket, ctx)
-        api = await _backend(ctx, place)
-        mark = await api.mark_of(place.id.name)
-        if is_ours := mark is not None and placing.is_ours(bucket, place, mark):
-            said = "empty it, with its old versions; or set deletionPolicy to Retain"
-            ctx.require(await api.delete_if_empty(place.id.name), "NotEmpty", said, EVERY / 10)
-        if is_ours or mark is None:
-            await api.dismiss(place.id)
+        await _delete_bucket_and_user(bucket, ctx)
     await workloads.forget_credentials(ctx)
 
 
-async def _backend(ctx: kw.Context, place: Place) -> Buckets:
-    return await ctx.use(backends.buckets, place.backend.name, place.spec, await place.secrets(ctx))
+async def _delete_bucket_and_user(bucket: Bucket, ctx: kw.Context) -> None:
+    placement = await resolve(bucket, ctx)
+    api = await _open_backend(ctx, placement)
+    ownership = await api.ownership(placement.id)
+    if ownership is not Ownership.ABSENT:
+        if not is_ours(bucket, placement, ownership):
+            return
+        is_deleted = await api.delete_if_empty(placement.id.name)
+        message = "empty the bucket, including old versions; or set deletionPolicy to Retain"
+        ctx.require(is_deleted, "NotEmpty", message, NOT_EMPTY_POLL_INTERVAL)
+    await api.delete_user(placement.id)
 
 
-async def _key(bucket: Bucket, ctx: kw.Context, place: Place, api: Buckets) -> Key:
-    """A backend shows a secret only once. One that a crash kept from being stored is revoked."""
-    await api.grant(place.id)
-    name, rotation = bindings.store_name(bucket), workloads.digest(bucket.spec.key_rotation)
+async def _open_backend(ctx: kw.Context, placement: Placement) -> BucketApi:
+    secrets = await placement.read_secrets(ctx)
+    return await ctx.use(providers.buckets, placement.backend.name, placement.class_spec, secrets)
+
+
+async def _reconcile_key(bucket: Bucket, ctx: kw.Context, id: ExternalId, api: BucketApi) -> None:
+    """Store a working key, then publish it, and only then revoke the old one."""
+    key = await _ensure_stored_key(bucket, ctx, id, api)
+    address = await api.address(id.name)
+    values = {
+        "endpoint": address.endpoint,
+        "region": address.region,
+        "bucket": address.bucket,
+        "access-key-id": key.id,
+        "secret-access-key": key.secret,
+        "ca.crt": credentials.normalize_pem(address.ca),
+    }
+    await credentials.publish(bucket, ctx, address.type, values)
+    key_hash = workloads.digest(key.secret)
+    if bucket.status.credential_hash != key_hash:
+        await api.revoke_keys(id, keep=key)
+        bucket.status.credential_hash = key_hash
+
+
+async def _ensure_stored_key(
+    bucket: Bucket, ctx: kw.Context, id: ExternalId, api: BucketApi
+) -> AccessKey:
+    """Return the key in the store Secret, after replacing it if it is rotated or does not work.
+
+    A backend shows a key's secret only once. If a crash loses it before it is stored, the next
+    call of `issue_key` revokes that key.
+    """
+    await api.ensure_user(id)
+    name = credentials.store_secret_name(bucket)
     store = await ctx.ensure(Secret(metadata=kw.ObjectMeta(name=name)), retain=True)
-    id, secret, known = (store.data.get(key, b"").decode() for key in ("id", "secret", "rotation"))
-    key = Key(id, secret)
-    if known != rotation or not await api.accepts(place.id, key):
-        key = await api.issue(place.id, keep=key)
+    key = AccessKey(_read(store, "id"), _read(store, "secret"))
+    rotation = workloads.digest(bucket.spec.key_rotation)
+    if _read(store, "rotation") != rotation or not await api.is_key_active(id, key):
+        key = await api.issue_key(id, keep=key)
     values = {"id": key.id, "secret": key.secret, "rotation": rotation}
     await ctx.apply(Secret(metadata=kw.ObjectMeta(name=name), string_data=values), retain=True)
     return key
 
 
-def _wanted(bucket: Bucket, ctx: kw.Context, place: Place) -> Settings:
+def _read(secret: Secret, key: str) -> str:
+    return secret.data.get(key, b"").decode()
+
+
+def _wants_and_may_be_public(bucket: Bucket, placement: Placement) -> bool:
+    return (
+        bucket.spec.public_read
+        and placement.class_spec.allow_public_buckets
+        and is_allowed(bucket, placement.service_class)
+    )
+
+
+def _desired_config(bucket: Bucket, ctx: kw.Context, placement: Placement) -> BucketConfig:
+    """Translate the spec for the backend, or fail if the class or the backend refuses it."""
     spec = bucket.spec
-    place.check_allowed(bucket)
-    if spec.public_read and not place.spec.allow_public_buckets:
-        said = f"ServiceClass {place.service_class.metadata.name} allows no public buckets"
-        raise kw.Failed("NotAllowed", said)
-    given = [{key: value for key, value in r.to_dict().items() if value} for r in spec.lifecycle]
-    if any(rule.keys() <= {"prefix"} for rule in given):
-        raise kw.Failed("InvalidRule", "a lifecycle rule must say what happens, after some days")
-    skipped = place.skipped(ctx, {key for rule in given for key in rule})
-    days = "expireAfterDays", "expireOldVersionsAfterDays", "coolAfterDays"
-    rules = [
-        Rule(rule.get("prefix", ""), *(0 if key in skipped else rule.get(key, 0) for key in days))
-        for rule in given
-        if rule.keys() - skipped - {"prefix"}
-    ]
-    return Settings(spec.versioning, tuple(rules))
+    require_allowed(bucket, placement.service_class)
+    if spec.public_read and not placement.class_spec.allow_public_buckets:
+        message = f"ServiceClass {placement.class_name} allows no public buckets"
+        raise kw.Failed("NotAllowed", message)
+
+    options: set[str] = set()
+    for rule in spec.lifecycle:
+        actions = _days_by_action(rule)
+        if not actions:
+            message = "a lifecycle rule must give at least one number of days"
+            raise kw.Failed("InvalidRule", message)
+        options.update(actions)
+    skipped = placement.check_options(ctx, options)
+
+    rules = []
+    for rule in spec.lifecycle:
+        days = {action: n for action, n in _days_by_action(rule).items() if action not in skipped}
+        if days:
+            translated = BucketRule(
+                prefix=rule.prefix,
+                expire_days=days.get("expireAfterDays", 0),
+                expire_old_versions_days=days.get("expireOldVersionsAfterDays", 0),
+                cool_days=days.get("coolAfterDays", 0),
+            )
+            rules.append(translated)
+    return BucketConfig(spec.versioning, tuple(rules))
+
+
+def _days_by_action(rule: LifecycleRule) -> dict[str, int]:
+    """Return the numbers of days that a rule gives, by their field names in the CRD."""
+    return {field: days for field, days in rule.to_dict().items() if field != "prefix" and days}

@@ -1,4 +1,4 @@
-"""What an admin writes."""
+"""The ServiceClass, in which an administrator says where services are provided, and for whom."""
 
 from typing import Annotated, Literal
 
@@ -24,168 +24,179 @@ Extensions = Annotated[
 
 class Aws(
     kw.Model,
-    rules=[kw.Rule("has(self.accessKey) == has(self.secretKey)", "a key has two parts")],
+    rules=[
+        kw.Rule(
+            "has(self.accessKey) == has(self.secretKey)",
+            "set both accessKey and secretKey, or neither",
+        )
+    ],
 ):
-    """Servers on RDS, and buckets on S3."""
+    """Provides servers on Amazon RDS, and buckets on Amazon S3."""
 
     region: kw.Label
-    """Such as eu-west-1."""
+    """The AWS region, such as eu-west-1."""
     access_key: kw.SecretRef | None = None
-    """By default the identity of the operator's pod is used."""
+    """The ID of the operator's access key. By default the identity of its pod is used."""
     secret_key: kw.SecretRef | None = None
-    """Of that key."""
+    """The secret part of that access key."""
     subnet_group: Word | None = None
-    """For servers. By default they are in the default VPC."""
+    """The DB subnet group for servers. By default they are in the default VPC."""
     security_groups: list[Word] = kw.field(default_factory=list)
-    """For servers, by id. They must admit the cluster's pods."""
+    """The IDs of the security groups for servers. They must admit the cluster's pods."""
     server_ca: kw.SecretRef | None = None
-    """The region's RDS certificate bundle. Without it, servers are not authenticated."""
+    """The region's RDS certificate bundle. Without it, servers' certificates are not verified."""
     permissions_boundary: Path | None = None
-    """The ARN of a policy, for the IAM user that each bucket gets."""
+    """The ARN of a policy to set as the permissions boundary of each bucket's IAM user."""
     endpoint: Url | None = None
-    """For every call, instead of Amazon's."""
+    """A URL to which every API call is sent, instead of to Amazon's endpoints."""
 
 
 class Azure(
     kw.Model,
-    rules=[kw.Rule("has(self.subnet) == has(self.dnsZone)", "a subnet goes with a dnsZone")],
+    rules=[
+        kw.Rule("has(self.subnet) == has(self.dnsZone)", "set both subnet and dnsZone, or neither")
+    ],
 ):
-    """Servers on Flexible Server, and a storage account for each bucket."""
+    """Provides servers on Azure's Flexible Server, and a storage account for each bucket."""
 
     region: kw.Label
-    """Such as westeurope."""
+    """The Azure region, such as westeurope."""
     subscription: Word
-    """Its id."""
+    """The ID of the subscription."""
     resource_group: Word
-    """One that exists."""
+    """The name of an existing resource group, in which everything is created."""
     tenant: Word
-    """Its id."""
+    """The ID of the Microsoft Entra tenant."""
     client: Word
-    """The id of the application that the operator signs in as."""
+    """The ID of the application that the operator signs in as."""
     client_secret: kw.SecretRef | None = None
-    """By default the workload identity of the operator's pod is used."""
+    """That application's secret. By default the workload identity of the operator's pod is used."""
     subnet: Path | None = None
-    """The id of one that is delegated to Flexible Server. Without it there are no servers."""
+    """The ID of a subnet that is delegated to Flexible Server. Without it, the class offers no
+    servers."""
     dns_zone: Path | None = None
-    """The id of a private one, for the servers' names."""
+    """The ID of a private DNS zone for the servers' names."""
     redundancy: Literal["LRS", "ZRS", "GRS", "GZRS"] = "ZRS"
-    """Of new buckets."""
+    """The storage redundancy of new buckets."""
     endpoint: Url = "https://management.azure.com"
-    """For a sovereign cloud."""
+    """The URL of Azure Resource Manager. Change it for a sovereign cloud."""
     authority: Url = "https://login.microsoftonline.com"
-    """For a sovereign cloud."""
+    """The URL at which the operator signs in. Change it for a sovereign cloud."""
 
 
 class Google(kw.Model):
-    """Servers on Cloud SQL, and buckets on Cloud Storage."""
+    """Provides servers on Google Cloud SQL, and buckets on Google Cloud Storage."""
 
     region: kw.Label
-    """Such as europe-west1."""
+    """The Google Cloud region, such as europe-west1."""
     project: kw.Label
-    """Its id."""
+    """The ID of the project."""
     key: kw.SecretRef | None = None
-    """A service account's, in JSON. By default the identity of the operator's pod is used."""
+    """A service account's key, in JSON. By default the identity of the operator's pod is used."""
     network: Path | None = None
-    """As projects/P/global/networks/N, with private services access. Without it there are no
-    servers."""
+    """A VPC network with private services access, as projects/P/global/networks/N. Without it, the
+    class offers no servers."""
     endpoint: Annotated[str, kw.Schema(pattern=r"^https://([-./:a-z0-9]|\{service\})+$")] = (
         "https://{service}.googleapis.com"
     )
-    """For Private Service Connect."""
+    """The pattern of the URLs of Google's APIs. Change it for Private Service Connect."""
 
 
 class Cluster(kw.Model):
-    """Servers in this cluster, run by the postgres operator."""
+    """Provides servers in this Kubernetes cluster, which the postgres operator runs."""
 
     images: Annotated[dict[str, str], kw.Schema(min_length=1)]
-    """For each major version, such as "17". A new image is rolled out to existing servers."""
+    """The image for each major version, such as "17". A new image is rolled out to existing
+    servers."""
     image_pull_secrets: list[LocalObjectReference] = kw.field(default_factory=list)
-    """In each server's namespace."""
+    """The Secrets with which to pull the images. They must exist in each server's namespace."""
     storage_class_name: kw.ObjectName | None = None
-    """For new servers; by default the cluster's default."""
+    """The StorageClass of new servers. By default it is the cluster's default."""
 
 
 class Postgres(kw.Model):
-    """A server that exists, for databases that name no PostgreSQLServer."""
+    """An existing server, which holds the databases that name no PostgreSQLServer."""
 
     host: Word
-    """For the operator and for applications."""
+    """The server's host name. Both the operator and applications connect to it."""
     port: Port = 5432
-    """Its port."""
+    """The server's port."""
     username: kw.SecretRef
-    """A role with CREATEDB and CREATEROLE."""
+    """The name of a role that has CREATEDB and CREATEROLE."""
     password: kw.SecretRef
-    """Of that role."""
+    """The password of that role."""
     sslmode: SslMode = "verify-full"
-    """As in libpq."""
+    """The libpq sslmode to connect with."""
     ca: kw.SecretRef | None = None
-    """The server's certificate authority, if it is not a public one."""
+    """The certificate of the server's CA, if that is not a public one."""
 
 
 class S3(kw.Model):
-    """Buckets on a store that speaks S3."""
+    """Provides buckets on an object store that speaks the S3 API."""
 
     endpoint: Url
-    """For the operator and for applications."""
+    """The store's URL. Both the operator and applications connect to it."""
     region: kw.Label = "us-east-1"
-    """What requests are signed for."""
+    """The region for which requests are signed."""
     users: Literal["MinIO", "IAM"] = "MinIO"
-    """The API at that endpoint that makes a key for one bucket. Ceph's gateway speaks IAM."""
+    """The API at that endpoint with which each bucket's user is created. Ceph's gateway speaks
+    IAM."""
     access_key: kw.SecretRef
-    """An administrator's."""
+    """The ID of an administrator's access key."""
     secret_key: kw.SecretRef
-    """Of that key."""
+    """The secret part of that access key."""
     ca: kw.SecretRef | None = None
-    """The endpoint's certificate authority, if it is not a public one."""
+    """The certificate of the endpoint's CA, if that is not a public one."""
 
 
 class Mosquitto(kw.Model):
-    """A broker with the dynamic security plugin."""
+    """Provides MQTT clients on a Mosquitto broker that has the dynamic security plugin."""
 
     host: Word
-    """For the operator and for applications."""
+    """The broker's host name. Both the operator and applications connect to it."""
     port: Port = 8883
-    """Its port."""
+    """The broker's port."""
     tls: bool = True
-    """False sends everything in the clear."""
+    """Whether to connect with TLS. Without it, passwords and messages are sent in the clear."""
     ca: kw.SecretRef | None = None
-    """The broker's certificate authority, if it is not a public one."""
+    """The certificate of the broker's CA, if that is not a public one."""
     username: kw.SecretRef
-    """The plugin's administrator."""
+    """The name of the plugin's administrator."""
     password: kw.SecretRef
-    """Of that user."""
+    """The password of that administrator."""
     prefix: Annotated[
         str, kw.Schema(max_length=200, pattern=r"^([-._a-zA-Z0-9]+/|\{namespace\}/)+$")
     ] = "{namespace}/"
-    """Comes before every topic."""
+    """The prefix of every topic. In it, {namespace} stands for the client's namespace."""
 
 
 class Size(kw.Model):
-    """What a server can ask for by name."""
+    """A size that a server can ask for by name."""
 
     machine: Word | None = None
-    """On a cloud: such as db.t4g.small, Standard_D2ds_v5 or db-custom-2-7680."""
+    """The machine type on a cloud, such as db.t4g.small, Standard_D2ds_v5 or db-custom-2-7680."""
     resources: ResourceRequirements = kw.field(default_factory=ResourceRequirements)
-    """In the cluster: of each pod."""
+    """The CPU and memory of each pod, for a server in this Kubernetes cluster."""
     max_storage: kw.Quantity = kw.Quantity("1Ti")
-    """The most that a server of this size may ask for."""
+    """The most storage that a server of this size may ask for."""
     namespaces: Annotated[list[str] | None, kw.Schema(min_length=1)] = None
-    """Those that may use it. By default, all that may use the class."""
+    """The namespaces that may use this size. By default, all that may use the class can."""
 
 
 class Defaults(kw.Model):
-    """For what a server does not say. Existing servers follow, except in version and storage."""
+    """The values for what a server's spec leaves out. Existing servers follow a change to them,
+    except in version and storage."""
 
     version: Version = 17
-    """The major one."""
+    """The major version of PostgreSQL."""
     size: kw.Label = "small"
-    """One of the sizes."""
+    """The name of one of the class's sizes."""
     storage: kw.Quantity = kw.Quantity("20Gi")
-    """Rounded up to what the backend has."""
+    """The size of the disk. It is rounded up to what the backend offers."""
     high_availability: bool = True
-    """A standby that takes over."""
+    """Whether a server has a standby that takes over when the primary fails."""
     backup_days: BackupDays = 7
-    """How far back a server can be restored."""
+    """How many days back a server can be restored."""
 
 
 class ClassSpec(
@@ -195,18 +206,19 @@ class ClassSpec(
         kw.Rule.one_of("aws", "azure", "google", "s3", optional=True),
     ],
 ):
-    """Where things are made, and who may ask."""
+    """Where services are created, and which namespaces may ask for them."""
 
     installation: Annotated[kw.Label, kw.Schema(immutable=True)]
-    """Tells this cluster's things from another's in the same account. Keep it in a rebuild."""
+    """A name that tells this cluster's resources from those of other clusters in the same account.
+    Reuse it when you rebuild the cluster, and never share it between running ones."""
     namespace: kw.Label
-    """Holds the Secrets."""
+    """The namespace of the Secrets that this class refers to."""
     allow: list[workloads.Grant] = kw.field(default_factory=list)
-    """Which namespaces may use it. No other may."""
+    """The namespaces that may use this class. No other namespace may."""
     default: Annotated[bool, kw.Column("Default")] = False
-    """For resources that name no class. It comes before any defaultFor."""
+    """Whether objects that name no class get this one. It takes precedence over any defaultFor."""
     default_for: Annotated[list[Provider], kw.Schema(unique=True)] = kw.field(default_factory=list)
-    """It is the default only where the Nodes are on one of these."""
+    """This class is the default if the cluster's Nodes are on one of these providers."""
     aws: Aws | None = None
     azure: Azure | None = None
     google: Google | None = None
@@ -215,27 +227,27 @@ class ClassSpec(
     s3: S3 | None = None
     mosquitto: Mosquitto | None = None
     sizes: dict[str, Size] = kw.field(default_factory=dict)
-    """Of servers. Without any there are no servers."""
+    """The sizes that servers can ask for, by name. Without any, the class offers no servers."""
     defaults: Defaults = kw.field(default_factory=Defaults)
     extensions: Extensions = kw.field(default_factory=list)
-    """Those that a database may ask for."""
+    """The PostgreSQL extensions that a database may ask for."""
     allow_public_buckets: bool = False
     """Whether a bucket may ask for publicRead."""
     unsupported: Literal["Refuse", "Skip"] = "Refuse"
-    """What becomes of an option that the backend lacks."""
+    """Whether an option that the backend lacks is refused or skipped."""
 
 
 class ClassStatus(kw.Status):
-    """What it comes to."""
+    """What the operator has concluded from the class."""
 
     offers: Annotated[str, kw.Column("Offers")] = ""
-    """The kinds that it serves."""
+    """The kinds that the class offers, separated by commas."""
     detected: Annotated[str, kw.Column("Detected", wide=True)] = ""
-    """The provider that the Nodes are on."""
+    """The provider that the cluster's Nodes are on."""
 
 
 class ServiceClass(kw.Resource, group=GROUP, version="v1", scope="Cluster"):
-    """What a database, a bucket and a broker mean here, for an admin to decide."""
+    """An administrator's choice of where servers, databases, buckets and MQTT clients are made."""
 
     spec: ClassSpec
     status: ClassStatus = kw.field(default_factory=ClassStatus)

@@ -1,10 +1,11 @@
-"""The reconciler of a ServiceClass. It finds an admin's mistakes before a developer does."""
+"""Reconciles a ServiceClass, so that an administrator sees its mistakes before a tenant does."""
 
 import kubewright as kw
 from kubewright import workloads
 from kubewright.k8s.core.v1 import Secret
-from kubewright.operators.services import backends, detection, placing
-from kubewright.operators.services.class_kinds import ServiceClass
+from kubewright.operators.services import detection
+from kubewright.operators.services.backends.catalog import Backend, backend_for
+from kubewright.operators.services.class_kinds import ClassSpec, ServiceClass
 from kubewright.operators.services.kinds import (
     Bucket,
     MQTTAccess,
@@ -12,37 +13,56 @@ from kubewright.operators.services.kinds import (
     PostgreSQLServer,
     Service,
 )
+from kubewright.operators.services.placement import has_delete_policy, read_secrets
 from kubewright.operators.services.registry import operator
 
 KINDS: list[type[Service]] = [PostgreSQLServer, PostgreSQLDatabase, Bucket, MQTTAccess]
+"""The kinds that a class can offer."""
 
 
 @operator.reconciler(ServiceClass, reads=[Secret, detection.NODES, *KINDS])
 async def reconcile(service_class: ServiceClass, ctx: kw.Context) -> None:
-    spec, status = service_class.spec, service_class.status
-    serving = {k.__name__: found for k in KINDS if (found := backends.serving(k.__name__, spec))}
-    status.offers, status.detected = ", ".join(serving), await detection.detect(ctx)
-    if not serving:
-        raise kw.Failed("OffersNothing", "it needs a backend; and for servers, sizes and a network")
-    if server := serving.get("PostgreSQLServer"):
-        if spec.defaults.size not in spec.sizes:
-            raise kw.Failed("UnknownSize", f"the default size {spec.defaults.size} is not a size")
-        for name, size in spec.sizes.items():
-            if bool(size.machine) == bool(spec.cluster):
-                wanted = "resources, and no machine" if spec.cluster else "a machine"
-                raise kw.Failed("InvalidSize", f"on {server.name}, the size {name} takes {wanted}")
-    for backend in serving.values():
+    """Check the class's sizes, SDKs and Secrets. No external system is contacted."""
+    spec = service_class.spec
+    backends = _backends_by_kind(spec)
+    service_class.status.detected = await detection.detect_cloud(ctx)
+    service_class.status.offers = ", ".join(backends)
+    if not backends:
+        message = "the class selects no backend; for servers it also needs sizes and a network"
+        raise kw.Failed("OffersNothing", message)
+    if "PostgreSQLServer" in backends:
+        _check_sizes(spec, backends["PostgreSQLServer"])
+    for backend in backends.values():
         backend.check_installed()
-        await placing.secrets_of(spec, backend, ctx)
+        await read_secrets(spec, backend, ctx)
 
 
 @reconcile.finalizer
-async def finish(service_class: ServiceClass, ctx: kw.Context) -> None:
-    """It stays for as long as something has yet to be deleted through it."""
+async def finalize(service_class: ServiceClass, ctx: kw.Context) -> None:
+    """Keep the class while some object will need it in order to delete its external resource."""
 
-    def needs_it(obj: Service) -> bool:
-        return obj.status.class_name == service_class.metadata.name and placing.is_to_be_deleted(
-            obj
-        )
+    def needs_class(obj: Service) -> bool:
+        return obj.status.class_name == service_class.metadata.name and has_delete_policy(obj)
 
-    await workloads.require_unused(ctx, KINDS, needs_it, "has deletionPolicy Delete")
+    await workloads.require_unused(ctx, KINDS, needs_class, "has deletionPolicy Delete")
+
+
+def _backends_by_kind(spec: ClassSpec) -> dict[str, Backend]:
+    backends = {}
+    for kind in KINDS:
+        backend = backend_for(kind.__name__, spec)
+        if backend is not None:
+            backends[kind.__name__] = backend
+    return backends
+
+
+def _check_sizes(spec: ClassSpec, backend: Backend) -> None:
+    if spec.defaults.size not in spec.sizes:
+        message = f"the default size {spec.defaults.size} is not among the class's sizes"
+        raise kw.Failed("UnknownSize", message)
+    for name, size in spec.sizes.items():
+        if spec.cluster and size.machine:
+            message = f"the size {name} must give resources and no machine on {backend.name}"
+            raise kw.Failed("InvalidSize", message)
+        if not spec.cluster and not size.machine:
+            raise kw.Failed("InvalidSize", f"the size {name} must give a machine on {backend.name}")

@@ -1,22 +1,34 @@
-"""Which provider the cluster is on, going by its Nodes alone."""
+"""Detects which cloud the cluster runs on, from its Nodes' `providerID`.
+
+The result picks the default ServiceClass, through `spec.defaultFor`.
+"""
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import Node
 
-_SCHEMES = {"aws": "AWS", "azure": "Azure", "gce": "Google"}
+_CLOUD_BY_SCHEME = {"aws": "AWS", "azure": "Azure", "gce": "Google"}
+_UNINITIALIZED_TAINT = "node.cloudprovider.kubernetes.io/uninitialized"
 
 
-def _provider(node: Node) -> str:
-    if any(
-        taint.key == "node.cloudprovider.kubernetes.io/uninitialized" for taint in node.spec.taints
-    ):
-        return ""  # its cloud has yet to give it an id
-    return _SCHEMES.get(node.spec.provider_id.partition("://")[0], "OnPremises")
+def _cloud_of(node: Node) -> str | None:
+    """Return a Node's cloud, or None if its cloud has not given it a `providerID` yet."""
+    if any(taint.key == _UNINITIALIZED_TAINT for taint in node.spec.taints):
+        return None
+    scheme, _, _ = node.spec.provider_id.partition("://")
+    return _CLOUD_BY_SCHEME.get(scheme, "OnPremises")
 
 
-NODES = kw.Watch(Node, changes=_provider)
+NODES = kw.Watch(Node, changes=_cloud_of)
+"""What a reconciler must declare in `reads` to call `detect_cloud`."""
 
 
-async def detect(ctx: kw.Context) -> str:
-    found = {_provider(node) for node in await ctx.list(Node)} - {""}
-    return found.pop() if len(found) == 1 else "Unknown"
+async def detect_cloud(ctx: kw.Context) -> str:
+    """Return the cloud that all Nodes are on. With no Nodes or mixed ones, it is `Unknown`."""
+    clouds = set()
+    for node in await ctx.list(Node):
+        cloud = _cloud_of(node)
+        if cloud is not None:
+            clouds.add(cloud)
+    if len(clouds) != 1:
+        return "Unknown"
+    return clouds.pop()

@@ -1,4 +1,4 @@
-"""What a developer writes."""
+"""The kinds that a tenant creates to ask for a server, a database, a bucket or an MQTT client."""
 
 from typing import Annotated
 
@@ -19,85 +19,100 @@ Topics = Annotated[
 
 
 class Request(kw.Model):
+    """The fields that the specs of all four kinds share."""
+
     class_name: kw.ObjectName | None = None
-    """A ServiceClass. Without it, the one that is the default at first."""
+    """The ServiceClass to use. Without it, the default class is chosen once, and then kept."""
     secret_name: kw.ObjectName | None = None
-    """Of its connection Secret; by default NAME-server, -database, -bucket or -mqtt."""
+    """The name of the connection Secret. The default is this object's name followed by -server,
+    -database, -bucket or -mqtt."""
 
 
 class Adoption(kw.Model):
-    """One that exists. It is taken over once an admin has tagged it as the Ready condition says."""
+    """An existing server or bucket to take over. An administrator must first give it the tag that
+    the Ready condition names."""
 
     name: Annotated[str, kw.Schema(max_length=63, pattern=r"^[a-z0-9][-._a-z0-9]+[a-z0-9]$")]
-    """As the backend knows it."""
+    """The name of the server or bucket in the backend."""
 
 
 class Claim(kw.Status):
-    """Where it is. That is stored before anything is made, and never changes."""
+    """Where the external resource is. That is stored before it is created, and it never moves."""
 
     class_name: Annotated[str, kw.Column("Class")] = ""
+    """The ServiceClass that provides the resource."""
     backend: Annotated[str, kw.Column("Backend")] = ""
+    """The backend that manages the resource, such as rds or s3."""
     location: Annotated[str, kw.Column("Location", wide=True)] = ""
+    """The place within the backend, such as a region or a server's address."""
     name: Annotated[str, kw.Column("External name", wide=True)] = ""
-    """As the backend knows it."""
+    """The name of the resource in the backend."""
     mark: str = ""
-    """The value of its kubewright-owner tag."""
+    """The value of the resource's kubewright-owner tag."""
     provisioned: bool = False
-    """It has been in service. If it goes missing now, no empty one takes its place."""
+    """Whether the resource has ever been in service. If so, a server, database or bucket that goes
+    missing is not replaced by an empty one."""
     credential_hash: str = ""
-    """Tells whether the backend has the current password or key."""
+    """A hash of the password or key that was last set in the backend."""
     binding: workloads.Binding = kw.field(default_factory=workloads.Binding)
 
 
 class ServerSpec(Request):
-    """A server. What is left out is the class's default."""
+    """The server to provide. The class gives defaults for its version, size, storage, high
+    availability and backups."""
 
     version: Version | None = None
-    """The major one. It cannot change."""
+    """The major version of PostgreSQL. It cannot change."""
     size: kw.Label | None = None
-    """One of the class's. A change restarts the server."""
+    """The name of one of the class's sizes. Changing it restarts the server."""
     storage: kw.Quantity | None = None
-    """Rounded up to what the backend has. It can only grow."""
+    """The size of the disk. It is rounded up to what the backend offers, and it can only grow."""
     high_availability: bool | None = None
-    """A standby that takes over."""
+    """Whether the server has a standby that takes over when the primary fails."""
     backup_days: BackupDays | None = None
-    """How far back it can be restored."""
+    """How many days back the server can be restored."""
     password_rotation: workloads.Rotation = ""
-    """Each new value, such as today's date, replaces the administrator's password."""
+    """Set this to a new value, such as today's date, to replace the administrator's password."""
     adopt: Annotated[Adoption | None, kw.Schema(immutable=True)] = None
     deletion_policy: workloads.DeletionPolicy = "Retain"
-    """For the server and its data."""
+    """Whether deleting this object also deletes the server and its data."""
     final_backup: bool = True
-    """Taken before it is deleted."""
+    """Whether to take a backup before the server is deleted."""
 
 
 class Address(kw.Model):
-    """How a server's administrator reaches it."""
+    """How the server's administrator connects to it."""
 
     host: Annotated[str, kw.Column("Host", wide=True)] = ""
+    """The server's host name or IP address."""
     port: int = 5432
+    """The server's port."""
     username: str = ""
+    """The name of the administrator's role."""
     sslmode: SslMode = "verify-full"
+    """The libpq sslmode to connect with."""
     ca_pem: str = ""
-    """Empty for a public authority."""
+    """The certificate of the server's CA. It is empty if the CA is a public one."""
 
 
 class ServerStatus(Claim):
-    """The server as it is."""
+    """The server as it was last observed."""
 
     address: Address = kw.field(default_factory=Address)
     version: Annotated[int, kw.Column("Version")] = 0
+    """The major version of PostgreSQL that the server runs."""
     storage_gib: Annotated[int, kw.Column("GiB")] = 0
+    """The size of the server's disk, in GiB."""
     requested_gib: int = 0
-    """The last request that was met. Less than this would be shrinking."""
+    """The last storage request that was met, in GiB. A smaller one is refused as shrinking."""
     operation: str = ""
-    """What the backend is busy with, for us."""
+    """The ID of the backend's operation that the operator is waiting for, if there is one."""
     password_pending: bool = False
-    """The backend may not accept the new password yet."""
+    """Whether the password is being changed, so that the server may not accept it yet."""
 
 
 class PostgreSQLServer(kw.Resource, group=GROUP, version="v1", short_names=["pgserver"]):
-    """A PostgreSQL server, and a Secret for its administrator."""
+    """A PostgreSQL server, with a connection Secret for its administrator."""
 
     spec: ServerSpec = kw.field(default_factory=ServerSpec)
     status: ServerStatus = kw.field(default_factory=ServerStatus)
@@ -107,81 +122,85 @@ class DatabaseSpec(
     Request,
     rules=[kw.Rule.one_of("server", "className", optional=True)],
 ):
-    """A database."""
+    """The database to provide."""
 
     server: Annotated[kw.ObjectName | None, kw.Schema(immutable=True), kw.Column("Server")] = None
-    """A PostgreSQLServer in this namespace. Without it, the class's own server is used."""
+    """The PostgreSQLServer in this namespace that holds the database. Without it, the database is
+    created on the existing server that the class names."""
     extensions: Extensions = kw.field(default_factory=list)
-    """Of those that the class allows. They are never dropped."""
+    """The extensions to create, from those that the class allows. They are never dropped."""
     password_rotation: workloads.Rotation = ""
-    """Each new value, such as today's date, replaces the password."""
+    """Set this to a new value, such as today's date, to replace the password."""
     deletion_policy: workloads.DeletionPolicy = "Retain"
-    """For the database, its data and its role."""
+    """Whether deleting this object also drops the database, its data and its role."""
 
 
 class PostgreSQLDatabase(kw.Resource, group=GROUP, version="v1", short_names=["pgdb"]):
-    """A database with a role of its own, and a Secret to connect with."""
+    """A database with a role of its own, and a connection Secret for that role."""
 
     spec: DatabaseSpec = kw.field(default_factory=DatabaseSpec)
     status: Claim = kw.field(default_factory=Claim)
 
 
 class LifecycleRule(kw.Model):
-    """What becomes of objects with age."""
+    """A rule that deletes or moves objects once they reach an age."""
 
     prefix: Annotated[str, kw.Schema(max_length=900, pattern=r"^[^\x00-\x1f\x7f]*$")] = ""
-    """Of their names."""
+    """The rule applies to objects whose names start with this. By default it applies to all."""
     expire_after_days: Annotated[int | None, kw.Schema(ge=1, le=36500)] = None
-    """Delete them, so long after they were written."""
+    """Delete an object this many days after it was written."""
     expire_old_versions_after_days: Annotated[int | None, kw.Schema(ge=1, le=36500)] = None
-    """Delete a version, so long after it was replaced."""
+    """Delete an old version this many days after it was replaced."""
     cool_after_days: Annotated[int | None, kw.Schema(ge=30, le=36500)] = None
-    """Move them to storage that is cheaper to keep and dearer to read."""
+    """After this many days, move an object to storage that costs less to keep and more to read."""
 
 
 class BucketSpec(Request):
-    """A bucket."""
+    """The bucket to provide."""
 
     versioning: bool = False
-    """Keep what is overwritten or deleted. Turning it off keeps the versions so far."""
+    """Whether to keep overwritten and deleted objects as old versions. Turning it off keeps the
+    versions that exist."""
     lifecycle: Annotated[list[LifecycleRule], kw.Schema(max_length=30)] = kw.field(
         default_factory=list
     )
-    """It replaces any rules that were made by hand."""
+    """The bucket's lifecycle rules. They replace any rules that were made by hand."""
     public_read: bool = False
-    """Anyone may read an object whose name they know."""
+    """Whether anyone who knows an object's name may read it."""
     key_rotation: workloads.Rotation = ""
-    """Each new value, such as today's date, replaces the key."""
+    """Set this to a new value, such as today's date, to replace the access key."""
     adopt: Annotated[Adoption | None, kw.Schema(immutable=True)] = None
     deletion_policy: workloads.DeletionPolicy = "Retain"
-    """For the bucket and its key. One that holds objects is never deleted."""
+    """Whether deleting this object also deletes the bucket and its key. A bucket that holds objects
+    is never deleted."""
 
 
 class Bucket(kw.Resource, group=GROUP, version="v1"):
-    """A private bucket, and a Secret with a key for it alone."""
+    """A bucket that is private by default, and a connection Secret with a key for it alone."""
 
     spec: BucketSpec = kw.field(default_factory=BucketSpec)
     status: Claim = kw.field(default_factory=Claim)
 
 
 class AccessSpec(Request):
-    """A client. Its topics are under the namespace's prefix, and may have wildcards."""
+    """The MQTT client to provide. Its topics are relative to the namespace's prefix."""
 
     publish: Topics = kw.field(default_factory=list)
-    """Such as sensors/+/temperature."""
+    """The topics that the client may publish to. They may have wildcards, as in sensors/+/temp."""
     subscribe: Topics = kw.field(default_factory=list)
-    """Such as commands/#."""
+    """The topics that the client may subscribe to. They may have wildcards, as in commands/#."""
     password_rotation: workloads.Rotation = ""
-    """Each new value, such as today's date, replaces the password."""
+    """Set this to a new value, such as today's date, to replace the password."""
     deletion_policy: workloads.DeletionPolicy = "Delete"
-    """For the client and its grants."""
+    """Whether deleting this object also deletes the client and its permissions."""
 
 
 class MQTTAccess(kw.Resource, group=GROUP, version="v1"):
-    """An MQTT client with its grants, and a Secret to connect with."""
+    """An MQTT client with its permissions, and a connection Secret for it."""
 
     spec: AccessSpec = kw.field(default_factory=AccessSpec)
     status: Claim = kw.field(default_factory=Claim)
 
 
 Service = PostgreSQLServer | PostgreSQLDatabase | Bucket | MQTTAccess
+"""Any of the kinds that a ServiceClass can offer."""

@@ -1,151 +1,191 @@
-"""The reconciler of a PostgreSQLServer."""
+"""Reconciles a PostgreSQLServer: a server in a cloud or in this cluster, and its admin password.
+
+A change to a server takes minutes. So a reconcile starts at most one operation, stores its ID in
+`status.operation`, and ends. Later reconciles do nothing until that operation is done.
+"""
 
 import dataclasses
-import math
 
 import kubewright as kw
 from kubewright import workloads
 from kubewright.k8s.core.v1 import Secret
-from kubewright.operators.services import backends, bindings, placing
-from kubewright.operators.services.backends import cluster
-from kubewright.operators.services.backends.protocols import POLL, Server, Servers, Shape, later
+from kubewright.operators.services import credentials
+from kubewright.operators.services.backends import cluster, providers
+from kubewright.operators.services.backends.protocols import (
+    POLL_INTERVAL,
+    ObservedServer,
+    Ownership,
+    ServerApi,
+    retry_later,
+)
 from kubewright.operators.services.kinds import PostgreSQLDatabase, PostgreSQLServer
-from kubewright.operators.services.placing import Place
-from kubewright.operators.services.registry import EVERY, operator
+from kubewright.operators.services.placement import (
+    READS,
+    Placement,
+    claim,
+    has_delete_policy,
+    resolve,
+)
+from kubewright.operators.services.registry import RESYNC_INTERVAL, operator
+from kubewright.operators.services.server_config import desired_config
 
-DATABASES = kw.Index(PostgreSQLDatabase, lambda database: database.spec.server or "")
+DATABASES_BY_SERVER = kw.Index(PostgreSQLDatabase, lambda database: database.spec.server or "")
 
 
 @operator.reconciler(
     PostgreSQLServer,
     owns=[Secret, *cluster.OWNS],
-    reads=[*placing.READS, *cluster.READS, DATABASES],
-    every=EVERY,
+    reads=[*READS, *cluster.READS, DATABASES_BY_SERVER],
+    every=RESYNC_INTERVAL,
 )
 async def reconcile(server: PostgreSQLServer, ctx: kw.Context) -> None:
-    place, status = await placing.locate(server, ctx), server.status
-    api = await _backend(server, ctx, place)
-    await _await_operation(server, api)
-    if not (found := await api.find(place.id.name)):
-        wanted = _wanted(server, ctx, place, None)
-        await placing.claim(server, ctx, place, None)
-        password = await bindings.password(server, ctx, hold=True)
-        status.operation = await api.create(place.id, wanted, password)
-        status.credential_hash, status.password_pending = workloads.digest(password), True
-        raise later("Creating")
+    status = server.status
+    placement = await resolve(server, ctx)
+    api = await _open_backend(server, ctx, placement)
+    await _require_operation_done(server, api)
+    observed = await api.find(placement.id)
+    if observed is None:
+        await _start_creation(server, ctx, placement, api)
+        raise retry_later("Creating")
 
-    await placing.claim(server, ctx, place, found.mark)
-    status.version, status.storage_gib = found.shape.version, found.shape.storage_gib
-    await _publish(server, ctx, place, api, found)
-    wanted = _wanted(server, ctx, place, found)
-    grown = dataclasses.replace(wanted, storage_gib=max(wanted.storage_gib, status.storage_gib))
-    if grown != found.shape or found.outdated:
-        status.operation = await api.change(place.id, found.shape, grown)
-        raise later("Changing", "" if found.ready else found.state)
-    if not found.ready:
-        raise later("NotAvailable" if status.provisioned else "Creating", found.state)
-    status.requested_gib = wanted.storage_gib
+    await claim(server, ctx, placement, observed.ownership)
+    status.version = observed.config.version
+    status.storage_gib = observed.config.storage_gib
+    # This comes before the spec is checked, so that a refused spec cannot block a rotation.
+    await _reconcile_password(server, ctx, placement, api, observed)
+
+    requested = desired_config(server, ctx, placement, observed.config)
+    # The backend may have rounded the storage up, and that is no difference to repair.
+    storage_gib = max(requested.storage_gib, observed.config.storage_gib)
+    desired = dataclasses.replace(requested, storage_gib=storage_gib)
+    if desired != observed.config or observed.drifted:
+        status.operation = await api.update(placement.id, observed.config, desired)
+        raise retry_later("Changing", "" if observed.ready else observed.state)
+    if not observed.ready:
+        raise retry_later("NotAvailable" if status.provisioned else "Creating", observed.state)
+    status.requested_gib = requested.storage_gib
 
 
 @reconcile.finalizer
-async def delete(server: PostgreSQLServer, ctx: kw.Context) -> None:
-    databases = await ctx.list(PostgreSQLDatabase, where=DATABASES(server.metadata.name))
-    names = ", ".join(database.metadata.name for database in databases)
-    if databases and server.status.provisioned and server.status.password_pending:
-        place = await placing.locate(server, ctx)  # they cannot be dropped without a password
-        await _await_operation(server, api := await _backend(server, ctx, place))
-        if found := await api.find(place.id.name):
-            await _publish(server, ctx, place, api, found)
-        ctx.requeue(POLL)
-    ctx.require(not databases, "InUse", f"delete these first: {names}")
-    if not placing.is_to_be_deleted(server):
+async def finalize(server: PostgreSQLServer, ctx: kw.Context) -> None:
+    """Under either policy, wait for the databases to go. Then delete the server if asked to."""
+    databases = await ctx.list(PostgreSQLDatabase, where=DATABASES_BY_SERVER(server.metadata.name))
+    if databases:
+        if server.status.provisioned and server.status.password_pending:
+            await _continue_rotation(server, ctx)
+        names = ", ".join(database.metadata.name for database in databases)
+        raise kw.Wait("InUse", f"delete these PostgreSQLDatabases first: {names}")
+    if not has_delete_policy(server):
         return
     if server.status.name:
-        place = await placing.locate(server, ctx)
-        api = await _backend(server, ctx, place)
-        await _await_operation(server, api)
-        if (found := await api.find(place.id.name)) and found.mark == place.id.mark:
-            if not found.leaving:
-                backup = server.spec.final_backup and not place.skipped(ctx, ["finalBackup"])
-                name = f"{place.id.name[:48].rstrip('-')}-final-{server.metadata.uid[:8]}"
-                server.status.operation = await api.delete(place.id, name if backup else "")
-            raise later("Deleting")
+        await _require_server_deleted(server, ctx)
     await workloads.forget_credentials(ctx)
 
 
-async def _backend(server: PostgreSQLServer, ctx: kw.Context, place: Place) -> Servers:
-    if place.spec.cluster:
-        return cluster.InCluster(ctx, place.spec, bindings.store_name(server))
-    secrets = await place.secrets(ctx)
-    return await ctx.use(backends.servers, place.backend.name, place.spec, secrets)
+async def _open_backend(
+    server: PostgreSQLServer, ctx: kw.Context, placement: Placement
+) -> ServerApi:
+    class_spec = placement.class_spec
+    if class_spec.cluster:
+        return cluster.InClusterServers(ctx, class_spec, credentials.store_secret_name(server))
+    secrets = await placement.read_secrets(ctx)
+    return await ctx.use(providers.servers, placement.backend.name, class_spec, secrets)
 
 
-async def _await_operation(server: PostgreSQLServer, api: Servers) -> None:
+async def _require_operation_done(server: PostgreSQLServer, api: ServerApi) -> None:
+    """End the reconcile if the operation that an earlier one started is running, or has failed."""
     status = server.status
     try:
         if status.operation and not await api.is_done(status.operation):
-            raise later("InProgress", f"{status.backend} is at work")
+            raise retry_later("InProgress", f"an operation is in progress in {status.backend}")
     except kw.Failed as failure:
-        if failure.reason == "OperationFailed":  # it is tried again, in a while
+        if failure.reason == "OperationFailed":
+            # Forget the operation and any password that it was to set, so that both are retried.
             status.operation = ""
-            status.credential_hash = "" if status.password_pending else status.credential_hash
+            if status.password_pending:
+                status.credential_hash = ""
         raise
     status.operation = ""
 
 
-async def _publish(
-    server: PostgreSQLServer, ctx: kw.Context, place: Place, api: Servers, found: Server
+async def _start_creation(
+    server: PostgreSQLServer, ctx: kw.Context, placement: Placement, api: ServerApi
 ) -> None:
-    """A password is stored, then set, and published once the backend has finished with it."""
-    status, password = server.status, await bindings.password(server, ctx, hold=True)
-    if status.credential_hash != workloads.digest(password):
+    config = desired_config(server, ctx, placement, current=None)
+    await claim(server, ctx, placement, Ownership.ABSENT)
+    password = await _admin_password(server, ctx)
+    server.status.operation = await api.create(placement.id, config, password)
+    server.status.credential_hash = workloads.digest(password)
+    server.status.password_pending = True
+
+
+async def _admin_password(server: PostgreSQLServer, ctx: kw.Context) -> str:
+    # Its Secret is held, because the databases need it for their cleanup, even when the whole
+    # namespace is being deleted.
+    return await credentials.ensure_password(server, ctx, hold=True)
+
+
+async def _reconcile_password(
+    server: PostgreSQLServer,
+    ctx: kw.Context,
+    placement: Placement,
+    api: ServerApi,
+    observed: ObservedServer,
+) -> None:
+    """Store the password, then set it on the server, and publish it once the server has it."""
+    status = server.status
+    password = await _admin_password(server, ctx)
+    password_hash = workloads.digest(password)
+    if status.credential_hash != password_hash:
         status.password_pending = True
-        if found.ready or place.spec.cluster:
-            status.operation = await api.set_password(place.id, password)
-            status.credential_hash = workloads.digest(password)
-            raise later("SettingPassword")
-    elif found.ready or not status.password_pending:
-        status.password_pending = False
-        if found.address.host:
-            status.address = found.address
-        values = bindings.postgresql(status.address, "postgres", status.address.username, password)
-        await bindings.publish(server, ctx, "postgresql", values)
+        # A server in the cluster only becomes ready once it has been given the new password.
+        if observed.ready or placement.class_spec.cluster:
+            status.operation = await api.set_password(placement.id, password)
+            status.credential_hash = password_hash
+            raise retry_later("SettingPassword")
+        return
+    if status.password_pending and not observed.ready:
+        return
 
-
-def _wanted(server: PostgreSQLServer, ctx: kw.Context, place: Place, found: Server | None) -> Shape:
-    spec, defaults, have = server.spec, place.spec.defaults, found.shape if found else None
-    place.check_allowed(server)
-    place.skipped(ctx, ["finalBackup"] * (placing.is_to_be_deleted(server) and spec.final_backup))
-    name = spec.size or defaults.size
-    sizes = {
-        n: size
-        for n, size in place.spec.sizes.items()
-        if workloads.Grant(namespaces=size.namespaces or ["*"]).admits(server.metadata.namespace)
-    }
-    if not (size := sizes.get(name)) or not (size.machine or place.spec.cluster):
-        said = f"{name} is not among this namespace's sizes: {', '.join(sorted(sizes))}"
-        raise kw.Failed("UnknownSize", said)
-
-    version = spec.version or (have.version if have else defaults.version)
-    if have and version != have.version:
-        said = f"it runs {have.version}; make a new server for {version}, and move the data"
-        raise kw.Failed("CannotChangeVersion", said)
-
-    storage = spec.storage or defaults.storage
-    if not 0 < storage.value <= size.max_storage.value:
-        said = f"{storage} is not between 0 and {size.max_storage}, the most for {name}"
-        raise kw.Failed("InvalidStorage", said)
-    gib = math.ceil(storage.value / 2**30)
-    if have and not spec.storage:
-        gib = server.status.requested_gib or have.storage_gib
-    if have and gib < min(have.storage_gib, server.status.requested_gib):
-        raise kw.Failed("CannotShrink", f"it has {have.storage_gib}Gi, and cannot go to {storage}")
-
-    standby = spec.high_availability
-    return Shape(
-        version=version,
-        machine=name if place.spec.cluster else size.machine or "",
-        storage_gib=gib,
-        high_availability=defaults.high_availability if standby is None else standby,
-        backup_days=spec.backup_days or defaults.backup_days,
+    status.password_pending = False
+    if observed.address.host:
+        status.address = observed.address
+    values = credentials.postgresql_values(
+        status.address, database="postgres", username=status.address.username, password=password
     )
+    await credentials.publish(server, ctx, "postgresql", values)
+
+
+async def _continue_rotation(server: PostgreSQLServer, ctx: kw.Context) -> None:
+    """Finish a password change during deletion. Until it ends, no database can be dropped."""
+    placement = await resolve(server, ctx)
+    api = await _open_backend(server, ctx, placement)
+    await _require_operation_done(server, api)
+    observed = await api.find(placement.id)
+    if observed is not None:
+        await _reconcile_password(server, ctx, placement, api, observed)
+    ctx.requeue(POLL_INTERVAL)
+
+
+async def _require_server_deleted(server: PostgreSQLServer, ctx: kw.Context) -> None:
+    """Take the next step of deletion, and end the reconcile unless no server of ours is left."""
+    placement = await resolve(server, ctx)
+    api = await _open_backend(server, ctx, placement)
+    await _require_operation_done(server, api)
+    observed = await api.find(placement.id)
+    if observed is None or observed.ownership is not Ownership.OWNED:
+        return
+    if not observed.deleting:
+        final_backup = _final_backup_name(server, ctx, placement)
+        server.status.operation = await api.delete(placement.id, final_backup)
+    raise retry_later("Deleting")
+
+
+def _final_backup_name(server: PostgreSQLServer, ctx: kw.Context, placement: Placement) -> str:
+    """Return the name of the backup to take before deletion, or an empty string for none."""
+    if not server.spec.final_backup:
+        return ""
+    if "finalBackup" in placement.check_options(ctx, ["finalBackup"]):
+        return ""
+    stem = placement.id.name[:48].rstrip("-")
+    return f"{stem}-final-{server.metadata.uid[:8]}"

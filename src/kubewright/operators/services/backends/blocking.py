@@ -1,4 +1,4 @@
-"""The makers' SDKs block. A backend is written plainly, and each of its calls gets a thread."""
+"""Lets a backend be written with a blocking SDK, by running each of its calls in a thread."""
 
 import asyncio
 import contextlib
@@ -9,58 +9,72 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import kubewright as kw
-from kubewright.operators.services.backends.protocols import later
+from kubewright.operators.services.backends.protocols import retry_later
 
 P = ParamSpec("P")
 T = TypeVar("T")
-B = TypeVar("B", bound="Blocking")
+C = TypeVar("C", bound="BlockingClient")
 
-TIMEOUT = 30
-"""Seconds, for one request."""
+CONNECT_TIMEOUT = 10
+"""The seconds that a backend has to accept a connection."""
+REQUEST_TIMEOUT = 30
+"""The seconds that a backend has to answer one request."""
 
-# Not the loop's own, which it needs in order to resolve the API server's name.
-_THREADS = ThreadPoolExecutor(64, "backend")
+# The event loop's default pool also resolves the API server's host name, so a slow cloud must not
+# be able to fill it.
+_THREAD_POOL = ThreadPoolExecutor(max_workers=64, thread_name_prefix="backend")
 
 
-class Blocking:
+class BlockingClient:
+    """The base class of backends whose methods are marked `@threaded`."""
+
     def __init__(self) -> None:
         self.resources = contextlib.ExitStack()
+        """The connections and files to close when no object uses this client any more."""
 
-    def verdict(self, error: Exception) -> Exception | None:
-        """What an error of the SDK means for the resource."""
+    def translate_error(self, error: Exception) -> Exception | None:
+        """Turn an SDK's error into `kw.Wait` or `kw.Failed`, or return None to let it propagate."""
         raise NotImplementedError
 
-    def file_of(self, text: str) -> str:
-        """For an SDK that takes an authority only by its path."""
+    def write_temporary_file(self, text: str) -> str:
+        """Return the path of a file with this text, for an SDK that takes a CA only as a path."""
         file = self.resources.enter_context(tempfile.NamedTemporaryFile("w"))  # noqa: SIM115
         print(text, file=file, flush=True)
         return file.name
 
 
 async def in_thread(function: Callable[[], T]) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_THREADS, function)
+    """Call a blocking function in the backends' thread pool."""
+    return await asyncio.get_running_loop().run_in_executor(_THREAD_POOL, function)
 
 
 def threaded(
-    method: Callable[Concatenate[B, P], T],
-) -> Callable[Concatenate[B, P], Coroutine[Any, Any, T]]:
+    method: Callable[Concatenate[C, P], T],
+) -> Callable[Concatenate[C, P], Coroutine[Any, Any, T]]:
+    """Make a blocking method async: it runs in a thread, and its errors are translated."""
+
     @functools.wraps(method)
-    async def call(self: B, /, *args: P.args, **kwargs: P.kwargs) -> T:
+    async def call(self: C, /, *args: P.args, **kwargs: P.kwargs) -> T:
         try:
             return await in_thread(lambda: method(self, *args, **kwargs))
         except Exception as error:
-            if verdict := self.verdict(error):
-                raise verdict from None
-            raise
+            translated = self.translate_error(error)
+            if translated is None:
+                raise
+            raise translated from None
 
     return call
 
 
-def by_status(status: int, message: str) -> Exception:
+def error_for_status(status: int, message: str) -> Exception:
+    """Turn an HTTP error into `kw.Wait` if it should pass by itself, or else into `kw.Failed`."""
     if status in (401, 403):
         return kw.Failed("Unauthorized", message)
     if status == 429:
-        return later("Throttled", message)
-    if status in (404, 408, 409, 412):  # what was just made may take a while to be seen
-        return later("Busy", message)
-    return later("Unreachable", message) if status >= 500 else kw.Failed("Refused", message)
+        return retry_later("Throttled", message)
+    # 404 is here because clouds are eventually consistent: a new resource may not be visible yet.
+    if status in (404, 408, 409, 412):
+        return retry_later("Busy", message)
+    if status >= 500:
+        return retry_later("Unreachable", message)
+    return kw.Failed("Refused", message)

@@ -1,4 +1,9 @@
-"""Servers in this cluster: each is a PostgresCluster, which outlives its parent."""
+"""Manages PostgreSQL servers in this Kubernetes cluster, through the `postgres` operator.
+
+Each server is a PostgresCluster. It is a retained child, so it outlives its PostgreSQLServer unless
+the deletion policy says otherwise. Only the fields that follow from a `ServerConfig` and from the
+class are set. Users may edit the rest of the PostgresCluster.
+"""
 
 import dataclasses
 import json
@@ -10,121 +15,178 @@ from kubewright.k8s.core.v1 import PersistentVolumeClaim, Secret
 from kubewright.operators.postgres import PostgresBackup, PostgresCluster, names
 from kubewright.operators.postgres.kinds import ClusterSpec, User
 from kubewright.operators.postgres.recovery_kinds import BackupSpec
-from kubewright.operators.services.backends.protocols import ADMIN, TAG, Id, Server, Shape, later
+from kubewright.operators.services.backends.protocols import (
+    ADMIN_USER,
+    OWNER_TAG,
+    ExternalId,
+    ObservedServer,
+    ServerConfig,
+    retry_later,
+)
 from kubewright.operators.services.class_kinds import GROUP, ClassSpec
 from kubewright.operators.services.kinds import Address
 from kubewright.workloads import Storage, naming
 
+# What the reconciler of a PostgreSQLServer must declare on behalf of this backend.
 OWNS: list[Any] = [PostgresCluster, PostgresBackup]
 READS: list[Any] = [names.CLAIMS]
-SHAPE = f"{GROUP}/shape"
+
+CONFIG_ANNOTATION = f"{GROUP}/shape"
+"""The annotation of a PostgresCluster that holds the last applied `ServerConfig`, as JSON."""
 
 
-class InCluster:
-    """It sets only what a shape says. The rest of the PostgresCluster is its users' to edit."""
+class InClusterServers:
+    """Implements `ServerApi` with Kubernetes objects, for the duration of one reconcile.
 
-    def __init__(self, ctx: kw.Context, spec: ClassSpec, store: str) -> None:
+    Passwords are not passed by value. The PostgresCluster refers to the Secret `password_secret`,
+    in which the reconciler stores the administrator's password.
+    """
+
+    def __init__(self, ctx: kw.Context, spec: ClassSpec, password_secret: str) -> None:
         assert spec.cluster
-        self.ctx, self.sizes, self.given, self.store = ctx, spec.sizes, spec.cluster, store
+        self._ctx = ctx
+        self._sizes = spec.sizes
+        self._section = spec.cluster
+        self._password_secret = password_secret
 
-    async def find(self, name: str) -> Server | None:
+    async def find(self, id: ExternalId) -> ObservedServer | None:
         try:
-            cluster = await self.ctx.get(PostgresCluster, name)
+            cluster = await self._ctx.get(PostgresCluster, id.name)
         except kw.NotServed:
-            raise later("NotInstalled", "this class needs the postgres operator") from None
-        if not cluster:
+            raise retry_later("NotInstalled", "this class needs the postgres operator") from None
+        if cluster is None:
             return None
-        if SHAPE not in cluster.metadata.annotations:
-            raise kw.Failed("Conflict", f"PostgresCluster {name} was made by someone else")
-        shape = Shape(**json.loads(cluster.metadata.annotations[SHAPE]))
-        claims = await self.ctx.list(PersistentVolumeClaim, labels=naming.labels(cluster, "member"))
-        if sizes := [claim.spec.resources.requests["storage"].value for claim in claims]:
-            shape = dataclasses.replace(shape, storage_gib=math.ceil(max(sizes) / 2**30))
-        moulded = kw.from_dict(cluster.to_dict(), PostgresCluster)
-        is_known = shape.machine in self.sizes and str(shape.version) in self.given.images
-        if is_known:
-            self._mould(moulded, shape)
+        if CONFIG_ANNOTATION not in cluster.metadata.annotations:
+            raise kw.Failed("Conflict", f"PostgresCluster {id.name} was made by someone else")
+        config = await self._observe_config(cluster)
+        drifted = self._has_drifted(cluster, config)
 
-        address, is_set = Address(host=naming.host(cluster), username=ADMIN), False
-        if published := await self.ctx.get(Secret, naming.name(cluster, f"user-{ADMIN}")):
-            address.ca_pem, store = published.data["ca.crt"].decode(), await self._stored()
-            is_set = published.data["password"] in store.values()
-        ready = cluster.status.condition("Ready")
-        return Server(
-            mark=cluster.metadata.annotations.get(TAG, ""),
-            shape=shape,
+        address = Address(host=naming.host(cluster), username=ADMIN_USER)
+        has_current_password = False
+        # The postgres operator publishes this Secret once the password in it works.
+        published = await self._ctx.get(Secret, naming.name(cluster, f"user-{ADMIN_USER}"))
+        if published is not None:
+            address.ca_pem = published.data["ca.crt"].decode()
+            stored = await self._stored_passwords()
+            has_current_password = published.data["password"] in stored.values()
+
+        return ObservedServer(
+            ownership=id.ownership_by_tag(cluster.metadata.annotations.get(OWNER_TAG)),
+            config=config,
             address=address,
-            state=f"{ready.reason}: {ready.message}"
-            if ready
-            else "the postgres operator is silent",
-            ready=kw.is_ready(cluster) and is_set,
-            leaving=bool(cluster.metadata.deletion_timestamp),
-            outdated=moulded.to_dict() != cluster.to_dict() or not is_known,
+            state=_describe_state(cluster),
+            ready=kw.is_ready(cluster) and has_current_password,
+            deleting=bool(cluster.metadata.deletion_timestamp),
+            drifted=drifted,
         )
 
-    async def create(self, id: Id, shape: Shape, password: str) -> str:
+    async def create(self, id: ExternalId, config: ServerConfig, password: str) -> str:
+        # `_apply_config` replaces the placeholders for the storage size and the image.
         storage = Storage(size=kw.Quantity(0))
-        if self.given.storage_class_name:
-            storage.class_name = self.given.storage_class_name
+        if self._section.storage_class_name:
+            storage.class_name = self._section.storage_class_name
         cluster = PostgresCluster(
-            metadata=kw.ObjectMeta(name=id.name, annotations={TAG: id.mark}),
-            spec=ClusterSpec(image="", storage=storage, users=[await self._admin()]),
+            metadata=kw.ObjectMeta(name=id.name, annotations={OWNER_TAG: id.owner}),
+            spec=ClusterSpec(image="", storage=storage, users=[await self._admin_user()]),
         )
-        self._mould(cluster, shape)
-        await self.ctx.ensure(cluster, retain=True)
+        self._apply_config(cluster, config)
+        await self._ctx.ensure(cluster, retain=True)
         return ""
 
-    async def change(self, id: Id, old: Shape, new: Shape) -> str:
-        await self.ctx.patch(await self._own(id), lambda cluster: self._mould(cluster, new))
+    async def update(self, id: ExternalId, old: ServerConfig, new: ServerConfig) -> str:
+        cluster = await self._ctx.need(PostgresCluster, id.name)
+        await self._ctx.patch(cluster, lambda latest: self._apply_config(latest, new))
         return ""
 
-    async def set_password(self, id: Id, password: str) -> str:
-        admin = await self._admin()
+    async def set_password(self, id: ExternalId, password: str) -> str:
+        admin = await self._admin_user()
 
-        def edit(cluster: PostgresCluster) -> None:
-            cluster.spec.users = [admin, *(u for u in cluster.spec.users if u.name != ADMIN)]
+        def replace_admin(latest: PostgresCluster) -> None:
+            others = [user for user in latest.spec.users if user.name != ADMIN_USER]
+            latest.spec.users = [admin, *others]
 
-        await self.ctx.patch(await self._own(id), edit)
+        cluster = await self._ctx.need(PostgresCluster, id.name)
+        await self._ctx.patch(cluster, replace_admin)
         return ""
 
-    async def delete(self, id: Id, final_backup: str) -> str:
-        cluster = await self._own(id)
+    async def delete(self, id: ExternalId, final_backup: str) -> str:
+        def delete_data_too(latest: PostgresCluster) -> None:
+            latest.spec.deletion_policy = "Delete"
+
+        cluster = await self._ctx.need(PostgresCluster, id.name)
         if final_backup:
-            metadata, spec = kw.ObjectMeta(name=final_backup), BackupSpec(cluster=id.name)
-            backup = await self.ctx.ensure(PostgresBackup(metadata=metadata, spec=spec))
-            ready = backup.status.condition("Ready")
-            said = (
-                f"PostgresBackup {final_backup}: {ready.message or ready.reason}" if ready else ""
-            )
-            if backup.status.condition("Stalled"):
-                raise kw.Failed("FinalBackupFailed", f"{said}. Delete it to try again")
-            self.ctx.require(kw.is_ready(backup), "FinalBackup", said)
-        await self.ctx.patch(cluster, lambda it: setattr(it.spec, "deletion_policy", "Delete"))
-        await self.ctx.delete(cluster)
+            await self._require_backup(id.name, final_backup)
+        await self._ctx.patch(cluster, delete_data_too)
+        await self._ctx.delete(cluster)
         return ""
 
     async def is_done(self, operation: str) -> bool:
         return True
 
-    async def _own(self, id: Id) -> PostgresCluster:
-        return await self.ctx.need(PostgresCluster, id.name)
+    async def _observe_config(self, cluster: PostgresCluster) -> ServerConfig:
+        """Return the config that was last applied, with the storage size that the PVCs ask for."""
+        config = ServerConfig(**json.loads(cluster.metadata.annotations[CONFIG_ANNOTATION]))
+        pvcs = await self._ctx.list(PersistentVolumeClaim, labels=naming.labels(cluster, "member"))
+        if not pvcs:
+            return config
+        largest = max(pvc.spec.resources.requests["storage"].value for pvc in pvcs)
+        return dataclasses.replace(config, storage_gib=math.ceil(largest / 2**30))
 
-    async def _stored(self) -> dict[str, bytes]:
-        return store.data if (store := await self.ctx.get(Secret, self.store)) else {}
+    def _has_drifted(self, cluster: PostgresCluster, config: ServerConfig) -> bool:
+        """Tell whether applying the config again would change anything, as a new image would."""
+        if config.machine not in self._sizes or str(config.version) not in self._section.images:
+            return True
+        desired = kw.from_dict(cluster.to_dict(), PostgresCluster)
+        self._apply_config(desired, config)
+        return desired.to_dict() != cluster.to_dict()
 
-    async def _admin(self) -> User:
-        [key] = await self._stored()
-        password = kw.SecretRef(name=self.store, key=key)
-        return User(name=ADMIN, options=["SUPERUSER"], password=password)
+    async def _require_backup(self, cluster_name: str, backup_name: str) -> None:
+        """Start a backup, and end the reconcile unless that backup has succeeded."""
+        desired = PostgresBackup(
+            metadata=kw.ObjectMeta(name=backup_name), spec=BackupSpec(cluster=cluster_name)
+        )
+        backup = await self._ctx.ensure(desired)
+        ready = backup.status.condition("Ready")
+        message = ""
+        if ready:
+            message = f"PostgresBackup {backup_name}: {ready.message or ready.reason}"
+        if backup.status.condition("Stalled"):
+            raise kw.Failed("FinalBackupFailed", f"{message}. Delete that backup to try again")
+        self._ctx.require(kw.is_ready(backup), "FinalBackup", message)
 
-    def _mould(self, cluster: PostgresCluster, shape: Shape) -> None:
-        if not (image := self.given.images.get(str(shape.version))):
-            said = f"the class has images for {', '.join(self.given.images)}, not {shape.version}"
-            raise kw.Failed("Unsupported", said)
+    async def _stored_passwords(self) -> dict[str, bytes]:
+        secret = await self._ctx.get(Secret, self._password_secret)
+        if secret is None:
+            return {}
+        return secret.data
+
+    async def _admin_user(self) -> User:
+        [key] = await self._stored_passwords()
+        password = kw.SecretRef(name=self._password_secret, key=key)
+        return User(name=ADMIN_USER, options=["SUPERUSER"], password=password)
+
+    def _apply_config(self, cluster: PostgresCluster, config: ServerConfig) -> None:
+        """Edit a PostgresCluster in place, so that it matches the config and the class."""
+        images = self._section.images
+        image = images.get(str(config.version))
+        if not image:
+            message = (
+                f"the class has no image for version {config.version}, only for {', '.join(images)}"
+            )
+            raise kw.Failed("Unsupported", message)
         spec = cluster.spec
-        spec.image, spec.image_pull_secrets = image, self.given.image_pull_secrets
-        spec.instances = max(spec.instances, 2) if shape.high_availability else 1
-        spec.resources = self.sizes[shape.machine].resources
-        spec.storage.size = kw.Quantity(f"{shape.storage_gib}Gi")
-        spec.backups.retention.full = math.ceil(shape.backup_days / 7) + 1  # they are weekly
-        cluster.metadata.annotations[SHAPE] = json.dumps(dataclasses.asdict(shape))
+        spec.image = image
+        spec.image_pull_secrets = self._section.image_pull_secrets
+        spec.instances = max(spec.instances, 2) if config.high_availability else 1
+        spec.resources = self._sizes[config.machine].resources
+        spec.storage.size = kw.Quantity(f"{config.storage_gib}Gi")
+        # Full backups are weekly, and the oldest must precede the first day that can be restored.
+        spec.backups.retention.full = math.ceil(config.backup_days / 7) + 1
+        cluster.metadata.annotations[CONFIG_ANNOTATION] = json.dumps(dataclasses.asdict(config))
+
+
+def _describe_state(cluster: PostgresCluster) -> str:
+    ready = cluster.status.condition("Ready")
+    if not ready:
+        return "the postgres operator has not reported on this server yet"
+    return f"{ready.reason}: {ready.message}"

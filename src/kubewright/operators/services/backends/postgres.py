@@ -1,6 +1,7 @@
-"""Databases on any PostgreSQL server, through a role that need not be a superuser.
+"""Manages databases on any PostgreSQL server, as an administrator who need not be a superuser.
 
-A role carries the mark as its comment, and a database is ours if that role owns it.
+Each database has a login role of the same name. PostgreSQL has no tags, so the owner tag is kept
+as the role's comment. A database is ours if our role owns it.
 """
 
 import ssl
@@ -11,74 +12,93 @@ import psycopg
 from psycopg.sql import SQL, Identifier
 
 import kubewright as kw
-from kubewright.operators.services.backends.blocking import TIMEOUT, Blocking, threaded
-from kubewright.operators.services.backends.protocols import TAG, Databases, Id, later
+from kubewright.operators.services.backends.blocking import (
+    CONNECT_TIMEOUT,
+    REQUEST_TIMEOUT,
+    BlockingClient,
+    threaded,
+)
+from kubewright.operators.services.backends.protocols import (
+    OWNER_TAG,
+    DatabaseApi,
+    ExternalId,
+    Ownership,
+    retry_later,
+)
 from kubewright.operators.services.kinds import Address
 
-Db = psycopg.Connection[Any]
+Connection = psycopg.Connection[Any]
 
-# A database's owner can set each of these for it, and so for us.
-SESSION = "search_path=pg_catalog", "role=none", "default_transaction_read_only=off"
-LIMITS = "lock_timeout=10s", "statement_timeout=5min"
+SESSION_SETTINGS = (
+    # A tenant can change these three for its own database, which would affect our sessions there.
+    "search_path=pg_catalog",
+    "role=none",
+    "default_transaction_read_only=off",
+    "lock_timeout=10s",
+    "statement_timeout=5min",
+)
+
+RETRYABLE_SQLSTATE_CLASSES = (
+    "08",  # connection exception
+    "25",  # invalid transaction state, as on a standby
+    "40",  # transaction rollback
+    "53",  # insufficient resources
+    "55",  # object not in prerequisite state
+    "57",  # operator intervention
+)
 
 
-class Postgres(Blocking):
+class PostgresDatabases(BlockingClient):
+    """Implements `DatabaseApi` in SQL. Each call opens a connection of its own."""
+
     def __init__(self, address: Address, password: str) -> None:
         super().__init__()
-        self.login: dict[str, Any] = {"host": address.host, "port": address.port}
-        self.login |= {"user": address.username, "password": password, "sslmode": address.sslmode}
-        self.login["options"] = " ".join(f"-c {setting}" for setting in (*SESSION, *LIMITS))
+        self._admin_login: dict[str, Any] = {
+            "host": address.host,
+            "port": address.port,
+            "user": address.username,
+            "password": password,
+            "sslmode": address.sslmode,
+            "options": " ".join(f"-c {setting}" for setting in SESSION_SETTINGS),
+        }
         if address.sslmode.startswith("verify"):
-            public = ssl.get_default_verify_paths().cafile
-            self.login["sslrootcert"] = self.file_of(address.ca_pem) if address.ca_pem else public
+            self._admin_login["sslrootcert"] = self._ca_file(address)
 
-    def verdict(self, error: Exception) -> Exception | None:
+    def translate_error(self, error: Exception) -> Exception | None:
         if not isinstance(error, psycopg.Error):
             return None
-        said = error.diag.message_primary or str(error).partition("\n")[0]
-        if "authentication failed" in said:  # libpq gives no code before a session begins
-            return kw.Failed("Unauthorized", said)
-        if not error.sqlstate or error.sqlstate[:2] in ("08", "25", "40", "53", "55", "57"):
-            return later("Unreachable" if not error.sqlstate else "Busy", said)
-        return kw.Failed("Refused", said)
+        message = error.diag.message_primary or str(error).partition("\n")[0]
+        # libpq gives no SQLSTATE before a session has begun, so only the text can tell.
+        if "authentication failed" in message:
+            return kw.Failed("Unauthorized", message)
+        if not error.sqlstate:
+            return retry_later("Unreachable", message)
+        if error.sqlstate.startswith(RETRYABLE_SQLSTATE_CLASSES):
+            return retry_later("Busy", message)
+        return kw.Failed("Refused", message)
 
     @threaded
-    def mark_of(self, name: str) -> str | None:
-        """A role that is ours, and has no database, counts as absent."""
-        with self._connect() as db:
-            query = "SELECT pg_get_userbyid(datdba) FROM pg_database WHERE datname = %s"
-            owner, mark = db.execute(query, [name]).fetchone(), _mark(db, name)
-        if owner:
-            return mark or "" if owner[0] == name else ""
-        return "" if mark == "" else None
+    def ownership(self, id: ExternalId) -> Ownership:
+        with self._connect() as connection:
+            database_owner = _database_owner(connection, id.name)
+            role = _role_ownership(connection, id)
+        if database_owner is None:
+            if role is Ownership.UNTAGGED:
+                return Ownership.FOREIGN
+            # A tagged role alone holds no data. `ensure` and `delete` check its tag themselves.
+            return Ownership.ABSENT
+        if database_owner == id.name and role is Ownership.OWNED:
+            return Ownership.OWNED
+        return Ownership.FOREIGN
 
     @threaded
-    def provide(self, id: Id) -> None:
-        """It is closed until PUBLIC has lost its right to connect."""
-        name = Identifier(id.name)
-        with self._connect() as db:
-            if (mark := _mark(db, id.name)) is None:
-                with db.transaction():
-                    db.execute(SQL("CREATE ROLE {} LOGIN").format(name))
-                    db.execute(SQL("COMMENT ON ROLE {} IS {}").format(name, f"{TAG}={id.mark}"))
-            elif mark != id.mark:
-                raise kw.Failed("Conflict", f"the role {id.name} is not ours")
-            query = "SELECT FROM pg_roles WHERE rolname = %s AND NOT rolcanlogin"
-            if db.execute(query, [id.name]).rowcount:
-                db.execute(SQL("ALTER ROLE {} LOGIN").format(name))
-            if db.execute("SELECT WHERE NOT pg_has_role(%s, 'USAGE')", [id.name]).rowcount:
-                db.execute(SQL("GRANT {} TO CURRENT_USER").format(name))
-            query = """SELECT has_database_privilege('public', oid, 'CONNECT'), datallowconn
-                FROM pg_database WHERE datname = %s"""
-            if not (found := db.execute(query, [id.name]).fetchone()):
-                options = "TEMPLATE template0 ENCODING 'UTF8' ALLOW_CONNECTIONS false"
-                db.execute(SQL(f"CREATE DATABASE {{0}} OWNER {{0}} {options}").format(name))
-            if found != (False, True):
-                db.execute(SQL("REVOKE ALL ON DATABASE {} FROM PUBLIC").format(name))
-                db.execute(SQL("ALTER DATABASE {} ALLOW_CONNECTIONS true").format(name))
+    def ensure(self, id: ExternalId) -> None:
+        with self._connect() as connection:
+            _ensure_role(connection, id)
+            _ensure_database(connection, id.name)
 
     @threaded
-    def admits(self, name: str, password: str) -> bool:
+    def accepts_password(self, name: str, password: str) -> bool:
         try:
             self._connect(name, user=name, password=password).close()
         except psycopg.OperationalError as error:
@@ -89,43 +109,115 @@ class Postgres(Blocking):
 
     @threaded
     def set_password(self, name: str, password: str) -> None:
-        with self._connect() as db:  # hashed here, so that no log can hold it
-            hashed = db.pgconn.encrypt_password(password.encode(), b"", b"scram-sha-256").decode()
-            db.execute(SQL("ALTER ROLE {} PASSWORD {}").format(Identifier(name), hashed))
+        with self._connect() as connection:
+            # The password is hashed here, so that it cannot appear in the server's log.
+            hashed = connection.pgconn.encrypt_password(password.encode(), b"", b"scram-sha-256")
+            statement = SQL("ALTER ROLE {} PASSWORD {}").format(Identifier(name), hashed.decode())
+            connection.execute(statement)
 
     @threaded
     def add_extensions(self, name: str, extensions: Sequence[str]) -> None:
-        with self._connect(name) as db:
-            present = {found for (found,) in db.execute("SELECT extname FROM pg_extension")}
-            db.execute("SET search_path = public")  # where one goes that names no schema
-            for extension in (e for e in extensions if e not in present):
-                db.execute(SQL("CREATE EXTENSION IF NOT EXISTS {}").format(Identifier(extension)))
+        with self._connect(name) as connection:
+            rows = connection.execute("SELECT extname FROM pg_extension")
+            installed = {extension for (extension,) in rows}
+            # An extension that names no schema goes into the first one on the search path.
+            connection.execute("SET search_path = public")
+            for extension in extensions:
+                if extension not in installed:
+                    create = SQL("CREATE EXTENSION IF NOT EXISTS {}")
+                    connection.execute(create.format(Identifier(extension)))
 
     @threaded
-    def delete(self, id: Id) -> None:
-        with self._connect() as db:
-            if _mark(db, id.name) == id.mark:
-                db.execute(SQL("DROP DATABASE IF EXISTS {} (FORCE)").format(Identifier(id.name)))
-                try:
-                    db.execute(SQL("DROP ROLE {}").format(Identifier(id.name)))
-                except psycopg.errors.DependentObjectsStillExist:  # someone else granted it a right
-                    db.execute(
-                        SQL("ALTER ROLE {} NOLOGIN PASSWORD NULL").format(Identifier(id.name))
-                    )
+    def delete(self, id: ExternalId) -> None:
+        name = Identifier(id.name)
+        with self._connect() as connection:
+            if _role_ownership(connection, id) is not Ownership.OWNED:
+                return
+            connection.execute(SQL("DROP DATABASE IF EXISTS {} (FORCE)").format(name))
+            try:
+                connection.execute(SQL("DROP ROLE {}").format(name))
+            except psycopg.errors.DependentObjectsStillExist:
+                # Another tenant has granted the role a privilege, so it can only be disabled.
+                connection.execute(SQL("ALTER ROLE {} NOLOGIN PASSWORD NULL").format(name))
 
-    def _connect(self, database: str = "postgres", **other: str) -> Db:
-        login: dict[str, Any] = {"dbname": database, "connect_timeout": TIMEOUT // 3}
-        login |= self.login | other
-        return psycopg.connect(**login, autocommit=True, tcp_user_timeout=TIMEOUT * 1000)
+    def _ca_file(self, address: Address) -> str | None:
+        if address.ca_pem:
+            return self.write_temporary_file(address.ca_pem)
+        return ssl.get_default_verify_paths().cafile
+
+    def _connect(self, database: str = "postgres", **overrides: str) -> Connection:
+        """Connect as the administrator, unless `overrides` names another user."""
+        login: dict[str, Any] = {**self._admin_login, **overrides}
+        return psycopg.connect(
+            **login,
+            dbname=database,
+            autocommit=True,
+            connect_timeout=CONNECT_TIMEOUT,
+            tcp_user_timeout=REQUEST_TIMEOUT * 1000,
+        )
 
 
-def _mark(db: Db, role: str) -> str | None:
+def _database_owner(connection: Connection, name: str) -> str | None:
+    """Return the role that owns a database, or None if there is no such database."""
+    query = "SELECT pg_get_userbyid(datdba) FROM pg_database WHERE datname = %s"
+    row = connection.execute(query, [name]).fetchone()
+    if row is None:
+        return None
+    return str(row[0])
+
+
+def _role_ownership(connection: Connection, id: ExternalId) -> Ownership:
     query = (
         "SELECT coalesce(shobj_description(oid, 'pg_authid'), '') FROM pg_roles WHERE rolname = %s"
     )
-    found = db.execute(query, [role]).fetchone()
-    return str(found[0]).partition(f"{TAG}=")[2] if found else None
+    row = connection.execute(query, [id.name]).fetchone()
+    if row is None:
+        return Ownership.ABSENT
+    _, _, tag = str(row[0]).partition(f"{OWNER_TAG}=")
+    return id.ownership_by_tag(tag)
 
 
-def connect(address: Address, password: str) -> Databases:
-    return Postgres(address, password)
+def _ensure_role(connection: Connection, id: ExternalId) -> None:
+    role = Identifier(id.name)
+    ownership = _role_ownership(connection, id)
+    if ownership is Ownership.ABSENT:
+        with connection.transaction():
+            connection.execute(SQL("CREATE ROLE {} LOGIN").format(role))
+            comment = f"{OWNER_TAG}={id.owner}"
+            connection.execute(SQL("COMMENT ON ROLE {} IS {}").format(role, comment))
+    elif ownership is not Ownership.OWNED:
+        raise kw.Failed("Conflict", f"the role {id.name} exists, and belongs to someone else")
+
+    cannot_log_in = "SELECT FROM pg_roles WHERE rolname = %s AND NOT rolcanlogin"
+    if connection.execute(cannot_log_in, [id.name]).rowcount:
+        connection.execute(SQL("ALTER ROLE {} LOGIN").format(role))
+
+    # Without superuser rights, only a member of a role can create or drop that role's database.
+    is_not_a_member = "SELECT WHERE NOT pg_has_role(%s, 'USAGE')"
+    if connection.execute(is_not_a_member, [id.name]).rowcount:
+        connection.execute(SQL("GRANT {} TO CURRENT_USER").format(role))
+
+
+def _ensure_database(connection: Connection, name: str) -> None:
+    """Create the database closed, and open it only once PUBLIC has lost the right to connect."""
+    database = Identifier(name)
+    query = """SELECT has_database_privilege('public', oid, 'CONNECT'), datallowconn
+        FROM pg_database WHERE datname = %s"""
+    row = connection.execute(query, [name]).fetchone()
+    if row is None:
+        create = SQL(
+            "CREATE DATABASE {0} OWNER {0} "
+            "TEMPLATE template0 ENCODING 'UTF8' ALLOW_CONNECTIONS false"
+        )
+        connection.execute(create.format(database))
+    else:
+        public_can_connect, allows_connections = row
+        if allows_connections and not public_can_connect:
+            return
+    connection.execute(SQL("REVOKE ALL ON DATABASE {} FROM PUBLIC").format(database))
+    connection.execute(SQL("ALTER DATABASE {} ALLOW_CONNECTIONS true").format(database))
+
+
+def connect(address: Address, password: str) -> DatabaseApi:
+    """Return the client of the `postgres` backend."""
+    return PostgresDatabases(address, password)

@@ -1,39 +1,85 @@
-"""What a backend must do. Each call looks before it writes, and is safe to repeat.
+"""The interfaces that backends implement, and the values that pass through them.
 
-Only a definite answer means "absent". Anything else raises `kw.Wait` or `kw.Failed`.
+A backend manages one kind of resource in one external system, such as servers on Amazon RDS. The
+reconcilers make every decision and know only these interfaces.
+
+Every method is idempotent: it reads before it writes. A backend reports a resource as absent only
+when the system has definitely said so. For any other outcome it raises `kw.Wait` or `kw.Failed`,
+because a resource that is wrongly taken for absent could be overwritten or forgotten.
 """
 
+import enum
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import kubewright as kw
 from kubewright.operators.services.kinds import Address
 
-TAG = "kubewright-owner"
-ADMIN = "kubewright"
-POLL = timedelta(seconds=15)
+Json = dict[str, Any]
+
+OWNER_TAG = "kubewright-owner"
+"""The key of the tag that says which Kubernetes object an external resource belongs to."""
+
+ADMIN_USER = "kubewright"
+"""The name of the administrator of a new PostgreSQL server, where the backend lets us choose."""
+
+POLL_INTERVAL = timedelta(seconds=15)
+"""How long to wait before asking a busy or unreachable backend again."""
 
 
-def later(reason: str, message: str = "") -> kw.Wait:
-    return kw.Wait(reason, message, POLL)
+def retry_later(reason: str, message: str = "") -> kw.Wait:
+    """Return the exception that ends this reconcile and requeues it after `POLL_INTERVAL`."""
+    return kw.Wait(reason, message, POLL_INTERVAL)
 
 
-class Id(NamedTuple):
+class Ownership(enum.Enum):
+    """Whether an external resource exists, and whether it belongs to the object at hand."""
+
+    ABSENT = enum.auto()
+    """Nothing has this name."""
+    OWNED = enum.auto()
+    """It has this object's owner tag."""
+    UNTAGGED = enum.auto()
+    """It has no owner tag. Someone else made it, or we crashed between creating and tagging it."""
+    FOREIGN = enum.auto()
+    """It belongs to someone else."""
+
+
+class ExternalId(NamedTuple):
+    """Identifies the external resource of one Kubernetes object."""
+
     name: str
-    mark: str
-    """Says whose it is, as the value of `TAG`."""
+    """The resource's name in the external system."""
+    owner: str
+    """The value that its `OWNER_TAG` must have: a hash that identifies the Kubernetes object."""
 
     @property
-    def identity(self) -> str:
-        """For a bucket's keys. It stays through a handover, so that the old ones are found."""
+    def key_user(self) -> str:
+        """The name of the user or service account that holds a bucket's access keys.
+
+        It depends on the bucket's name alone, so that a new owner can revoke the old owner's keys.
+        """
         return f"kw-{hashlib.sha256(self.name.encode()).hexdigest()[:27]}"
+
+    def ownership_by_tag(self, tag: str | None) -> Ownership:
+        """Tell who owns a resource that exists, from the value of its `OWNER_TAG`."""
+        if not tag:
+            return Ownership.UNTAGGED
+        if tag == self.owner:
+            return Ownership.OWNED
+        return Ownership.FOREIGN
 
 
 @dataclass(frozen=True)
-class Shape:
+class ServerConfig:
+    """The settings of a PostgreSQL server that every backend understands.
+
+    The `cluster` backend stores this as JSON in an annotation, so the field names cannot change.
+    """
+
     version: int
     machine: str
     storage_gib: int
@@ -42,116 +88,156 @@ class Shape:
 
 
 @dataclass
-class Server:
-    mark: str
-    shape: Shape
-    """With the changes that are under way."""
+class ObservedServer:
+    """A PostgreSQL server as its backend reports it."""
+
+    ownership: Ownership
+    config: ServerConfig
+    """Its settings, including changes that are still in progress."""
     address: Address
     state: str
-    """In the backend's words."""
+    """Its state in the backend's own words, for messages."""
     ready: bool
-    leaving: bool = False
-    outdated: bool = False
-    """It differs from the class in a way that a shape does not show."""
+    deleting: bool = False
+    drifted: bool = False
+    """Whether it needs an update in something outside `config`, such as its security groups."""
 
 
-class Servers(Protocol):
-    """A call that takes long returns its operation, or "" if `find` shows how it goes."""
+class ServerApi(Protocol):
+    """Manages PostgreSQL servers.
 
-    async def find(self, name: str, /) -> Server | None: ...
+    A method that starts a slow change returns the ID of that operation, for `is_done`. It returns
+    an empty string if there is no such ID, and `find` then shows the progress.
+    """
 
-    async def create(self, id: Id, shape: Shape, password: str, /) -> str: ...
+    async def find(self, id: ExternalId, /) -> ObservedServer | None:
+        """Return the server with this name, whoever owns it, or None if there is none."""
 
-    async def change(self, id: Id, old: Shape, new: Shape, /) -> str: ...
+    async def create(self, id: ExternalId, config: ServerConfig, password: str, /) -> str:
+        """Start creating the server, with its owner tag and this administrator's password."""
 
-    async def set_password(self, id: Id, password: str, /) -> str: ...
+    async def update(self, id: ExternalId, old: ServerConfig, new: ServerConfig, /) -> str:
+        """Start changing the settings that differ, and repairing drift."""
 
-    async def delete(self, id: Id, final_backup: str, /) -> str:
-        """It is called until the server is leaving. `final_backup` is a name, or "" for none."""
+    async def set_password(self, id: ExternalId, password: str, /) -> str:
+        """Start changing the administrator's password."""
+
+    async def delete(self, id: ExternalId, final_backup: str, /) -> str:
+        """Take the next step of deletion. It is called until `find` says `deleting`.
+
+        `final_backup` is the name of a backup to take first, or empty to take none.
+        """
 
     async def is_done(self, operation: str, /) -> bool:
-        """It fails with `OperationFailed` if the operation did."""
+        """Tell whether an operation has ended. If it failed, fail with `OperationFailed`."""
 
 
-class Databases(Protocol):
-    async def mark_of(self, name: str, /) -> str | None: ...
+class DatabaseApi(Protocol):
+    """Manages the databases of one PostgreSQL server. Each has a role of the same name."""
 
-    async def provide(self, id: Id, /) -> None:
-        """The role, and a database that no other role can open."""
+    async def ownership(self, id: ExternalId, /) -> Ownership:
+        """Tell whether the database exists, and whose it is."""
 
-    async def admits(self, name: str, password: str, /) -> bool:
-        """False only if it is the password that is refused."""
+    async def ensure(self, id: ExternalId, /) -> None:
+        """Make sure that the role exists, with a database that no other role can connect to."""
 
-    async def set_password(self, name: str, password: str, /) -> None: ...
+    async def accepts_password(self, name: str, password: str, /) -> bool:
+        """Try to log in. Return False only if it is the password that is refused."""
 
-    async def add_extensions(self, name: str, extensions: Sequence[str], /) -> None: ...
+    async def set_password(self, name: str, password: str, /) -> None:
+        """Change the role's password."""
 
-    async def delete(self, id: Id, /) -> None: ...
+    async def add_extensions(self, name: str, extensions: Sequence[str], /) -> None:
+        """Create those of the extensions that the database lacks."""
+
+    async def delete(self, id: ExternalId, /) -> None:
+        """Drop the database and its role, if the role has our owner tag."""
 
 
-class Rule(NamedTuple):
-    """Each in days, where 0 is never."""
+class BucketRule(NamedTuple):
+    """A lifecycle rule for the objects under one prefix. Zero days means never."""
 
     prefix: str
-    expire: int = 0
-    expire_old: int = 0
-    cool: int = 0
+    expire_days: int = 0
+    expire_old_versions_days: int = 0
+    cool_days: int = 0
 
 
 @dataclass(frozen=True)
-class Settings:
+class BucketConfig:
+    """The settings of a bucket, apart from public access."""
+
     versioning: bool = False
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[BucketRule, ...] = ()
 
 
 @dataclass(frozen=True)
-class Key:
+class AccessKey:
+    """The credential for one bucket. With both parts empty, it stands for no key."""
+
     id: str = ""
     secret: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class BucketAddress:
+    """Where an application finds a bucket, as its connection Secret gives it."""
+
     type: str
+    """The API that the endpoint speaks: `s3` or `azure-blob`."""
     endpoint: str
     region: str
     bucket: str
     ca: str = ""
 
 
-class Buckets(Protocol):
-    async def mark_of(self, name: str, /) -> str | None: ...
+class BucketApi(Protocol):
+    """Manages buckets, and for each one a user whose access keys reach only that bucket."""
 
-    async def create(self, id: Id, /) -> None:
-        """Private, and marked."""
+    async def ownership(self, id: ExternalId, /) -> Ownership:
+        """Tell whether the bucket exists in our account, and whose it is."""
 
-    async def address(self, name: str, /) -> Endpoint: ...
+    async def create(self, id: ExternalId, /) -> None:
+        """Create a private bucket with its owner tag, or tag one that a crash left untagged."""
 
-    async def configure(self, name: str, settings: Settings, /) -> None: ...
+    async def address(self, name: str, /) -> BucketAddress:
+        """Return where applications find the bucket."""
 
-    async def set_public(self, name: str, public: bool, /) -> None: ...
+    async def configure(self, name: str, config: BucketConfig, /) -> None:
+        """Set versioning, and replace all lifecycle rules."""
 
-    async def delete_if_empty(self, name: str, /) -> bool: ...
+    async def set_public(self, name: str, public: bool, /) -> None:
+        """Allow or forbid anonymous reads of objects."""
 
-    async def grant(self, id: Id, /) -> None:
-        """An identity that reaches this bucket's objects, and nothing else."""
+    async def delete_if_empty(self, name: str, /) -> bool:
+        """Delete the bucket unless it holds data, and tell whether it was deleted."""
 
-    async def accepts(self, id: Id, key: Key, /) -> bool: ...
+    async def ensure_user(self, id: ExternalId, /) -> None:
+        """Make sure that a user exists who can reach this bucket's objects, and nothing else."""
 
-    async def issue(self, id: Id, /, keep: Key) -> Key:
-        """A new key of that identity. Any other than `keep` may stop working."""
+    async def is_key_active(self, id: ExternalId, key: AccessKey, /) -> bool:
+        """Tell whether this is a working key of that user."""
 
-    async def revoke(self, id: Id, /, keep: Key) -> None: ...
+    async def issue_key(self, id: ExternalId, /, keep: AccessKey) -> AccessKey:
+        """Create a key for that user. Any key other than `keep` may stop working."""
 
-    async def dismiss(self, id: Id, /) -> None:
-        """Remove the identity, if there is one."""
+    async def revoke_keys(self, id: ExternalId, /, keep: AccessKey) -> None:
+        """Revoke every key of that user except `keep`."""
+
+    async def delete_user(self, id: ExternalId, /) -> None:
+        """Delete that user and its keys, if it exists."""
 
 
-class Broker(Protocol):
-    async def mark_of(self, name: str, /) -> str | None: ...
+class BrokerApi(Protocol):
+    """Manages the clients of one MQTT broker."""
 
-    async def provide(
-        self, id: Id, password: str, publish: Sequence[str], subscribe: Sequence[str], /
-    ) -> None: ...
+    async def ownership(self, id: ExternalId, /) -> Ownership:
+        """Tell whether the client exists, and whose it is."""
 
-    async def delete(self, name: str, /) -> None: ...
+    async def ensure(
+        self, id: ExternalId, password: str, publish: Sequence[str], subscribe: Sequence[str], /
+    ) -> None:
+        """Make sure that the client exists, with this password and only these topic filters."""
+
+    async def delete(self, name: str, /) -> None:
+        """Delete the client and its permissions, if it exists."""

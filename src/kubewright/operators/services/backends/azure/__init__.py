@@ -1,0 +1,1 @@
+"""The backends on Microsoft Azure: Flexible Server for PostgreSQL, and Blob Storage."""

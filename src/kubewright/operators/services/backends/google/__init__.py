@@ -1,0 +1,1 @@
+"""The backends on Google Cloud: Cloud SQL and Cloud Storage."""
