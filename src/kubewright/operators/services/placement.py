@@ -27,8 +27,6 @@ from kubewright.operators.services.kinds import Bucket, PostgreSQLServer, Servic
 READS: list[Any] = [kw.Watch(ServiceClass, changes=lambda obj: obj.spec), detection.NODES]
 """What a reconciler must declare in `reads` to use this module."""
 
-_GOING = "MissingServiceClass", "it is being deleted"
-
 
 @dataclass
 class Placement:
@@ -121,7 +119,7 @@ async def claim(obj: Service, ctx: kw.Context, placement: Placement, ownership: 
         raise kw.Failed("Conflict", message)
     obj.status.class_name = placement.class_name
     if not obj.status.name:
-        await _pin(obj, ctx, placement)
+        await _bind(obj, ctx, placement)
 
 
 def is_ours(obj: Service, placement: Placement, ownership: Ownership) -> bool:
@@ -207,19 +205,22 @@ def _require_unmoved(obj: Service, placement: Placement) -> None:
         raise kw.Failed("WouldMove", message)
 
 
-async def _pin(obj: Service, ctx: kw.Context, place: Placement) -> None:
-    """We store, then look at the class; it is deleted, then looks at us. One sees the other."""
+async def _bind(obj: Service, ctx: kw.Context, placement: Placement) -> None:
+    """Save the placement in the status, unless the class is being deleted."""
     status = obj.status
-    try:
-        ctx.require(not place.service_class.metadata.deletion_timestamp, *_GOING)
-        status.backend, status.location = place.backend.name, place.location
-        status.name, status.mark = place.id
-        await ctx.checkpoint()
-        latest = await ctx.need(ServiceClass, status.class_name, fresh=True)
-        ctx.require(not latest.metadata.deletion_timestamp, *_GOING)
-    except BaseException:  # nothing has been made
-        status.class_name = status.backend = status.location = status.name = status.mark = ""
-        raise
+
+    def unbind() -> None:
+        status.class_name = ""
+        status.backend = ""
+        status.location = ""
+        status.name = ""
+        status.mark = ""
+
+    status.backend = placement.backend.name
+    status.location = placement.location
+    status.name = placement.id.name
+    status.mark = placement.id.owner
+    await workloads.bind_to_class(ctx, placement.service_class, unbind)
 
 
 def _adopted_name(obj: Service) -> str | None:
