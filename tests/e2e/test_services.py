@@ -1,4 +1,4 @@
-"""The on-premises class in real pods, with both operators under their own RBAC."""
+"""Tests an on-premises class in real pods, with the services and postgres operators deployed."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ from kubewright.testing import eventually
 from kubewright.workloads import restricted
 from rig.guests import start_minio, start_mosquitto
 from support.postgres import PATIENCE
-from support.services import Shop
+from support.services import Harness
 from support.world import config_map
 
 SECRETS = (
@@ -40,6 +40,7 @@ def refs(secret, *keys):
 
 
 async def run_application(story, image):
+    """Run a pod that tries each connection Secret, and return what it reports."""
     folder = Path(support.__file__).parent
     code = {name: (folder / name).read_text() for name in ("application.py", "mqtt.py")}
     await story.client.create(config_map("code", **code))
@@ -63,14 +64,20 @@ async def run_application(story, image):
 async def test_a_pod_works_with_each_secret_and_reaches_nothing_else(
     story, rig, operator, tmp_path
 ):
-    home = story.namespace
+    namespace = story.namespace
     await start_minio(story)
     await start_mosquitto(story, tmp_path)
-    await Shop(story).add_class(
+    await Harness(story).add_class(
         defaultFor=["OnPremises"],
         cluster={"images": {"15": rig.registry.image("postgres")}},
-        s3={"endpoint": f"https://minio.{home}:9000", **refs("s3", "accessKey", "secretKey", "ca")},
-        mosquitto={"host": f"mosquitto.{home}", **refs("broker", "username", "password", "ca")},
+        s3={
+            "endpoint": f"https://minio.{namespace}:9000",
+            **refs("s3", "accessKey", "secretKey", "ca"),
+        },
+        mosquitto={
+            "host": f"mosquitto.{namespace}",
+            **refs("broker", "username", "password", "ca"),
+        },
         sizes={"small": {}},
         defaults={"version": 15, "highAvailability": False},
         extensions=["pg_trgm"],
@@ -97,24 +104,25 @@ async def test_a_pod_works_with_each_secret_and_reaches_nothing_else(
 
 
 async def test_a_server_gets_a_new_password_and_a_final_backup(story, operator):
-    shop = Shop(story)
+    harness = Harness(story)
     server = await story.client.get(PostgreSQLServer, "main")
-    before = await shop.binding(server)
+    before = await harness.connection_secret(server)
     await story.edit(server, passwordRotation="2", storage="33Gi", deletionPolicy="Delete")
     await story.reaches(server, timeout=PATIENCE)
-    after, name = await shop.binding(server), server.status.name
+    after = await harness.connection_secret(server)
+    name = server.status.name
     assert after["password"] != before["password"]
     assert (
         story.kubectl("exec", f"{name}-0", "--", "psql", after["uri"], "-Atc", "SELECT 1") == "1\n"
     )
 
-    await shop.remove(
+    await harness.remove(
         *await story.client.list(PostgreSQLDatabase), *await story.client.list(MQTTAccess)
     )
     await story.client.delete(server)
     await story.reaches(server, "FinalBackup")
-    await eventually(lambda: _none(story, PostgreSQLServer), PATIENCE)
-    assert await _none(story, PostgresCluster)
+    await eventually(lambda: _are_all_gone(story, PostgreSQLServer), PATIENCE)
+    assert await _are_all_gone(story, PostgresCluster)
 
     async def only_backups_are_left():
         return await story.names(PersistentVolumeClaim) == [f"{name}-repository"]
@@ -122,5 +130,5 @@ async def test_a_server_gets_a_new_password_and_a_final_backup(story, operator):
     await eventually(only_backups_are_left)
 
 
-async def _none(story, kind):
+async def _are_all_gone(story, kind):
     return not await story.names(kind)

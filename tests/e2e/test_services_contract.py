@@ -1,8 +1,8 @@
-"""What every backend must do, each through the operator and its makers' SDK. No pod runs here."""
+"""What every backend must do, tested through the operator and the real SDKs. No pod runs here.
 
-import contextlib
-import functools
-import http.client
+PostgreSQL, MinIO and Mosquitto are real. The three clouds are emulated or faked, on loopback.
+"""
+
 import ipaddress
 import re
 import socket
@@ -10,555 +10,417 @@ import ssl
 import urllib.request
 from datetime import timedelta
 
-import boto3
 import psycopg
 import pytest
-from azure.core.exceptions import HttpResponseError
-from azure.storage.blob import BlobServiceClient
-from botocore.config import Config
-from botocore.exceptions import ClientError
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import Secret
 from kubewright.operators.services import Bucket, MQTTAccess, PostgreSQLDatabase, PostgreSQLServer
+from kubewright.operators.services.backends import protocols
 from kubewright.testing import eventually
 from kubewright.testing.workspace import Workspace
 from support import servers
-from support.clouds import aws, azure, azurite, google
+from support.clouds import azurite
+from support.clouds.buckets import OBJECT_NAME, open_bucket
+from support.clouds.systems import MACHINES, CloudServer, ExternalSystems
 from support.mqtt import Device
 from support.processes import KUBEWRIGHT, environment
-from support.services import refs, shop_in
+from support.services import admin_refs, harness_in
 from support.world import world_in
 
-LOGIN = {"type", "provider", "host", "port", "username", "password", "uri", "ca.crt"}
-BUCKET = {"type", "provider", "endpoint", "region", "bucket", "ca.crt"}
-BUCKET |= {"access-key-id", "secret-access-key"}
-MACHINES = {
-    "aws": ("db.t4g.small", "db.m7g.large"),
-    "azure": ("Standard_D2ds_v5", "Standard_E4ds_v5"),
-    "google": ("db-custom-2-7680", "db-perf-optimized-N-2"),
-}
+CLOUDS = ["aws", "azure", "google"]
 
-
-class Outside:
-    """Each part starts when a test first needs it."""
-
-    def __init__(self, workspace):
-        self.workspace, self.identity = workspace, servers.Identity(workspace)
-        self.ca = str(self.identity.files[0])
-
-    @functools.cached_property
-    def postgres(self):
-        return servers.Postgres(self.workspace, self.identity)
-
-    @functools.cached_property
-    def mosquitto(self):
-        return servers.Mosquitto(self.workspace, self.identity)
-
-    @functools.cached_property
-    def minio(self):
-        return aws.Front(self.identity, servers.minio(self.workspace, self.identity))
-
-    @functools.cached_property
-    def aws(self):
-        return aws.Front(self.identity, aws.moto(self.workspace), self.postgres)
-
-    compatible = property(lambda self: self.aws)
-
-    @functools.cached_property
-    def azure(self):
-        return azure.Azure(self.identity, self.postgres, azurite.Azurite(self.workspace))
-
-    @functools.cached_property
-    def google(self):
-        return google.Google(self.identity, self.postgres)
-
-    def part(self, name):
-        url, keys = getattr(self, name).url, refs("accessKey", "secretKey")
-        if name in ("minio", "compatible"):
-            users = "MinIO" if name == "minio" else "IAM"
-            return {"s3": {"endpoint": url, "users": users, **keys, **refs("ca")}}
-        parts = {
-            "aws": {"region": "eu-west-1", "endpoint": url, "serverCa": refs("ca")["ca"], **keys},
-            "azure": {"region": "westeurope", "subscription": "sub", "resourceGroup": "group"}
-            | {"tenant": "tenant", "client": "id", "subnet": "/s", "dnsZone": "/z"}
-            | {"endpoint": url, "authority": url, **refs("clientSecret")},
-            "google": {"region": "europe-west1", "project": "project", "network": "projects/p"}
-            | {"endpoint": url + "/{service}", **refs("key")},
-        }
-        small, large = ({"machine": machine} for machine in MACHINES[name])
-        return {name: parts[name], "sizes": {"small": small, "large": large}}
-
-    def boto(self, service, url, key="operator", secret="only-on-loopback", region="eu-west-1"):
-        config = Config(request_checksum_calculation="when_required")
-        return boto3.Session(key, secret).client(service, region, endpoint_url=url, config=config)
-
-    def connect(self, values, **changes):
-        options = {"sslmode": values["sslmode"], "sslrootcert": self.ca, "autocommit": True}
-        return psycopg.connect(values["uri"], **options | changes)
+# The keys of the connection Secrets.
+COMMON_KEYS = {"type", "provider", "ca.crt"}
+LOGIN_KEYS = COMMON_KEYS | {"host", "port", "username", "password", "uri"}
+BUCKET_KEYS = COMMON_KEYS | {"endpoint", "region", "bucket", "access-key-id", "secret-access-key"}
 
 
 @pytest.fixture(scope="module")
-def outside():
+def systems():
     with Workspace() as workspace, pytest.MonkeyPatch.context() as patch:
-        outside = Outside(workspace)
-        for maker in ("AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE", "HTTPLIB2_CA_CERTS"):
-            patch.setenv(maker, outside.ca)
-        patch.setattr("httplib2.CA_CERTS", outside.ca)
+        systems = ExternalSystems(workspace)
+        for name in ("AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE", "HTTPLIB2_CA_CERTS"):
+            patch.setenv(name, systems.ca_file)
+        patch.setattr("httplib2.CA_CERTS", systems.ca_file)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("NO_GCE_CHECK", "true")
         patch.setenv("no_proxy", "*")
-        patch.setattr(
-            "kubewright.operators.services.backends.protocols.POLL_INTERVAL",
-            timedelta(seconds=0.05),
-        )
-        yield outside
-        if "postgres" in vars(outside):
-            workspace.stop(outside.postgres.process, grace=5)  # which frees its shared memory
+        patch.setattr(protocols, "POLL_INTERVAL", timedelta(seconds=0.05))
+        yield systems
+        systems.stop_postgres()
 
 
 @pytest.fixture(scope="module", autouse=True)
 def downloads():
-    """Before anything is told to trust only the tests' authority."""
-    azurite.installed(), servers.postgresql(), servers.fetch("minio", "minio-server")
+    """Fetch the servers before `systems` makes everything trust only the tests' own CA."""
+    azurite.installed()
+    servers.postgresql()
+    servers.fetch("minio", "minio-server")
 
 
 @pytest.fixture
-async def idle(cluster, outside, monkeypatch):
+async def idle_harness(cluster, systems, monkeypatch):
+    """Yield a harness in which the operator is not running yet."""
+
     def only_loopback(host, *more, resolve=socket.getaddrinfo, **options):
         assert ipaddress.ip_address(host).is_loopback
         return resolve(host, *more, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
     async for world in world_in(cluster):
-        async with shop_in(world) as shop:
-            user, password = servers.ADMIN.values()
-            keys = {"accessKey": user, "secretKey": password, "clientSecret": "dummy"}
-            await shop.give(**servers.ADMIN, **keys, ca=outside.identity.ca, key=outside.google.key)
-            yield shop
-    assert [fault for fake in vars(outside).values() for fault in getattr(fake, "faults", ())] == []
+        async with harness_in(world) as harness:
+            await harness.set_admin_secret(
+                **servers.ADMIN,
+                accessKey=servers.ADMIN["username"],
+                secretKey=servers.ADMIN["password"],
+                clientSecret="dummy",
+                ca=systems.identity.ca,
+                key=systems.google.service_account_key,
+            )
+            yield harness
+    assert systems.invalid_requests() == []
 
 
 @pytest.fixture
-async def shop(idle):
-    async with idle.operated():
-        yield idle
+async def harness(idle_harness):
+    async with idle_harness.run_operator():
+        yield idle_harness
 
 
-@contextlib.asynccontextmanager
-async def quiet(shop, objects, *systems):
-    """At the end, another pass of each writes nothing outside."""
-    yield
-    await shop.running.settle()
-    before = [len(system.writes) for system in systems]
-    await shop.again(*objects)
+async def assert_converged(harness, objects, *watched_systems):
+    """Check that another reconcile of each object writes nothing to these external systems."""
+    await harness.running.settle()
+    before = [list(system.writes) for system in watched_systems]
+    await harness.resync(*objects)
     for obj in objects:
-        await shop.world.reaches(obj)
-    assert [w for system, n in zip(systems, before, strict=True) for w in system.writes[n:]] == []
+        await harness.world.reaches(obj)
+    assert [list(system.writes) for system in watched_systems] == before
 
 
-def server_in(outside, cloud, name):
-    """Machine, storage, standby and whether it is private, read off the far side; or None."""
-    if cloud == "aws":
-        listed = outside.boto("rds", outside.aws.url).describe_db_instances()["DBInstances"]
-        keys = "DBInstanceClass", "AllocatedStorage", "MultiAZ"
-        found = [
-            (*map(it.get, keys), not it["PubliclyAccessible"] and it["StorageEncrypted"])
-            for it in listed
-            if it["DBInstanceIdentifier"] == name
-        ]
-        return found[0] if found else None
-    if cloud == "azure":
-        if it := outside.azure.things.get(f"Microsoft.DBforPostgreSQL/flexibleServers/{name}"):
-            own = it["properties"]
-            standby = own["highAvailability"]["mode"] != "Disabled"
-            private = own["network"]["publicNetworkAccess"] == "Disabled"
-            return it["sku"]["name"], own["storage"]["storageSizeGB"], standby, private
-    elif it := outside.google.instances.get(name, {}).get("settings"):
-        standby, private = (
-            it["availabilityType"] == "REGIONAL",
-            not it["ipConfiguration"]["ipv4Enabled"],
-        )
-        return it["tier"], int(it["dataDiskSizeGb"]), standby, private
-    return None
+@pytest.mark.parametrize("cloud", CLOUDS)
+async def test_the_same_three_resources_under_each_clouds_class(harness, systems, cloud):
+    world = harness.world
+    fake = systems.cloud(cloud)
+    machines = MACHINES[cloud]
+    await harness.add_class(**systems.class_spec(cloud), default=True, extensions=["pg_trgm"])
+    bucket = await world.widget("photos", Bucket, versioning=True)
+    db = await world.widget("shop", PostgreSQLDatabase, server="main", extensions=["pg_trgm"])
+    server = await world.widget("main", PostgreSQLServer, storage="32Gi")
+    for obj in (bucket, db, server):
+        await world.reaches(obj)
+    await assert_converged(harness, [bucket, db, server], fake, systems.postgres)
 
-
-@pytest.mark.parametrize("cloud", MACHINES)
-async def test_the_same_three_resources_under_each_clouds_class(shop, outside, cloud):
-    world, far, (small, large) = shop.world, getattr(outside, cloud), MACHINES[cloud]
-    await shop.add_class(**outside.part(cloud), default=True, extensions=["pg_trgm"])
-    async with quiet(shop, three := [], far, outside.postgres):
-        three.append(bucket := await world.widget("photos", Bucket, versioning=True))
-        three.append(
-            db := await world.widget(
-                "shop", PostgreSQLDatabase, server="main", extensions=["pg_trgm"]
-            )
-        )
-        three.append(server := await world.widget("main", PostgreSQLServer, storage="32Gi"))
-        for obj in three:
-            await world.reaches(obj)
-    admin, login, name = (
-        await shop.binding(server),
-        await shop.binding(db),
-        (await world.status(server))["name"],
-    )
-    assert admin.keys() == login.keys() == LOGIN | {"database", "sslmode"}
-    assert (await shop.binding(bucket)).keys() == BUCKET
+    admin = await harness.connection_secret(server)
+    login = await harness.connection_secret(db)
+    name = (await world.status(server))["name"]
+    assert admin.keys() == login.keys() == LOGIN_KEYS | {"database", "sslmode"}
+    assert (await harness.connection_secret(bucket)).keys() == BUCKET_KEYS
     assert login["sslmode"].startswith("verify")
-    assert server_in(outside, cloud, name) == (small, 32, True, True)
-    with outside.connect(login) as sql:
+    expected = CloudServer(machines.small, 32, has_standby=True, is_private=True)
+    assert systems.server_in(cloud, name) == expected
+    with systems.connect_to_postgres(login) as sql:
         sql.execute("CREATE TABLE t AS SELECT similarity('a', 'a')")
 
-    async with quiet(shop, [server], far):
-        await shop.edit(server, size="large", storage="64Gi", highAvailability=False, backupDays=14)
-    assert server_in(outside, cloud, name) == (large, 64, False, True)
-    assert "64Gi" in await shop.edit(server, "CannotShrink", storage="40Gi")
-    await shop.edit(server, "CannotChangeVersion", storage="64Gi", version=16)
-    await shop.edit(server, version=17, passwordRotation="2")
-    outside.connect(rotated := await shop.binding(server)).close()
+    await harness.edit(server, size="large", storage="64Gi", highAvailability=False, backupDays=14)
+    await assert_converged(harness, [server], fake)
+    expected = CloudServer(machines.large, 64, has_standby=False, is_private=True)
+    assert systems.server_in(cloud, name) == expected
+    assert "64Gi" in await harness.edit(server, "CannotShrink", storage="40Gi")
+    await harness.edit(server, "CannotChangeVersion", storage="64Gi", version=16)
+
+    await harness.edit(server, version=17, passwordRotation="2")
+    rotated = await harness.connection_secret(server)
+    systems.connect_to_postgres(rotated).close()
     with pytest.raises(psycopg.OperationalError, match="password"):
-        outside.connect(admin)
+        systems.connect_to_postgres(admin)
 
     await world.client.delete(await world.client.get(Secret, "main-server"))
-    assert await shop.binding(server) == rotated
+    assert await harness.connection_secret(server) == rotated
 
     await world.edit(server, deletionPolicy="Delete")
     await world.client.delete(server)
     assert "shop" in (await world.reaches(server, "InUse"))["message"]
-    await shop.remove(db)
+    await harness.remove(db)
     if cloud == "azure":
         assert "finalBackup" in (await world.reaches(server, "Unsupported"))["message"]
         await world.edit(server, finalBackup=False)
     await world.gone(server)
-    assert server_in(outside, cloud, name) is None
+    assert systems.server_in(cloud, name) is None
     if cloud == "aws":
-        snapshots = outside.boto("rds", far.url).describe_db_snapshots(SnapshotType="manual")
-        assert [s["DBInstanceIdentifier"] for s in snapshots["DBSnapshots"]].count(name) == 1
-    assert cloud != "google" or name in far.final_backups
+        listed = systems.boto("rds", fake.url).describe_db_snapshots(SnapshotType="manual")
+        assert [each["DBInstanceIdentifier"] for each in listed["DBSnapshots"]].count(name) == 1
+    if cloud == "google":
+        assert name in fake.final_backups
 
 
-@pytest.mark.parametrize("cloud", MACHINES)
+@pytest.mark.parametrize("cloud", CLOUDS)
 @pytest.mark.long
-async def test_kill_9_after_the_create_call_leaves_one_server(idle, outside, cloud, monkeypatch):
-    world, far = idle.world, getattr(outside, cloud)
-    async with idle.operated():
-        await idle.add_class(**outside.part(cloud), default=True)
-    handle, first = far.handle, len(far.writes)
+async def test_kill_9_after_the_create_call_leaves_one_server(
+    idle_harness, systems, cloud, monkeypatch
+):
+    world = idle_harness.world
+    fake = systems.cloud(cloud)
+    async with idle_harness.run_operator():
+        await idle_harness.add_class(**systems.class_spec(cloud), default=True)
+    handle = fake.handle
+    earlier_writes = len(fake.writes)
 
     def kill_before_the_reply(request):
         reply = handle(request)
-        if len(far.writes) > first:
-            outside.workspace.stop(process)
+        if len(fake.writes) > earlier_writes:
+            systems.workspace.stop(process)
         return reply
 
-    monkeypatch.setattr(far, "handle", kill_before_the_reply)
-    flags = "--namespace", world.namespace, "--kubeconfig", world.cluster.kubeconfig
-    flags += "--metrics-bind-address=0", "--health-probe-bind-address=0"
-    process = outside.workspace.start(
-        "operator", [*KUBEWRIGHT, "run", "services", *flags], env=environment()
-    )
+    monkeypatch.setattr(fake, "handle", kill_before_the_reply)
+    command = [*KUBEWRIGHT, "run", "services"]
+    command += ["--namespace", world.namespace, "--kubeconfig", world.cluster.kubeconfig]
+    command += ["--metrics-bind-address=0", "--health-probe-bind-address=0"]
+    process = systems.workspace.start("operator", command, env=environment())
     server = await world.widget("main", PostgreSQLServer)
     await eventually(lambda: process.poll() == -9, 120)
     status = await world.status(server)
-    assert status["name"] and not status.get("credentialHash")
+    assert status["name"]
+    assert not status.get("credentialHash")
 
-    async with idle.operated():
+    async with idle_harness.run_operator():
         await world.reaches(server)
-    creating = "Action=CreateDB|POST .*/instances\\?|PUT /subscriptions"
-    assert len([write for write in far.writes[first:] if re.search(creating, write)]) == 1
-    outside.connect(await idle.binding(server)).close()
+    creation = r"Action=CreateDB|POST .*/instances\?|PUT /subscriptions"
+    creations = [write for write in fake.writes[earlier_writes:] if re.search(creation, write)]
+    assert len(creations) == 1
+    systems.connect_to_postgres(await idle_harness.connection_secret(server)).close()
 
 
-@pytest.mark.parametrize("cloud", MACHINES)
+@pytest.mark.parametrize("cloud", CLOUDS)
 @pytest.mark.long
-async def test_a_refusal_never_passes_for_absence(shop, outside, cloud, monkeypatch):
-    world, far = shop.world, getattr(outside, cloud)
-    await shop.add_class(**outside.part(cloud), default=True)
-    server = await shop.add(PostgreSQLServer, "main")
-    for trouble, reason in (("denied", "Unauthorized"), ("throttled", "Throttled")):
+async def test_a_refusal_is_never_taken_for_absence(harness, systems, cloud, monkeypatch):
+    world = harness.world
+    await harness.add_class(**systems.class_spec(cloud), default=True)
+    server = await harness.add(PostgreSQLServer, "main")
+    for switch, days, reason in (("denied", 13, "Unauthorized"), ("throttled", 16, "Throttled")):
         with monkeypatch.context() as patch:
-            patch.setattr(far, trouble, True)
-            await world.edit(server, backupDays=len(trouble) + 7)
+            patch.setattr(systems.cloud(cloud), switch, True)
+            await world.edit(server, backupDays=days)
             await world.reaches(server, reason)
     await world.reaches(server)
 
 
 @pytest.mark.parametrize("cloud", ["azure", "google"])
-async def test_a_password_whose_operation_failed_is_not_published(shop, outside, cloud):
-    await shop.add_class(**outside.part(cloud), default=True)
-    far = getattr(outside, cloud)
-    far.failing = "no quota"
-    server = await shop.add(PostgreSQLServer, "main", "OperationFailed")
-    await shop.edit(server, backupDays=8)
-    before, far.failing = await shop.binding(server), "it went wrong"
-    assert await shop.edit(server, "OperationFailed", passwordRotation="2") == "it went wrong"
-    assert await shop.binding(server) == before
-    await shop.edit(server, backupDays=9)
-    assert (after := await shop.binding(server)) != before
-    outside.connect(after).close()
+async def test_a_password_whose_operation_failed_is_not_published(harness, systems, cloud):
+    await harness.add_class(**systems.class_spec(cloud), default=True)
+    fake = systems.cloud(cloud)
+    fake.next_operation_error = "no quota"
+    server = await harness.add(PostgreSQLServer, "main", "OperationFailed")
+    await harness.edit(server, backupDays=8)
+    before = await harness.connection_secret(server)
+
+    fake.next_operation_error = "it went wrong"
+    assert await harness.edit(server, "OperationFailed", passwordRotation="2") == "it went wrong"
+    assert await harness.connection_secret(server) == before
+
+    await harness.edit(server, backupDays=9)
+    after = await harness.connection_secret(server)
+    assert after != before
+    systems.connect_to_postgres(after).close()
 
 
-class Objects:
-    """A bucket's data, by a Secret's key. The fake of Cloud Storage has only its permissions."""
+@pytest.mark.parametrize("store", [*CLOUDS, "minio", "compatible"])
+async def test_a_bucket_on_each_store(harness, systems, store):
+    world = harness.world
+    fake = systems.cloud(store)
+    service_class = await harness.add_class(**systems.class_spec(store), default=True)
+    bucket = await harness.add(Bucket, "photos")
+    other_bucket = await harness.add(Bucket, "other")
+    await assert_converged(harness, [bucket, other_bucket], fake)
 
-    def __init__(self, outside, values, bucket=None):
-        self.outside, self.values, self.at = outside, values, bucket or values
-        self.key, secret = values["access-key-id"], values["secret-access-key"]
-        self.kind, self.name = values["provider"], self.at["bucket"]
-        if self.kind == "blob":
-            login = {"account_name": self.at["access-key-id"], "account_key": secret}
-            self.blob = BlobServiceClient(self.at["endpoint"], login).get_blob_client(
-                self.name, "a"
-            )
-        elif self.kind != "gcs":
-            self.s3 = outside.boto("s3", values["endpoint"], self.key, secret, values["region"])
+    # It is private, and only its own key reaches it.
+    first = await harness.connection_secret(bucket)
+    other = await harness.connection_secret(other_bucket)
+    assert first.keys() == BUCKET_KEYS
+    client = open_bucket(systems, first)
+    assert not client.settings().versioning
+    assert not client.settings().public
+    assert client.can_write()
+    assert not open_bucket(systems, first, key_from=other).can_write()
 
-    def put(self):
-        if self.kind == "gcs":
-            far = self.outside.google
-            member = f"serviceAccount:{far.keys.get(self.key, {}).get('serviceAccountEmail')}"
-            if not any(member in b["members"] for b in far.policies[self.name]["bindings"]):
-                return False
-            far.full.add(self.name)
-            return True
-        try:
-            with self._enforced():
-                if self.kind == "blob":
-                    return bool(self.blob.upload_blob(b"text", overwrite=True))
-                self.s3.list_objects_v2(Bucket=self.name)
-                return bool(self.s3.put_object(Bucket=self.name, Key="a", Body=b"text"))
-        except (ClientError, HttpResponseError):
-            return False
-
-    def empty(self):
-        if self.kind == "gcs":
-            return self.outside.google.full.remove(self.name)
-        if self.kind == "blob":
-            return self.blob.delete_blob()
-        for version in self.s3.list_object_versions(Bucket=self.name)["Versions"]:
-            self.s3.delete_object(Bucket=self.name, Key="a", VersionId=version["VersionId"])
-        return None
-
-    def settings(self):
-        """Whether it has versioning and is public, and its rules as text; or None."""
-        if self.kind == "gcs":
-            if not (it := self.outside.google.buckets.get(self.name)):
-                return None
-            public = "allUsers" in str(self.outside.google.policies[self.name])
-            return it.get("versioning", {}).get("enabled", False), public, str(it.get("lifecycle"))
-        if self.kind == "blob":
-            top, things = f"Microsoft.Storage/storageAccounts/{self.key}", self.outside.azure.things
-            if top not in things:
-                return None
-            versioning = "True" in str(things.get(f"{top}/blobServices/default"))
-            public = things[top]["properties"]["allowBlobPublicAccess"]
-            return versioning, public, str(things.get(f"{top}/managementPolicies/default"))
-        s3 = self.outside.boto("s3", self.values["endpoint"], region=self.values["region"])
-        if self.name not in str(s3.list_buckets()):
-            return None
-        rules = policy = ""
-        with contextlib.suppress(ClientError):
-            rules = str(s3.get_bucket_lifecycle_configuration(Bucket=self.name)["Rules"])
-        with contextlib.suppress(ClientError):
-            policy = s3.get_bucket_policy(Bucket=self.name)["Policy"]
-        return (
-            s3.get_bucket_versioning(Bucket=self.name).get("Status") == "Enabled",
-            bool(policy),
-            rules,
-        )
-
-    @contextlib.contextmanager
-    def _enforced(self):
-        """moto checks keys and policies only when it is told to."""
-
-        def checks_after(count):
-            if self.kind in ("s3", "compatible"):
-                moto = http.client.HTTPConnection("127.0.0.1", self.outside.aws.port)
-                moto.request("POST", "/moto-api/reset-auth", count, {"Content-Type": "text/plain"})
-                assert moto.getresponse().status == 200
-
-        checks_after("0")
-        try:
-            yield
-        finally:
-            checks_after("inf")
-
-
-@pytest.mark.parametrize("store", [*MACHINES, "minio", "compatible"])
-async def test_a_bucket_on_each_store(shop, outside, store):
-    world, far = shop.world, getattr(outside, store)
-    own = await shop.add_class(**outside.part(store), default=True)
-    async with quiet(shop, both := [], far):
-        both += [await shop.add(Bucket, name) for name in ("photos", "other")]
-    bucket, (first, other) = both[0], [await shop.binding(it) for it in both]
-    assert first.keys() == BUCKET
-    assert (objects := Objects(outside, first)).settings()[:2] == (False, False)
-    assert objects.put()
-    assert not Objects(outside, other, bucket=first).put()
-
-    rule = {"prefix": "a<&>/", "expireAfterDays": 77, "coolAfterDays": 33}
-    rules = [rule, {"expireOldVersionsAfterDays": 55}]
-    lacking = {"azure": "55", "minio": "33", "compatible": "33"}.get(store)
-    await shop.edit(bucket, "NotAllowed", publicRead=True)
-    await shop.edit(own, allowPublicBuckets=True)
-    if lacking:
-        await shop.edit(bucket, "Unsupported", lifecycle=rules)
-        await shop.edit(own, unsupported="Skip")
-    async with quiet(shop, [bucket], far):
-        await shop.edit(bucket, lifecycle=rules, versioning=True)
-    assert (await world.get(bucket)).status.condition("Supported").status == str(not lacking)
-    versioning, public, text = objects.settings()
-    assert versioning and public and "a<&>/" in text
-    assert [days for days in ("33", "55", "77") if f" {days}" not in text] == [lacking] * bool(
-        lacking
-    )
+    # Each option is applied, refused or skipped. Each rule is recognized by its number of days.
+    rules = [
+        {"prefix": "a<&>/", "expireAfterDays": 77, "coolAfterDays": 33},
+        {"expireOldVersionsAfterDays": 55},
+    ]
+    unsupported_days = {"azure": ["55"], "minio": ["33"], "compatible": ["33"]}.get(store, [])
+    await harness.edit(bucket, "NotAllowed", publicRead=True)
+    await harness.edit(service_class, allowPublicBuckets=True)
+    if unsupported_days:
+        await harness.edit(bucket, "Unsupported", lifecycle=rules)
+        await harness.edit(service_class, unsupported="Skip")
+    await harness.edit(bucket, lifecycle=rules, versioning=True)
+    await assert_converged(harness, [bucket], fake)
+    supported = (await world.get(bucket)).status.condition("Supported")
+    assert supported.status == ("False" if unsupported_days else "True")
+    settings = client.settings()
+    assert settings.versioning
+    assert settings.public
+    assert "a<&>/" in settings.rules
+    missing_days = [days for days in ("33", "55", "77") if f" {days}" not in settings.rules]
+    assert missing_days == unsupported_days
     if store == "minio":
         trust = ssl.create_default_context(cadata=first["ca.crt"])
-        url = f"{first['endpoint']}/{first['bucket']}/a"
+        url = f"{first['endpoint']}/{first['bucket']}/{OBJECT_NAME}"
         assert urllib.request.urlopen(url, context=trust).read() == b"text"
-    async with quiet(shop, [bucket], far):
-        await shop.edit(bucket, lifecycle=None, versioning=False, publicRead=False, keyRotation="2")
-    assert objects.settings()[:2] == (False, False)
-    assert "77" not in objects.settings()[2]
-    assert not objects.put()
-    assert (objects := Objects(outside, second := await shop.binding(bucket))).put()
 
-    await shop.remove(bucket)  # which retains it, and its key
-    assert (
-        await shop.binding(
-            bucket := await shop.add(Bucket, "photos", deletionPolicy="Delete", keyRotation="2")
-        )
-        == second
-    )
+    # The options can be taken back, and a rotation revokes the old key.
+    await harness.edit(bucket, lifecycle=None, versioning=False, publicRead=False, keyRotation="2")
+    await assert_converged(harness, [bucket], fake)
+    settings = client.settings()
+    assert not settings.versioning
+    assert not settings.public
+    assert "77" not in settings.rules
+    assert not client.can_write()
+    second = await harness.connection_secret(bucket)
+    client = open_bucket(systems, second)
+    assert client.can_write()
+
+    # It is retained with its key, and is deleted only once it is empty.
+    await harness.remove(bucket)
+    bucket = await harness.add(Bucket, "photos", deletionPolicy="Delete", keyRotation="2")
+    assert await harness.connection_secret(bucket) == second
     await world.client.delete(bucket)
     await world.reaches(bucket, "NotEmpty")
-    objects.empty()
+    client.empty()
     await world.edit(bucket, keyRotation="wake")
     await world.gone(bucket)
-    assert objects.settings() is None
-    await eventually(lambda: _only(world, "admin", "other-bucket", "other-bucket-store"))
+    assert client.settings() is None
 
+    async def its_secrets_are_gone():
+        return await world.names(Secret) == ["admin", "other-bucket", "other-bucket-store"]
 
-async def _only(world, *secrets):
-    return await world.names(Secret) == list(secrets)
+    await eventually(its_secrets_are_gone)
 
 
 @pytest.mark.parametrize("store", ["aws", "minio"])
-async def test_a_strangers_bucket_is_taken_only_once_it_is_tagged(shop, outside, store):
-    await shop.add_class(**outside.part(store), default=True)
-    s3, name = (
-        outside.boto("s3", getattr(outside, store).url, region="us-east-1"),
-        shop.world.namespace,
-    )
-    bucket = await shop.add(
-        Bucket, "b", "UnknownName", adopt={"name": name}, deletionPolicy="Delete"
-    )
+async def test_a_strangers_bucket_is_taken_only_once_it_is_tagged(harness, systems, store):
+    await harness.add_class(**systems.class_spec(store), default=True)
+    s3 = systems.boto("s3", systems.cloud(store).url, region="us-east-1")
+    name = harness.world.namespace
+    adopt = {"name": name}
+
+    def add_the_tag_that_ends(message):
+        key, _, value = message.split()[-1].partition("=")
+        s3.put_bucket_tagging(Bucket=name, Tagging={"TagSet": [{"Key": key, "Value": value}]})
+
+    bucket = await harness.add(Bucket, "b", "UnknownName", adopt=adopt, deletionPolicy="Delete")
     s3.create_bucket(Bucket=name)
-    key, _, value = (
-        (await shop.edit(bucket, "Conflict", versioning=True)).split()[-1].partition("=")
-    )
-    await shop.remove(bucket)
-    s3.put_bucket_tagging(Bucket=name, Tagging={"TagSet": [{"Key": key, "Value": value}]})
-    bucket = await shop.add(Bucket, "b", adopt={"name": name})
-    before = await shop.binding(bucket)
-    await shop.remove(bucket)
-    bucket = await shop.add(Bucket, "heir", "Conflict", adopt={"name": name})
-    value = (await shop.world.reaches(bucket, "Conflict"))["message"].rpartition("=")[2]
-    s3.put_bucket_tagging(Bucket=name, Tagging={"TagSet": [{"Key": key, "Value": value}]})
-    await shop.edit(bucket, keyRotation="wake")
-    assert not Objects(outside, before).put()
+    message = await harness.edit(bucket, "Conflict", versioning=True)
+    await harness.remove(bucket)
+    add_the_tag_that_ends(message)
+    bucket = await harness.add(Bucket, "b", adopt=adopt)
+    first_owners_secret = await harness.connection_secret(bucket)
+    await harness.remove(bucket)
+
+    bucket = await harness.add(Bucket, "heir", "Conflict", adopt=adopt)
+    add_the_tag_that_ends((await harness.world.reaches(bucket, "Conflict"))["message"])
+    await harness.edit(bucket, keyRotation="wake")
+    assert not open_bucket(systems, first_owners_secret).can_write()
+
     s3.delete_bucket(Bucket=name)
-    await shop.edit(bucket, "Vanished", versioning=True)
+    await harness.edit(bucket, "Vanished", versioning=True)
 
 
-async def test_databases_on_a_server_that_exists(shop, outside):
-    world, pg = shop.world, outside.postgres
-    given = {"host": pg.host, **refs("username", "password", "ca")}
-    own = await shop.add_class(postgres=given, default=True, extensions=["citext"])
-    async with quiet(shop, both := [], pg):
-        for name in ("a-b", "a.b"):
-            both.append(await shop.add(PostgreSQLDatabase, name, extensions=["citext"]))
-    db, (first, other) = both[0], [await shop.binding(it) for it in both]
-    with outside.connect(first) as sql:
+async def test_databases_on_a_server_that_exists(harness, systems):
+    postgres = systems.postgres
+    connect = systems.connect_to_postgres
+    section = {"host": postgres.host, **admin_refs("username", "password", "ca")}
+    service_class = await harness.add_class(postgres=section, default=True, extensions=["citext"])
+    # The two names differ only in a character that a database's name cannot keep.
+    db = await harness.add(PostgreSQLDatabase, "a-b", extensions=["citext"])
+    other_db = await harness.add(PostgreSQLDatabase, "a.b", extensions=["citext"])
+    await assert_converged(harness, [db, other_db], postgres)
+    first = await harness.connection_secret(db)
+    other = await harness.connection_secret(other_db)
+
+    # Drift is repaired, even while the spec is refused.
+    with connect(first) as sql:
         sql.execute("CREATE TABLE t AS SELECT 'kept'::citext")
         sql.execute(f"ALTER ROLE {first['username']} PASSWORD 'drifted'")
         sql.execute(f"GRANT CONNECT ON DATABASE {first['database']} TO PUBLIC")
         sql.execute(f"ALTER DATABASE {first['database']} SET default_transaction_read_only = on")
-    await shop.edit(db, "NotAllowed", extensions=["file_fdw"])
+    await harness.edit(db, "NotAllowed", extensions=["file_fdw"])
     with pytest.raises(psycopg.OperationalError, match="permission denied"):
-        outside.connect(other, dbname=first["database"])
-    outside.connect(first).close()
-    assert first["password"] not in pg.log.read_text()
+        connect(other, dbname=first["database"])
+    connect(first).close()
+    assert first["password"] not in postgres.log.read_text()
 
-    await shop.edit(db, extensions=None, passwordRotation="2")
+    await harness.edit(db, extensions=None, passwordRotation="2")
     with pytest.raises(psycopg.OperationalError, match="password"):
-        outside.connect(first)
-    await shop.remove(db)
-    db = await shop.add(PostgreSQLDatabase, "a-b", deletionPolicy="Delete")
-    with outside.connect(await shop.binding(db)) as sql:
+        connect(first)
+
+    # A retained database is found again. A role that cannot be dropped does not block deletion.
+    await harness.remove(db)
+    db = await harness.add(PostgreSQLDatabase, "a-b", deletionPolicy="Delete")
+    with connect(await harness.connection_secret(db)) as sql:
         assert sql.execute("SELECT * FROM t").fetchall() == [("kept",)]
-        with outside.connect(other) as neighbour:
+        with connect(other) as neighbour:
             neighbour.execute(f"GRANT USAGE ON SCHEMA public TO {first['username']}")
-            await shop.remove(db)
-            db = await shop.add(PostgreSQLDatabase, "a-b", deletionPolicy="Delete")
-            outside.connect(await shop.binding(db)).close()
+            await harness.remove(db)
+            db = await harness.add(PostgreSQLDatabase, "a-b", deletionPolicy="Delete")
+            connect(await harness.connection_secret(db)).close()
             neighbour.execute(f"REVOKE USAGE ON SCHEMA public FROM {first['username']}")
-    await shop.remove(db)
-    assert pg.sql(f"SELECT 1 FROM pg_roles WHERE rolname = '{first['username']}'") == []
+    await harness.remove(db)
+    assert postgres.sql(f"SELECT 1 FROM pg_roles WHERE rolname = '{first['username']}'") == []
 
-    pg.sql(f"CREATE DATABASE {first['database']}")
-    await shop.remove(
-        await shop.add(PostgreSQLDatabase, "a-b", "Conflict", deletionPolicy="Delete")
-    )
-    pg.sql(f"DROP DATABASE {first['database']}")
-    pg.sql(f"DROP DATABASE {other['database']}")
-    await shop.edit(both[1], "Vanished", passwordRotation="2")
-    await shop.edit(own, postgres={"ca": None, "port": 1})
-    await world.reaches(both[1], "WouldMove")
+    # Someone else's database of the same name is neither taken nor dropped.
+    postgres.sql(f"CREATE DATABASE {first['database']}")
+    db = await harness.add(PostgreSQLDatabase, "a-b", "Conflict", deletionPolicy="Delete")
+    await harness.remove(db)
+    postgres.sql(f"DROP DATABASE {first['database']}")
+
+    postgres.sql(f"DROP DATABASE {other['database']}")
+    await harness.edit(other_db, "Vanished", passwordRotation="2")
+    await harness.edit(service_class, postgres={"ca": None, "port": 1})
+    await harness.world.reaches(other_db, "WouldMove")
 
 
-async def test_a_client_cannot_leave_its_prefix(shop, outside):
-    world, broker = shop.world, outside.mosquitto
-    given = {"host": "127.0.0.1", "port": broker.port, **refs("username", "password", "ca")}
-    await shop.add_class(mosquitto=given, default=True)
-    till = await shop.add(MQTTAccess, "till", publish=["sales/+"])
-    office = await shop.add(MQTTAccess, "office", subscribe=["#"], publish=["#"])
-    written = broker.file.stat().st_mtime_ns
-    await shop.again(till, office)
-    assert broker.file.stat().st_mtime_ns == written
+async def test_a_client_cannot_leave_its_prefix(harness, systems):
+    world = harness.world
+    broker = systems.mosquitto
+    section = {"host": "127.0.0.1", "port": broker.port, **admin_refs("username", "password", "ca")}
+    await harness.add_class(mosquitto=section, default=True)
+    till = await harness.add(MQTTAccess, "till", publish=["sales/+"])
+    office = await harness.add(MQTTAccess, "office", subscribe=["#"], publish=["#"])
+    last_write = broker.file.stat().st_mtime_ns
+    await harness.resync(till, office)
+    assert broker.file.stat().st_mtime_ns == last_write
 
-    first = await shop.binding(till)
-    assert first.keys() == LOGIN | {"prefix"}
-    home = first["prefix"]
-    with Device(first) as sender, Device(await shop.binding(office)) as reader:
-        assert reader.subscribe(f"{home}#")
-        assert sender.publish(f"{home}sales/1")
-        assert reader.received() == f"{home}sales/1"
-        for topic in (
-            "#",
-            "+/#",
-            "other/#",
-            f"{home[:-1]}x/#",
-            "$SYS/#",
-            "$share/g/#",
-            "$CONTROL/#",
-        ):
+    first = await harness.connection_secret(till)
+    assert first.keys() == LOGIN_KEYS | {"prefix"}
+    prefix = first["prefix"]
+    lookalike = f"{prefix.removesuffix('/')}x/"
+    with Device(first) as sender, Device(await harness.connection_secret(office)) as reader:
+        assert reader.subscribe(f"{prefix}#")
+        assert sender.publish(f"{prefix}sales/1")
+        assert reader.received() == f"{prefix}sales/1"
+        for topic in ("#", "+/#", "other/#", f"{lookalike}#", "$SYS/#", "$share/g/#", "$CONTROL/#"):
             assert not reader.subscribe(topic), topic
-        for topic in ("other/sales/1", f"{home[:-1]}x/a", "$CONTROL/dynamic-security/v1"):
+        for topic in ("other/sales/1", f"{lookalike}a", "$CONTROL/dynamic-security/v1"):
             assert not reader.publish(topic), topic
-        assert not sender.publish(f"{home}prices/1")
-        assert not sender.subscribe(f"{home}sales/+")
+        assert not sender.publish(f"{prefix}prices/1")
+        assert not sender.subscribe(f"{prefix}sales/+")
 
+    # An invalid topic is refused, but the valid ones still replace the old permissions.
     for topic in ("$SYS/#", "a/#/b", "a+", "/a", "%u/a", "a\nb"):
-        assert repr(topic) in await shop.edit(till, "InvalidTopic", publish=[topic, "new"])
+        assert repr(topic) in await harness.edit(till, "InvalidTopic", publish=[topic, "new"])
     with Device(first) as sender:
-        assert (sender.publish(f"{home}sales/1"), sender.publish(f"{home}new")) == (False, True)
-    await shop.edit(till, publish=None, passwordRotation="2")
+        assert not sender.publish(f"{prefix}sales/1")
+        assert sender.publish(f"{prefix}new")
+
+    await harness.edit(till, publish=None, passwordRotation="2")
     with pytest.raises(PermissionError), Device(first):
         pass
-    with Device(await shop.binding(till)):
-        await shop.remove(till)
+    with Device(await harness.connection_secret(till)):
+        await harness.remove(till)
     assert first["username"] not in broker.names()
-    await shop.give(username="operator", password="wrong", ca=outside.identity.ca)
+
+    await harness.set_admin_secret(username="operator", password="wrong", ca=systems.identity.ca)
     await world.reaches(office, "Unauthorized")
     assert not kw.is_ready(await world.get(office))

@@ -1,43 +1,65 @@
-"""An MQTT 5 client, which is told of each refusal."""
+"""An MQTT client for tests. It speaks MQTT 5, in which the broker reports each refusal.
+
+This file is also copied into a pod, so it imports nothing from the tests or from kubewright.
+"""
 
 import queue
 import ssl
 
 from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv5
 
+TIMEOUT = 30
+
 
 class Device:
+    """Connects with the values of a connection Secret. A refused login raises PermissionError."""
+
     def __init__(self, values):
-        self.values, self.answers, self.messages = values, queue.Queue(), queue.Queue()
-        client = self.client = Client(CallbackAPIVersion.VERSION2, protocol=MQTTv5)
-        client.username_pw_set(values["username"], values["password"])
-        client.tls_set_context(ssl.create_default_context(cadata=values["ca.crt"]))
-        client.on_connect = client.on_publish = lambda *given: self.answers.put(given[3])
-        client.on_subscribe = lambda *given: self.answers.put(given[3][0])
-        client.on_message = lambda *given: self.messages.put(given[2].topic)
+        self._address = (values["host"], int(values["port"]))
+        self._reason_codes = queue.Queue()
+        self._received_topics = queue.Queue()
+        self._client = Client(CallbackAPIVersion.VERSION2, protocol=MQTTv5)
+        self._client.username_pw_set(values["username"], values["password"])
+        self._client.tls_set_context(ssl.create_default_context(cadata=values["ca.crt"]))
+        self._client.on_connect = self._on_acknowledgement
+        self._client.on_publish = self._on_acknowledgement
+        self._client.on_subscribe = self._on_subscribe
+        self._client.on_message = self._on_message
 
     def __enter__(self):
-        self.client.connect(self.values["host"], int(self.values["port"]))
-        self.client.loop_start()
+        self._client.connect(*self._address)
+        self._client.loop_start()
         if not self._was_allowed():
             self.__exit__()
             raise PermissionError
         return self
 
     def __exit__(self, *exc_info):
-        self.client.disconnect()
-        self.client.loop_stop()
+        self._client.disconnect()
+        self._client.loop_stop()
 
     def publish(self, topic):
-        self.client.publish(topic, "text", qos=1)
+        """Publish a message, and tell whether the broker allowed that."""
+        self._client.publish(topic, "text", qos=1)
         return self._was_allowed()
 
     def subscribe(self, topic):
-        self.client.subscribe(topic)
+        """Subscribe, and tell whether the broker allowed that."""
+        self._client.subscribe(topic)
         return self._was_allowed()
 
     def received(self):
-        return self.messages.get(timeout=30)
+        """Wait for the next message, and return its topic."""
+        return self._received_topics.get(timeout=TIMEOUT)
 
     def _was_allowed(self):
-        return not self.answers.get(timeout=30).is_failure
+        return not self._reason_codes.get(timeout=TIMEOUT).is_failure
+
+    def _on_acknowledgement(self, client, userdata, flags_or_id, reason_code, properties):
+        self._reason_codes.put(reason_code)
+
+    def _on_subscribe(self, client, userdata, message_id, reason_codes, properties):
+        self._reason_codes.put(reason_codes[0])
+
+    def _on_message(self, client, userdata, message):
+        self._received_topics.put(message.topic)

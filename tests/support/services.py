@@ -1,4 +1,4 @@
-"""The services operator as its users meet it: a class, a resource, and a Secret."""
+"""Drives the services operator as its users do: through a class, a resource and a Secret."""
 
 import contextlib
 
@@ -10,69 +10,93 @@ from kubewright.operators.services.classes import KINDS
 from kubewright.testing import eventually, running
 from support.world import secret, unique
 
-
-def refs(*keys):
-    return {key: {"name": "admin", "key": key} for key in keys}
+ADMIN_SECRET = "admin"
 
 
-class Shop:
-    def __init__(self, world, running=None):
-        self.world, self.running, self.classes = world, running, []
+def admin_refs(*keys):
+    """Return a class's references to these keys of the Secret that `set_admin_secret` writes."""
+    return {key: {"name": ADMIN_SECRET, "key": key} for key in keys}
+
+
+class Harness:
+    """Creates and edits objects in one test's namespace.
+
+    A method that takes a `reason` waits until the object's Ready condition has that reason.
+    """
+
+    def __init__(self, world):
+        self.world = world
+        self.running = None
+        self.classes = []
 
     @contextlib.asynccontextmanager
-    async def operated(self, *stand_ins, **options):
+    async def run_operator(self, *stand_ins, **options):
         run = running(services.operator, self.world.cluster, stand_ins=stand_ins, **options)
         async with run as self.running:
             yield self
 
-    async def give(self, **values):
-        await self.world.client.apply(secret("admin", **values))
+    async def set_admin_secret(self, **values):
+        await self.world.client.apply(secret(ADMIN_SECRET, **values))
 
     async def add_class(self, reason="Reconciled", **spec):
-        home = self.world.namespace
-        usual = {"installation": "tests", "namespace": home, "allow": [{"namespaces": [home]}]}
-        data = {"metadata": {"name": unique("class")}, "spec": usual | spec}
-        self.classes.append(await self.world.client.create(kw.from_dict(data, ServiceClass)))
-        await self.world.reaches(self.classes[-1], reason)
-        return self.classes[-1]
+        """Create a ServiceClass, which by default allows only this test's namespace."""
+        namespace = self.world.namespace
+        defaults = {
+            "installation": "tests",
+            "namespace": namespace,
+            "allow": [{"namespaces": [namespace]}],
+        }
+        data = {"metadata": {"name": unique("class")}, "spec": defaults | spec}
+        service_class = await self.world.client.create(kw.from_dict(data, ServiceClass))
+        self.classes.append(service_class)
+        await self.world.reaches(service_class, reason)
+        return service_class
 
     async def add(self, kind, name, reason="Reconciled", **spec):
         data = {"metadata": {"name": name}, "spec": spec}
-        await self.world.reaches(
-            obj := await self.world.client.create(kw.from_dict(data, kind)), reason
-        )
+        obj = await self.world.client.create(kw.from_dict(data, kind))
+        await self.world.reaches(obj, reason)
         return obj
 
     async def edit(self, obj, reason="Reconciled", **spec):
+        """Patch an object's spec, and return the message of its Ready condition."""
         await self.world.edit(obj, **spec)
-        return (await self.world.reaches(obj, reason)).get("message")
+        ready = await self.world.reaches(obj, reason)
+        return ready.get("message")
 
     async def remove(self, *objects):
+        """Delete the objects, and wait until all are gone."""
         for obj in objects:
             await self.world.client.delete(obj)
         for obj in objects:
             await self.world.gone(obj)
 
-    async def binding(self, obj):
-        found = await self.world.exists(Secret, (await self.world.status(obj))["binding"]["name"])
+    async def connection_secret(self, obj):
+        """Wait for an object's connection Secret, and return its values as text."""
+        status = await self.world.status(obj)
+        found = await self.world.exists(Secret, status["binding"]["name"])
         return {key: value.decode() for key, value in found.data.items()}
 
-    async def again(self, *objects):
-        """One more pass of each, as `every=` would bring."""
+    async def resync(self, *objects):
+        """Have each object reconciled once more, as a resync would."""
         for obj in objects:
-            passes = self.running.passes
+            reconciles = self.running.passes
             await self.world.client.patch(obj, {"metadata": {"labels": {"nudge": unique()}}})
-            await eventually(lambda before=passes: self.running.passes > before)
+            await eventually(lambda before=reconciles: self.running.passes > before)
         await self.running.settle()
 
 
 @contextlib.asynccontextmanager
-async def shop_in(world):
-    shop = Shop(world)
+async def harness_in(world):
+    """Yield a `Harness`. Afterwards, remove its objects without running their finalizers."""
+    harness = Harness(world)
     try:
-        yield shop
+        yield harness
     finally:
-        for obj in shop.classes + [o for kind in KINDS for o in await world.client.list(kind)]:
+        leftovers = list(harness.classes)
+        for kind in KINDS:
+            leftovers += await world.client.list(kind)
+        for obj in leftovers:
             with contextlib.suppress(kw.NotFound):
                 await world.client.patch(obj, {"metadata": {"finalizers": None}})
                 await world.client.delete(obj)

@@ -1,5 +1,6 @@
-"""What does not depend on the backend. The API server is real, and the cloud is stood in for."""
+"""The decisions that do not depend on the backend, with a real API server and stand-ins."""
 
+import contextlib
 import re
 import subprocess
 import sys
@@ -14,160 +15,175 @@ from kubewright.operators import postgres
 from kubewright.operators.postgres.samples.stand_ins import Members, Scripts
 from kubewright.operators.services import Bucket, PostgreSQLDatabase, PostgreSQLServer
 from kubewright.operators.services.backends import catalog, protocols
-from kubewright.operators.services.samples import stand_ins
+from kubewright.operators.services.samples.stand_ins import FakeBuckets, FakeDatabases, FakeServers
 from kubewright.testing import eventually
-from support.services import shop_in
+from support.services import harness_in
 
 AWS = {"aws": {"region": "eu-west-1"}, "sizes": {"small": {"machine": "db.t4g.small"}}}
 GOOGLE = {"google": {"region": "europe-west1", "project": "p"}}
 
 
-async def shops(world, monkeypatch):
+@contextlib.asynccontextmanager
+async def harness_with_stand_ins(world, monkeypatch):
+    """Run the operator. The stand-ins are the harness's `cloud`, `store` and `sql`."""
     monkeypatch.setattr(protocols, "POLL_INTERVAL", timedelta(seconds=0.05))
-    parts = stand_ins.FakeServers(), stand_ins.FakeBuckets(), stand_ins.FakeDatabases()
-    async with shop_in(world) as shop, shop.operated(*parts):
-        shop.cloud, shop.store, shop.sql = parts
-        yield shop
+    async with harness_in(world) as harness:
+        harness.cloud = FakeServers()
+        harness.store = FakeBuckets()
+        harness.sql = FakeDatabases()
+        async with harness.run_operator(harness.cloud, harness.store, harness.sql):
+            yield harness
 
 
 @pytest.fixture
-async def shop(world, monkeypatch):
-    async for shop in shops(world, monkeypatch):
-        yield shop
+async def harness(world, monkeypatch):
+    async with harness_with_stand_ins(world, monkeypatch) as harness:
+        yield harness
 
 
 @pytest.fixture
-async def nodeless(bare_world, monkeypatch):
-    async for shop in shops(bare_world, monkeypatch):
-        yield shop
+async def harness_without_nodes(bare_world, monkeypatch):
+    async with harness_with_stand_ins(bare_world, monkeypatch) as harness:
+        yield harness
 
 
-async def test_the_nodes_choose_the_default_class_once(nodeless):
-    shop, world = nodeless, nodeless.world
+async def test_the_nodes_choose_the_default_class_once(harness_without_nodes):
+    harness = harness_without_nodes
+    world = harness.world
 
-    async def node(name, id):
-        data = {"metadata": {"name": name}, "spec": {"providerID": id}}
+    async def create_node(name, provider_id):
+        data = {"metadata": {"name": name}, "spec": {"providerID": provider_id}}
         return await world.client.create(kw.from_dict(data, Node))
 
-    on_aws = await shop.add_class(**AWS, defaultFor=["AWS"])
-    await shop.add_class(**GOOGLE, defaultFor=["Google"])
-    nodes = [await node("a", "aws:///eu-west-1a/i-1")]
+    aws_class = await harness.add_class(**AWS, defaultFor=["AWS"])
+    await harness.add_class(**GOOGLE, defaultFor=["Google"])
+    nodes = [await create_node("a", "aws:///eu-west-1a/i-1")]
     try:
-        first = await shop.add(Bucket, "first")
-        nodes.append(await node("b", "gce://p/europe-west1-b/b"))
-        await world.shows(on_aws, detected="Unknown")
-        second = await shop.add(Bucket, "second", "MissingServiceClass")
+        first = await harness.add(Bucket, "first")
+        nodes.append(await create_node("b", "gce://p/europe-west1-b/b"))
+        await world.shows(aws_class, detected="Unknown")
+        second = await harness.add(Bucket, "second", "MissingServiceClass")
         await world.client.delete(nodes.pop(0))
         await world.reaches(second)
-        await shop.edit(first, versioning=True)
-        await shop.edit(on_aws, default=True)
-        third = await shop.add(Bucket, "third")
-        assert [(await world.status(b))["backend"] for b in (first, second, third)] == [
-            "s3",
-            "gcs",
-            "s3",
-        ]
-        await shop.add_class(**GOOGLE, default=True)
-        await shop.add(Bucket, "fourth", "Ambiguous")
+        await harness.edit(first, versioning=True)
+        await harness.edit(aws_class, default=True)
+        third = await harness.add(Bucket, "third")
+        backends = [(await world.status(bucket))["backend"] for bucket in (first, second, third)]
+        assert backends == ["s3", "gcs", "s3"]
+        await harness.add_class(**GOOGLE, default=True)
+        await harness.add(Bucket, "fourth", "Ambiguous")
     finally:
-        for left in nodes:
-            await world.client.delete(left)
+        for node in nodes:
+            await world.client.delete(node)
 
 
-async def test_a_changed_class_moves_nothing(shop, world):
-    own = await shop.add_class(**AWS, default=True)
-    twin, elsewhere = await shop.add_class(**AWS), await shop.add_class(**GOOGLE)
-    server, bucket = await shop.add(PostgreSQLServer, "main"), await shop.add(Bucket, "b")
-    before = dict(shop.cloud.servers), dict(shop.store.owners), await shop.binding(bucket)
+async def test_a_changed_class_moves_nothing(harness, world):
+    service_class = await harness.add_class(**AWS, default=True)
+    same_region = await harness.add_class(**AWS)
+    other_cloud = await harness.add_class(**GOOGLE)
+    server = await harness.add(PostgreSQLServer, "main")
+    bucket = await harness.add(Bucket, "b")
+    servers_before = dict(harness.cloud.servers)
+    buckets_before = dict(harness.store.owners)
+    secret_before = await harness.connection_secret(bucket)
 
-    await shop.edit(bucket, "WouldMove", className=elsewhere.metadata.name)
-    await shop.edit(bucket, className=twin.metadata.name)
-    await shop.edit(own, aws={"region": "us-east-1"})
+    await harness.edit(bucket, "WouldMove", className=other_cloud.metadata.name)
+    await harness.edit(bucket, className=same_region.metadata.name)
+    await harness.edit(service_class, aws={"region": "us-east-1"})
     assert "eu-west-1" in (await world.reaches(server, "WouldMove"))["message"]
-    await shop.edit(own, aws={"region": "eu-west-1"}, defaults={"version": 18, "storage": "1Gi"})
+    new_defaults = {"version": 18, "storage": "1Gi"}
+    await harness.edit(service_class, aws={"region": "eu-west-1"}, defaults=new_defaults)
     await world.reaches(server)
-    await shop.running.settle()
-    assert (shop.cloud.servers, shop.store.owners, await shop.binding(bucket)) == before
+    await harness.running.settle()
+    assert harness.cloud.servers == servers_before
+    assert harness.store.owners == buckets_before
+    assert await harness.connection_secret(bucket) == secret_before
 
-    shop.cloud.servers.clear()
-    await shop.edit(server, "Vanished", backupDays=8)
-    assert shop.cloud.servers == {}
+    harness.cloud.servers.clear()
+    await harness.edit(server, "Vanished", backupDays=8)
+    assert harness.cloud.servers == {}
 
 
-async def test_a_class_limits_namespaces_and_sizes(shop, world):
-    large = {"machine": "db.big", "namespaces": ["another"]}
-    own = await shop.add_class(**AWS | {"sizes": AWS["sizes"] | {"large": large}}, allow=[])
-    server = await shop.add(PostgreSQLServer, "main", "NotAllowed", className=own.metadata.name)
-    await shop.edit(own, allow=[{"namespaces": ["*"]}], sizes={"small": None}, reason="UnknownSize")
-    await shop.edit(server, "UnknownSize", size="large")
-    await shop.edit(own, sizes=AWS["sizes"])
+async def test_a_class_limits_namespaces_and_sizes(harness, world):
+    sizes = AWS["sizes"] | {"large": {"machine": "db.big", "namespaces": ["another"]}}
+    service_class = await harness.add_class(aws=AWS["aws"], sizes=sizes, allow=[])
+    class_name = service_class.metadata.name
+    server = await harness.add(PostgreSQLServer, "main", "NotAllowed", className=class_name)
+    everyone = [{"namespaces": ["*"]}]
+    await harness.edit(service_class, "UnknownSize", allow=everyone, sizes={"small": None})
+    await harness.edit(server, "UnknownSize", size="large")
+    await harness.edit(service_class, sizes=AWS["sizes"])
     for storage in ("2Ti", "0", "-1Gi"):
-        await shop.edit(server, "InvalidStorage", size=None, storage=storage)
-    assert shop.cloud.servers == {}
-    await shop.edit(server, storage="1500Mi", deletionPolicy="Delete")
+        await harness.edit(server, "InvalidStorage", size=None, storage=storage)
+    assert harness.cloud.servers == {}
+    await harness.edit(server, storage="1500Mi", deletionPolicy="Delete")
     await world.shows(server, storageGib=2)
 
-    await shop.edit(own, allow=[])
+    await harness.edit(service_class, allow=[])
     await world.reaches(server, "NotAllowed")
-    await world.client.delete(own)
-    await world.reaches(own, "InUse")
-    await shop.remove(server, own)
-    assert shop.cloud.servers == {}
+    await world.client.delete(service_class)
+    await world.reaches(service_class, "InUse")
+    await harness.remove(server, service_class)
+    assert harness.cloud.servers == {}
 
 
-async def test_lost_secrets_are_rebuilt_even_while_a_spec_is_refused(shop, world):
-    await shop.add_class(**AWS, default=True)
-    server, bucket = await shop.add(PostgreSQLServer, "main"), await shop.add(Bucket, "b")
-    db = await shop.add(PostgreSQLDatabase, "db", server="main")
-    await shop.edit(server, "CannotShrink", storage="1Gi")
-    await shop.edit(bucket, "InvalidRule", lifecycle=[{"prefix": "a"}])
+async def test_lost_secrets_are_rebuilt_even_while_a_spec_is_refused(harness, world):
+    await harness.add_class(**AWS, default=True)
+    server = await harness.add(PostgreSQLServer, "main")
+    bucket = await harness.add(Bucket, "b")
+    db = await harness.add(PostgreSQLDatabase, "db", server="main")
+    await harness.edit(server, "CannotShrink", storage="1Gi")
+    await harness.edit(bucket, "InvalidRule", lifecycle=[{"prefix": "a"}])
     for obj, name in ((server, "main-server"), (bucket, "b-bucket"), (db, "db-database")):
-        before = await shop.binding(obj)
+        before = await harness.connection_secret(obj)
         await world.client.delete(await world.client.get(Secret, name))
-        assert await shop.binding(obj) == before
+        assert await harness.connection_secret(obj) == before
 
+    old_login = await harness.connection_secret(db)
     await world.client.delete(await world.client.get(Secret, "db-database-store"))
 
     async def has_a_new_password():
-        values = await shop.binding(db)
-        return values != before and shop.sql.passwords[values["username"]] == values["password"]
+        login = await harness.connection_secret(db)
+        return login != old_login and harness.sql.passwords[login["username"]] == login["password"]
 
     await eventually(has_a_new_password)
 
 
-async def test_a_database_is_dropped_even_when_the_secrets_go_first(shop, world):
-    await shop.add_class(**AWS, default=True)
-    await shop.add(PostgreSQLServer, "main")
-    db = await shop.add(PostgreSQLDatabase, "db", server="main", deletionPolicy="Delete")
-    for secret in await world.client.list(Secret):  # as a namespace's deletion would, and first
+async def test_a_database_is_dropped_even_when_the_secrets_go_first(harness, world):
+    await harness.add_class(**AWS, default=True)
+    server = await harness.add(PostgreSQLServer, "main")
+    db = await harness.add(PostgreSQLDatabase, "db", server="main", deletionPolicy="Delete")
+    for secret in await world.client.list(Secret):  # The deletion of a namespace can do this.
         await world.client.delete(secret)
-    await shop.remove(await world.client.get(PostgreSQLServer, "main"), db)
-    assert (len(shop.cloud.servers), shop.sql.owners) == (1, {})
+    await harness.remove(server, db)
+    assert len(harness.cloud.servers) == 1
+    assert harness.sql.owners == {}
 
 
-async def test_a_server_in_the_cluster_follows_its_shape_and_keeps_other_edits(shop, world):
+async def test_a_server_in_the_cluster_follows_its_spec_and_keeps_other_edits(harness, world):
     sizes = {"small": {}, "large": {"resources": {"limits": {"memory": "2Gi"}}}}
-    await shop.add_class(cluster={"images": {"17": "a"}}, sizes=sizes, default=True)
+    await harness.add_class(cluster={"images": {"17": "a"}}, sizes=sizes, default=True)
     async with world.run(postgres.operator, install_crds=True, stand_ins=[Members, Scripts]):
-        server = await shop.add(PostgreSQLServer, "main", "Unsupported", version=16)
-        await shop.edit(server, version=None)
-        [made] = await world.client.list(postgres.PostgresCluster)
-        assert (made.spec.instances, made.spec.storage.size) == (2, kw.Quantity("20Gi"))
-        await world.edit(made, parameters={"work_mem": "8MB"})
-        await shop.edit(server, size="large", backupDays=15, passwordRotation="2")
-        spec = (await world.get(made)).spec
-        assert (spec.resources.to_dict(), spec.backups.retention.full) == (
-            sizes["large"]["resources"],
-            4,
-        )
-        assert spec.parameters == {"work_mem": "8MB"}
-        published = await world.client.get(Secret, f"{made.metadata.name}-user-kubewright")
-        assert published.data["password"].decode() == (await shop.binding(server))["password"]
-        await shop.edit(server, "CannotShrink", storage="1Gi")
+        server = await harness.add(PostgreSQLServer, "main", "Unsupported", version=16)
+        await harness.edit(server, version=None)
+        [cluster] = await world.client.list(postgres.PostgresCluster)
+        assert cluster.spec.instances == 2
+        assert cluster.spec.storage.size == kw.Quantity("20Gi")
 
-        await shop.remove(server)
-        await shop.add(PostgreSQLServer, "main", size="large", backupDays=15)
-        assert (await world.get(made)).metadata.uid == made.metadata.uid
+        await world.edit(cluster, parameters={"work_mem": "8MB"})
+        await harness.edit(server, size="large", backupDays=15, passwordRotation="2")
+        spec = (await world.get(cluster)).spec
+        assert spec.resources.to_dict() == sizes["large"]["resources"]
+        assert spec.backups.retention.full == 4
+        assert spec.parameters == {"work_mem": "8MB"}
+        published = await world.client.get(Secret, f"{cluster.metadata.name}-user-kubewright")
+        login = await harness.connection_secret(server)
+        assert published.data["password"].decode() == login["password"]
+        await harness.edit(server, "CannotShrink", storage="1Gi")
+
+        await harness.remove(server)
+        await harness.add(PostgreSQLServer, "main", size="large", backupDays=15)
+        assert (await world.get(cluster)).metadata.uid == cluster.metadata.uid
 
 
 def test_no_sdk_is_imported_until_a_class_needs_it():
@@ -177,48 +193,53 @@ def test_no_sdk_is_imported_until_a_class_needs_it():
     assert not loaded & {"boto3", "azure", "googleapiclient", "minio", "psycopg", "paho"}
 
 
+def cells_of(table_row):
+    return [cell.strip() for cell in table_row.replace("`", "").split("|")[1:-1]]
+
+
 def test_the_manual_says_what_each_backend_lacks():
-    text = (Path(__file__).parents[3] / "docs/operators/services.md").read_text()
-    lacking = set()
-    for table in re.findall(r"^\| Option .*?\n\n", text, re.M | re.S):
-        head, _, *rows = (
-            line.replace("`", "").split("|")[1:-1] for line in table.strip().splitlines()
-        )
+    manual = (Path(__file__).parents[3] / "docs/operators/services.md").read_text()
+    documented = set()
+    for table in re.findall(r"^\| Option .*?\n\n", manual, re.MULTILINE | re.DOTALL):
+        heading, _, *rows = table.strip().splitlines()
+        _, *backend_names = cells_of(heading)
         for row in rows:
-            lacking |= {
-                (b.strip(), row[0].strip())
-                for b, cell in zip(head, row, strict=True)
-                if cell.strip() == "no"
-            }
-    assert lacking == {
-        (b.name, option) for b in catalog.BACKENDS for option in b.unsupported_options
+            option, *cells = cells_of(row)
+            for backend_name, cell in zip(backend_names, cells, strict=True):
+                if cell == "no":
+                    documented.add((backend_name, option))
+    assert documented == {
+        (backend.name, option)
+        for backend in catalog.BACKENDS
+        for option in backend.unsupported_options
     }
 
 
-async def test_a_namespace_that_lost_its_class_is_closed_and_can_rotate(shop):
-    own = await shop.add_class(**AWS, default=True, allowPublicBuckets=True)
-    before = await shop.binding(bucket := await shop.add(Bucket, "b", publicRead=True))
-    assert shop.store.public == {before["bucket"]: True}
-    await shop.edit(own, allow=[])
-    await shop.world.reaches(bucket, "NotAllowed")
-    await shop.edit(bucket, "NotAllowed", keyRotation="2")
-    assert shop.store.public == {before["bucket"]: False}
-    assert await shop.binding(bucket) != before
+async def test_a_namespace_that_lost_its_class_is_closed_and_can_rotate(harness):
+    service_class = await harness.add_class(**AWS, default=True, allowPublicBuckets=True)
+    bucket = await harness.add(Bucket, "b", publicRead=True)
+    before = await harness.connection_secret(bucket)
+    assert harness.store.public == {before["bucket"]: True}
+    await harness.edit(service_class, allow=[])
+    await harness.world.reaches(bucket, "NotAllowed")
+    await harness.edit(bucket, "NotAllowed", keyRotation="2")
+    assert harness.store.public == {before["bucket"]: False}
+    assert await harness.connection_secret(bucket) != before
 
 
-async def test_a_server_that_is_deleted_in_a_rotation_lets_its_database_go(shop, world):
-    await shop.add_class(**AWS, default=True)
-    server = await shop.add(PostgreSQLServer, "main")
-    db = await shop.add(PostgreSQLDatabase, "db", server="main", deletionPolicy="Delete")
+async def test_a_server_that_is_deleted_in_a_rotation_lets_its_database_go(harness, world):
+    await harness.add_class(**AWS, default=True)
+    server = await harness.add(PostgreSQLServer, "main")
+    db = await harness.add(PostgreSQLDatabase, "db", server="main", deletionPolicy="Delete")
 
-    async def not_yet(operation):
+    async def never_done(operation):
         return False
 
-    shop.cloud.is_done = not_yet
-    await shop.edit(server, "InProgress", passwordRotation="2")
+    harness.cloud.is_done = never_done
+    await harness.edit(server, "InProgress", passwordRotation="2")
     await world.client.delete(server)
     await world.client.delete(db)
     await world.reaches(db, "ServerNotReady")
-    del shop.cloud.is_done
+    del harness.cloud.is_done
     await world.gone(server)
-    assert shop.sql.owners == {}
+    assert harness.sql.owners == {}

@@ -1,1 +1,1 @@
-"""The far side of each SDK. Only Azurite and MinIO are their makers' own."""
+"""Fake clouds on loopback, which the tests call through the real SDKs."""

@@ -1,4 +1,8 @@
-"""A fake of Azure's sign-in and Resource Manager. Each body must fit the SDK's own model."""
+"""A fake of Azure's sign-in and Resource Manager, for Flexible Server and storage accounts.
+
+Each request's body is checked against the SDK's own model of it. The servers are all one real
+PostgreSQL, and the blobs are in Azurite.
+"""
 
 import base64
 import json
@@ -10,13 +14,13 @@ from azure.mgmt.postgresqlflexibleservers import models as pg
 from azure.mgmt.storage import models as storage
 from azure.storage.blob import BlobServiceClient
 
-from support.clouds.base import Fake, Operation, Refusal, merge
+from support.clouds.base import ApiError, FakeCloud, Reply, merge
 
-GROUP = "/subscriptions/sub/resourceGroups/group/providers/"
+GROUP_PREFIX = "/subscriptions/sub/resourceGroups/group/providers/"
 SERVER = r"Microsoft.DBforPostgreSQL/flexibleServers/([-a-z0-9]{3,63})"
 ACCOUNT = r"Microsoft.Storage/storageAccounts/([a-z0-9]{3,24})"
 CONTAINER = ACCOUNT + r"/blobServices/default/containers/([-a-z0-9]{3,63})"
-MODELS = {
+BODY_MODELS = {
     ("PUT", SERVER): pg.Server,
     ("PATCH", SERVER): pg.ServerForPatch,
     ("PATCH", SERVER + "/configurations/azure.extensions"): pg.ConfigurationForUpdate,
@@ -30,141 +34,199 @@ MODELS = {
 }
 
 
-def check(value):
-    for item in value if isinstance(value, list) else ():
-        check(item)
+def check_body(method, path, body):
+    """Fail unless the SDK has a model for this request, and the body fits it."""
+    [model] = [
+        model
+        for (model_method, pattern), model in BODY_MODELS.items()
+        if model_method == method and re.fullmatch(pattern, path)
+    ]
+    check_fields(model(body))
+
+
+def check_fields(value):
+    """Fail if one of the SDK's models holds a field that is unknown or read-only, at any depth."""
+    if isinstance(value, list):
+        for item in value:
+            check_fields(item)
     if hasattr(value, "_attr_to_rest_field"):
-        fields = {
-            field._rest_name: (name, field) for name, field in value._attr_to_rest_field.items()
-        }
+        fields = value._attr_to_rest_field
+        attribute_by_key = {field._rest_name: attribute for attribute, field in fields.items()}
         for key in value:
-            name, field = fields[key]
-            assert field._visibility != ["read"], key
-            check(getattr(value, name))
+            attribute = attribute_by_key[key]
+            assert fields[attribute]._visibility != ["read"], key
+            check_fields(getattr(value, attribute))
 
 
-class Azure(Fake):
+class FakeAzure(FakeCloud):
+    """Serves one resource group. A `top` is the path of a server or of a storage account."""
+
     def __init__(self, identity, postgres, azurite):
         super().__init__(identity)
-        self.postgres, self.azurite = postgres, azurite
-        self.things, self.keys, self.operations, self.busy = {}, {}, {}, {}
+        self.resources = {}
+        """The JSON of each resource, by its path within the resource group."""
+        self._postgres = postgres
+        self._azurite = azurite
+        self._keys_by_account = {}
+        self._operations_by_url_path = {}
+        self._latest_operation_by_top = {}
 
-    def refuse(self, request, status, code, message):
-        return status, {"error": {"code": code, "message": message}}, {"Retry-After": "0"}
+    def format_error(self, request, error):
+        body = {"error": {"code": error.code, "message": error.message}}
+        return Reply(error.status, body, {"Retry-After": "0"})
 
     def handle(self, request):
         if request.path.startswith("/tenant/"):
-            return 200, self._sign_in(request), {}
+            return Reply(200, self._sign_in(request))
         assert request.headers["Authorization"] == "Bearer token"
-        self.admit(request, request.method != "GET" and not request.path.endswith("listKeys"))
-        if operation := self.operations.get(request.path):
-            state = (
-                ("Failed" if operation.error else "Succeeded")
-                if operation.is_done()
-                else "InProgress"
-            )
-            return 200, {"status": state, "error": {"message": operation.error}}, {}
-        if not request.path.startswith(GROUP):
-            raise Refusal(404, "ResourceGroupNotFound", "Resource group could not be found.")
-        path, body = request.path.removeprefix(GROUP), json.loads(request.body or "null")
+        is_read = request.method == "GET" or request.path.endswith("listKeys")
+        self.admit(request, is_write=not is_read)
+        if request.path in self._operations_by_url_path:
+            return self._poll(self._operations_by_url_path[request.path])
+        if not request.path.startswith(GROUP_PREFIX):
+            raise ApiError(404, "ResourceGroupNotFound", "Resource group could not be found.")
+
+        path = request.path.removeprefix(GROUP_PREFIX)
+        body = json.loads(request.body or "null")
         if body is not None:
-            [model] = [
-                m for (v, p), m in MODELS.items() if v == request.method and re.fullmatch(p, path)
-            ]
-            check(model(body))
+            check_body(request.method, path, body)
         top = re.match(f"{SERVER}|{ACCOUNT}", path)[0]
-        is_busy = top in self.busy and not self.busy[top].is_done()
-        if top not in self.things and (request.method, path) != ("PUT", top):
-            raise Refusal(404, "ResourceNotFound", f"{top} was not found.")
+        operation = self._latest_operation_by_top.get(top)
+        is_busy = operation is not None and not operation.poll()
+        is_creation = request.method == "PUT" and path == top
+        if top not in self.resources and not is_creation:
+            raise ApiError(404, "ResourceNotFound", f"{top} was not found.")
         if is_busy and request.method != "GET":
-            raise Refusal(409, "ServerIsBusy", "Another operation is in progress.")
-        kind = self._server if top.startswith("Microsoft.DB") else self._account
-        return kind(request, top, path.removeprefix(top), body)
+            raise ApiError(409, "ServerIsBusy", "Another operation is in progress.")
+
+        if not re.match(SERVER, top):
+            return self._handle_account(request, top, path, body)
+        if path == top:
+            return self._handle_server(request, top, body)
+        return self._handle_server_setting(request, top, path, body)
 
     def _sign_in(self, request):
         if request.method == "POST":
             return {"access_token": "token", "token_type": "Bearer", "expires_in": 3600}
-        home = f"{self.url}/tenant"
-        endpoints = {f"{a}_endpoint": f"{home}/oauth2/v2.0/{a}" for a in ("token", "authorization")}
-        return endpoints | {"issuer": f"{home}/v2.0"}
+        tenant = f"{self.url}/tenant"
+        return {
+            "token_endpoint": f"{tenant}/oauth2/v2.0/token",
+            "authorization_endpoint": f"{tenant}/oauth2/v2.0/authorization",
+            "issuer": f"{tenant}/v2.0",
+        }
 
-    def _begin(self, top, effect):
+    def _start_operation(self, top, finish):
+        operation = self.new_operation(finish)
         path = f"/subscriptions/sub/providers/operations/{uuid.uuid4()}"
-        self.busy[top] = self.operations[path] = Operation(effect, self.failing)
-        self.failing = ""
-        return 202, None, {"Azure-AsyncOperation": f"{self.url}{path}?api-version=1&s=a%2Bb"}
+        self._operations_by_url_path[path] = operation
+        self._latest_operation_by_top[top] = operation
+        url = f"{self.url}{path}?api-version=1&s=a%2Bb"
+        return Reply(202, headers={"Azure-AsyncOperation": url})
 
-    def _server(self, request, top, rest, body):
-        if rest:
-            setting = self.things.setdefault(top + rest, {"properties": {"value": ""}})
-            if request.method == "GET":
-                return 200, setting, {}
-            return self._begin(top, lambda ok: ok and merge(setting, body))
+    def _poll(self, operation):
+        if not operation.poll():
+            status = "InProgress"
+        elif operation.error:
+            status = "Failed"
+        else:
+            status = "Succeeded"
+        return Reply(200, {"status": status, "error": {"message": operation.error}})
+
+    def _handle_server(self, request, top, body):
         if request.method == "GET":
-            return 200, self.things[top], {}
+            return Reply(200, self.resources[top])
         if request.method == "DELETE":
-            self.things[top]["properties"]["state"] = "Dropping"
-            return self._begin(top, lambda ok: self._remove(top))
-        given, is_new = body["properties"], top not in self.things
-        password = given.pop("administratorLoginPassword", None)
-        live = self.things.setdefault(top, body)["properties"]
-        disk = given.get("storage", live["storage"])["storageSizeGB"]
-        assert disk >= live["storage"]["storageSizeGB"] and disk.bit_count() == 1 and disk >= 32
-        live["state"] = "Provisioning" if is_new else "Updating"
+            self.resources[top]["properties"]["state"] = "Dropping"
+            return self._start_operation(top, lambda succeeded: self._remove(top))
+        return self._write_server(top, body)
 
-        def finish(ok):
-            live.update(state="Ready", fullyQualifiedDomainName=self.postgres.host)
-            if ok and not is_new:
-                merge(self.things[top], body)
-            if ok and password:
-                self.postgres.set_admin(live["administratorLogin"], password)
-            if is_new and not ok:
+    def _write_server(self, top, body):
+        is_new = top not in self.resources
+        requested = body["properties"]
+        password = requested.pop("administratorLoginPassword", None)
+        current = self.resources.setdefault(top, body)["properties"]
+        disk_gib = requested.get("storage", current["storage"])["storageSizeGB"]
+        assert disk_gib >= current["storage"]["storageSizeGB"], "a disk cannot shrink"
+        assert disk_gib >= 32 and disk_gib.bit_count() == 1, "a disk's size is a power of two"
+        current["state"] = "Provisioning" if is_new else "Updating"
+
+        def finish(succeeded):
+            current.update(state="Ready", fullyQualifiedDomainName=self._postgres.host)
+            if succeeded and not is_new:
+                merge(self.resources[top], body)
+            if succeeded and password:
+                self._postgres.set_admin(current["administratorLogin"], password)
+            if is_new and not succeeded:
                 self._remove(top)
 
-        return self._begin(top, finish)
+        return self._start_operation(top, finish)
 
-    def _account(self, request, top, rest, body):
-        name, method, path = top.rpartition("/")[2], request.method, top + rest
-        if (method, rest) == ("PUT", ""):
-            properties = self.things.setdefault(top, body)["properties"]
-            properties["provisioningState"] = "Creating"
-            self._renew(name, "key1", "key2")
-            done = {"provisioningState": "Succeeded"}
-            done["primaryEndpoints"] = {"blob": f"{self.azurite.url}/{name}/"}
-            return self._begin(top, lambda ok: properties.update(done))
-        if method == "POST":
-            self._renew(name, *(body or {}).values())
-            return (
-                200,
-                {"keys": [{"keyName": k, "value": v} for k, v in self.keys[name].items()]},
-                {},
-            )
-        if rest.endswith(("/shares", "/queues", "/tables")):  # an empty page need not be the last
-            more = (
-                {} if "page" in request.query else {"nextLink": f"{self.url}{request.path}?page=2"}
-            )
-            return 200, {"value": [] if more else self.things.get(path, []), **more}, {}
-        if method == "PUT":
-            self.things[path] = body
-            if "/containers/" in rest:
-                self.blobs(name).create_container(rest.rpartition("/")[2])
-        if path not in self.things and rest != "/blobServices/default":
-            raise Refusal(404, "NotFound", f"{rest} was not found.")
-        if method == "DELETE":
+    def _handle_server_setting(self, request, top, path, body):
+        setting = self.resources.setdefault(path, {"properties": {"value": ""}})
+        if request.method == "GET":
+            return Reply(200, setting)
+
+        def finish(succeeded):
+            if succeeded:
+                merge(setting, body)
+
+        return self._start_operation(top, finish)
+
+    def _handle_account(self, request, top, path, body):
+        _, _, account = top.rpartition("/")
+        if request.method == "PUT" and path == top:
+            return self._create_account(top, account, body)
+        if request.method == "POST":  # This is listKeys or, with a body, regenerateKey.
+            if body:
+                self._regenerate_key(account, body["keyName"])
+            keys = self._keys_by_account[account].items()
+            return Reply(200, {"keys": [{"keyName": name, "value": key} for name, key in keys]})
+        if path.endswith(("/shares", "/queues", "/tables")):
+            # The first page is empty, since on Azure an empty page need not be the last.
+            if "page" not in request.query:
+                return Reply(200, {"value": [], "nextLink": f"{self.url}{request.path}?page=2"})
+            return Reply(200, {"value": self.resources.get(path, [])})
+
+        if request.method == "PUT":
+            self.resources[path] = body
+            if "/containers/" in path:
+                self._blob_service(account).create_container(path.rpartition("/")[2])
+        always_exists = path == f"{top}/blobServices/default"
+        if path not in self.resources and not always_exists:
+            raise ApiError(404, "NotFound", f"{path} was not found.")
+        if request.method == "DELETE":
             self._remove(path)
-            return 200, None, {}
-        return 200, merge(self.things.get(path, {}), body if method == "PATCH" else {}), {}
+            return Reply(200)
+        resource = self.resources.get(path, {})
+        if request.method == "PATCH":
+            merge(resource, body)
+        return Reply(200, resource)
 
-    def blobs(self, name):
-        login = {"account_name": name, "account_key": self.keys[name]["key1"]}
-        return BlobServiceClient(f"{self.azurite.url}/{name}", login)
+    def _create_account(self, top, account, body):
+        properties = self.resources.setdefault(top, body)["properties"]
+        properties["provisioningState"] = "Creating"
+        self._regenerate_key(account, "key1")
+        self._regenerate_key(account, "key2")
 
-    def _renew(self, name, *slots):
-        for slot in slots:
-            self.keys.setdefault(name, {})[slot] = base64.b64encode(
-                secrets.token_bytes(64)
-            ).decode()
-        self.azurite.set_accounts(self.keys)
+        def finish(succeeded):
+            properties["provisioningState"] = "Succeeded"
+            properties["primaryEndpoints"] = {"blob": f"{self._azurite.url}/{account}/"}
+
+        return self._start_operation(top, finish)
+
+    def _blob_service(self, account):
+        login = {"account_name": account, "account_key": self._keys_by_account[account]["key1"]}
+        return BlobServiceClient(f"{self._azurite.url}/{account}", login)
+
+    def _regenerate_key(self, account, key_name):
+        keys = self._keys_by_account.setdefault(account, {})
+        keys[key_name] = base64.b64encode(secrets.token_bytes(64)).decode()
+        self._azurite.set_accounts(self._keys_by_account)
 
     def _remove(self, path):
-        self.things = {key: it for key, it in self.things.items() if not key.startswith(path)}
+        """Remove a resource and all that is inside it."""
+        self.resources = {
+            other: resource
+            for other, resource in self.resources.items()
+            if not other.startswith(path)
+        }

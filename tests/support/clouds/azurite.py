@@ -1,4 +1,4 @@
-"""Microsoft's emulator of Blob Storage's data plane. Its accounts can change while it runs."""
+"""Runs Azurite, Microsoft's emulator of Blob Storage, with accounts that can change meanwhile."""
 
 import fcntl
 import subprocess
@@ -8,41 +8,52 @@ from kubewright.testing.workspace import free_ports
 from support.servers import listening
 
 VERSION = "3.35.0"
+
+# Azurite takes its accounts from a variable. This has it reload them from a file for each request.
 LAUNCHER = """
 const home = process.env.AZURITE + "/node_modules/azurite/dist/src/";
-const store = require(home + "common/AccountDataStore").default.prototype, get = store.getAccount;
+const store = require(home + "common/AccountDataStore").default.prototype;
+const getAccount = store.getAccount;
 store.getAccount = function (name) {
   process.env.AZURITE_ACCOUNTS = require("fs").readFileSync("accounts", "utf8");
   this.refresh();
-  return get.call(this, name);
+  return getAccount.call(this, name);
 };
 require(home + "blob/main");
 """
 
 
 def installed():
-    (home := cache_dir() / f"azurite-{VERSION}").mkdir(parents=True, exist_ok=True)
+    """Install Azurite in kubewright's cache unless it is there, and return its folder."""
+    home = cache_dir() / f"azurite-{VERSION}"
+    home.mkdir(parents=True, exist_ok=True)
     with (home / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (home / "done").exists():
-            flags = "--silent", "--no-audit", "--no-fund", "--ignore-scripts", f"--prefix={home}"
+            flags = ["--silent", "--no-audit", "--no-fund", "--ignore-scripts", f"--prefix={home}"]
             subprocess.run(["npm", "install", *flags, f"azurite@{VERSION}"], check=True)
             (home / "done").touch()
     return home
 
 
 class Azurite:
-    def __init__(self, workspace):
-        [port], self.folder = free_ports(1), workspace.path / "azurite"
-        self.folder.mkdir()
-        self.set_accounts({})
-        (self.folder / "main.js").write_text(LAUNCHER)
-        flags = "--disableTelemetry", "--skipApiVersionCheck", "--inMemoryPersistence", "--silent"
-        command = ["env", f"AZURITE={installed()}", "node", "main.js", "--blobPort", port, *flags]
-        listening(workspace, "azurite", workspace.start("azurite", command, cwd=self.folder), port)
-        self.url = f"http://127.0.0.1:{port}"
+    """A running Azurite on loopback, which keeps its blobs in memory."""
 
-    def set_accounts(self, accounts):
-        text = ";".join(":".join([name, *keys.values()]) for name, keys in accounts.items())
-        (self.folder / "next").write_text(text)
-        (self.folder / "next").replace(self.folder / "accounts")
+    def __init__(self, workspace):
+        [port] = free_ports(1)
+        self.url = f"http://127.0.0.1:{port}"
+        self._folder = workspace.path / "azurite"
+        self._folder.mkdir()
+        self.set_accounts({})
+        (self._folder / "main.js").write_text(LAUNCHER)
+        flags = ["--disableTelemetry", "--skipApiVersionCheck", "--inMemoryPersistence", "--silent"]
+        command = ["env", f"AZURITE={installed()}", "node", "main.js", "--blobPort", port, *flags]
+        process = workspace.start("azurite", command, cwd=self._folder)
+        listening(workspace, "azurite", process, port)
+
+    def set_accounts(self, keys_by_account):
+        """Replace all accounts, by a rename so that Azurite never reads half a file."""
+        entries = [":".join([name, *keys.values()]) for name, keys in keys_by_account.items()]
+        draft = self._folder / "accounts.draft"
+        draft.write_text(";".join(entries))
+        draft.replace(self._folder / "accounts")

@@ -1,103 +1,179 @@
-"""An HTTPS server on loopback, which counts writes and can throttle."""
+"""The base of the fake clouds: an HTTPS server on loopback that records writes and can fail."""
 
 import http.client
 import json
 import ssl
 import threading
 import traceback
+from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 
-class Refusal(Exception):
-    """Its arguments are the status, the code and the message."""
+class Request(NamedTuple):
+    """A request that an SDK has sent."""
+
+    method: str
+    target: str
+    """The path and the query, as they were sent."""
+    path: str
+    query: dict[str, str]
+    headers: Message
+    body: bytes
 
 
-class Fake:
+class Reply(NamedTuple):
+    """A fake's answer. A body that is not bytes is sent as JSON."""
+
+    status: int
+    body: Any = None
+    headers: dict[str, str] | None = None
+
+
+class ApiError(Exception):
+    """Ends a request with an error, which each fake formats as its cloud would."""
+
+    def __init__(self, status, code, message):
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.message = message
+
+
+class FakeCloud:
+    """The base class of the fakes, which implement `handle` and `format_error`."""
+
     def __init__(self, identity):
-        self.writes, self.faults, self.lock = [], [], threading.RLock()
-        self.throttled = self.denied = False
-        self.failing = ""
-        """Why the next long operation fails."""
-        fake = self
+        self.writes = []
+        """A summary of each request that could change something."""
+        self.invalid_requests = []
+        """A traceback for each request that the real cloud's API description does not allow."""
+        self.throttled = False
+        self.denied = False
+        self.next_operation_error = ""
+        """If it is set, the next long-running operation fails with this message."""
+        self._lock = threading.RLock()
 
-        class Handler(BaseHTTPRequestHandler):
-            protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
-
-            def answer(self):
-                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                url = urlsplit(self.path)
-                request = SimpleNamespace(method=self.command, target=self.path, body=body)
-                request.headers, request.path = self.headers, unquote(url.path)
-                request.query = dict(parse_qsl(url.query))
-                status, reply, headers = fake.answer(request)
-                if not isinstance(reply, bytes):
-                    reply = b"" if reply is None else json.dumps(reply).encode()
-                    headers |= {"Content-Type": "application/json"}
-                self.send_response(status)
-                for header in (headers | {"Content-Length": len(reply)}).items():
-                    self.send_header(*header)
-                self.end_headers()
-                self.wfile.write(reply)
-
-            do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
-
-            def log_message(self, *arguments):
-                pass
-
-        self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        server.cloud = self
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        tls.load_cert_chain(*identity.files[1:])
-        self.server.socket = tls.wrap_socket(self.server.socket, True, False)
-        self.url = f"https://127.0.0.1:{self.server.server_port}"
-        threading.Thread(target=self.server.serve_forever, daemon=True).start()
+        _, certificate, key = identity.files
+        tls.load_cert_chain(certificate, key)
+        server.socket = tls.wrap_socket(
+            server.socket, server_side=True, do_handshake_on_connect=False
+        )
+        self.url = f"https://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+
+    def handle(self, request):
+        """Return the `Reply` to a request, or raise `ApiError`."""
+        raise NotImplementedError
+
+    def format_error(self, request, error):
+        """Return the `Reply` with which this cloud reports an `ApiError`."""
+        raise NotImplementedError
 
     def answer(self, request):
         try:
-            with self.lock:
+            with self._lock:
                 return self.handle(request)
-        except Refusal as refusal:
-            return self.refuse(request, *refusal.args)
-        except Exception:  # a request that the makers' models do not allow
-            self.faults.append(f"{request.method} {request.target}\n{traceback.format_exc()}")
-            return self.refuse(request, 400, "BadRequest", self.faults[-1][-300:])
+        except ApiError as error:
+            return self.format_error(request, error)
+        except Exception:
+            report = f"{request.method} {request.target}\n{traceback.format_exc()}"
+            self.invalid_requests.append(report)
+            return self.format_error(request, ApiError(400, "BadRequest", report[-300:]))
 
     def admit(self, request, is_write):
+        """Raise the error that a test has asked for, if any. Otherwise record a write."""
         if self.throttled:
-            raise Refusal(429, "Throttling", "Rate exceeded")
+            raise ApiError(429, "Throttling", "Rate exceeded")
         if self.denied:
-            raise Refusal(403, "AccessDenied", "not for this identity")
+            raise ApiError(403, "AccessDenied", "not for this identity")
         if is_write:
             self.writes.append(f"{request.method} {request.target[:200]} {request.body[:40]}")
 
-
-def forward(request, port):
-    connection = http.client.HTTPConnection("127.0.0.1", port)
-    headers = {k: v for k, v in request.headers.items() if k != "Expect"}
-    connection.request(request.method, request.target, request.body, headers)
-    with connection.getresponse() as reply:
-        kept = {
-            k: v for k, v in reply.getheaders() if k.lower().startswith(("x-", "content-t", "etag"))
-        }
-        return reply.status, reply.read(), kept
+    def new_operation(self, finish):
+        """Return an `Operation`, which fails if a test has asked for that."""
+        operation = Operation(finish, self.next_operation_error)
+        self.next_operation_error = ""
+        return operation
 
 
-def merge(target, patch):
-    for key, value in patch.items():
-        is_nested = isinstance(value, dict) and isinstance(target.get(key), dict)
-        target[key] = merge(target[key], value) if is_nested else value
-    return target
+class _Handler(BaseHTTPRequestHandler):
+    """Translates between HTTP and the `Request` and `Reply` of its server's fake cloud."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def answer(self):
+        url = urlsplit(self.path)
+        request = Request(
+            method=self.command,
+            target=self.path,
+            path=unquote(url.path),
+            query=dict(parse_qsl(url.query)),
+            headers=self.headers,
+            body=self.rfile.read(int(self.headers.get("Content-Length", 0))),
+        )
+        reply = self.server.cloud.answer(request)
+        headers = dict(reply.headers or {})
+        body = reply.body
+        if not isinstance(body, bytes):
+            body = b"" if body is None else json.dumps(body).encode()
+            headers["Content-Type"] = "application/json"
+        headers["Content-Length"] = len(body)
+        self.send_response(reply.status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
+
+    def log_message(self, *arguments):
+        pass
 
 
 class Operation:
-    """It takes effect once it has been looked at twice, or its subject has."""
+    """A long-running change, which ends the second time that it or its resource is polled.
 
-    def __init__(self, effect, error=""):
-        self.effect, self.error, self.left = effect, error, 2
+    At that moment `finish` is called, and is told whether the operation succeeded.
+    """
 
-    def is_done(self):
-        self.left -= 1
-        if self.left == 0:
-            self.effect(not self.error)
-        return self.left <= 0
+    def __init__(self, finish, error=""):
+        self.error = error
+        self._finish = finish
+        self._polls_left = 2
+
+    def poll(self):
+        """Advance the operation, and tell whether it has ended."""
+        self._polls_left -= 1
+        if self._polls_left == 0:
+            self._finish(not self.error)
+        return self._polls_left <= 0
+
+
+def forward(request, port):
+    """Send a request on to a plain HTTP server on loopback, and return its reply."""
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    headers = {name: value for name, value in request.headers.items() if name != "Expect"}
+    connection.request(request.method, request.target, request.body, headers)
+    with connection.getresponse() as response:
+        kept_headers = {
+            name: value
+            for name, value in response.getheaders()
+            if name.lower().startswith(("x-", "content-t", "etag"))
+        }
+        return Reply(response.status, response.read(), kept_headers)
+
+
+def merge(target, patch):
+    """Merge a patch into a dict in place, at every depth, and return that dict."""
+    for key, value in patch.items():
+        if isinstance(value, dict) and isinstance(target.get(key), dict):
+            merge(target[key], value)
+        else:
+            target[key] = value
+    return target

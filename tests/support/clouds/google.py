@@ -1,203 +1,294 @@
-"""A fake of Cloud SQL, Cloud Storage and IAM. Routes and bodies must fit their descriptions."""
+"""A fake of Google's Cloud SQL, Cloud Storage and IAM APIs.
+
+Its routes come from the discovery documents in Google's SDK, and each request's body is checked
+against the schema there. The instances are all one real PostgreSQL. Buckets hold no objects.
+"""
 
 import json
 import re
 import secrets
+from collections.abc import Callable
+from typing import NamedTuple
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from googleapiclient.discovery_cache import get_static_doc
 
-from support.clouds.base import Fake, Operation, Refusal, merge
+from support.clouds.base import ApiError, FakeCloud, Reply, merge
 
-TYPES = {"string": str, "integer": int, "boolean": bool, "array": list, "object": dict}
+PYTHON_TYPES = {"string": str, "integer": int, "boolean": bool, "array": list, "object": dict}
 
 
-def methods(resource):
+class Route(NamedTuple):
+    """One method of a discovery document, and the function that implements it."""
+
+    path_pattern: str
+    description: dict
+    schemas: dict
+    handler: Callable
+
+
+def methods_in(resource):
+    """Yield the description of each method in a discovery document, at any depth."""
     yield from resource.get("methods", {}).values()
     for inner in resource.get("resources", {}).values():
-        yield from methods(inner)
+        yield from methods_in(inner)
 
 
-def check(value, schema, schemas):
+def check_value(value, schema, schemas):
+    """Fail unless a value fits a schema of a discovery document."""
     schema = schemas.get(schema.get("$ref"), schema)
-    assert type(value) is TYPES[schema["type"]] and value in schema.get("enum", [value]), value
-    for item in value if isinstance(value, list) else ():
-        check(item, schema["items"], schemas)
-    for key, item in value.items() if isinstance(value, dict) else ():
-        check(item, schema.get("additionalProperties") or schema["properties"][key], schemas)
+    assert type(value) is PYTHON_TYPES[schema["type"]], value
+    assert "enum" not in schema or value in schema["enum"], value
+    if isinstance(value, list):
+        for item in value:
+            check_value(item, schema["items"], schemas)
+    if isinstance(value, dict):
+        for key, item in value.items():
+            item_schema = schema.get("additionalProperties") or schema["properties"][key]
+            check_value(item, item_schema, schemas)
 
 
-def absent():
-    raise Refusal(404, "notFound", "It does not exist.")
+def existing(table, name):
+    if name not in table:
+        raise ApiError(404, "notFound", "It does not exist.")
+    return table[name]
 
 
-class Google(Fake):
+def page_of(items, query, key="items"):
+    """Return one page of a list. The first page is empty, and each further one has one item."""
+    index = int(query.get("pageToken", -1))
+    page = {}
+    if 0 <= index < len(items):
+        page[key] = [items[index]]
+    if index + 1 < len(items):
+        page["nextPageToken"] = str(index + 1)
+    return page
+
+
+def service_account_key(token_uri):
+    private_key = rsa.generate_private_key(65537, 2048).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    key = {"client_email": "a@b.test", "private_key": private_key.decode(), "token_uri": token_uri}
+    return json.dumps(key)
+
+
+class FakeGoogle(FakeCloud):
+    """Serves one project.
+
+    The API method `storage.buckets.list` is implemented by the method `buckets_list`, and so on.
+    Each is given the query, the body and the parameters in the path.
+    """
+
     def __init__(self, identity, postgres):
         super().__init__(identity)
-        self.postgres, self.ca, self.routes = postgres, identity.ca, []
-        self.instances, self.operations, self.busy, self.final_backups = {}, {}, {}, []
-        self.buckets, self.policies, self.accounts, self.keys, self.full = {}, {}, {}, {}, set()
+        self.service_account_key = service_account_key(f"{self.url}/token")
+        self.instances = {}
+        self.final_backups = []
+        self.buckets = {}
+        self.nonempty_buckets = set()
+        self.policies = {}
+        self.hmac_keys = {}
+        self._accounts = {}
+        self._accounts_unknown_to_storage = set()
+        self._operations = {}
+        self._latest_operation_by_instance = {}
+        self._postgres = postgres
+        self._ca = identity.ca
+        self._routes = []
         for service in ("sqladmin", "storage", "iam"):
-            document = json.loads(get_static_doc(service, "v1"))
-            for method in methods(document):
-                if handler := getattr(self, "_".join(method["id"].split(".")[-2:]), None):
-                    path = re.sub("{.*?}", "([^/:]+)", method.get("flatPath") or method["path"])
-                    path = f"/{service}/{document['servicePath']}{path}"
-                    self.routes.append((path, method, document["schemas"], handler))
-        pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-        key = rsa.generate_private_key(65537, 2048).private_bytes(
-            pem, form, serialization.NoEncryption()
-        )
-        self.key = json.dumps(
-            {
-                "client_email": "a@b.test",
-                "private_key": key.decode(),
-                "token_uri": f"{self.url}/token",
-            }
-        )
+            self._add_routes(service)
 
-    def refuse(self, request, status, code, message):
-        status, code = (403, "rateLimitExceeded") if status == 429 else (status, code)
-        error = {"code": status, "message": message, "errors": [{"reason": code}]}
-        return status, {"error": error}, {}
+    def _add_routes(self, service):
+        document = json.loads(get_static_doc(service, "v1"))
+        for method in methods_in(document):
+            *_, collection, verb = method["id"].split(".")
+            handler = getattr(self, f"{collection}_{verb}", None)
+            if handler is not None:
+                path = re.sub("{.*?}", "([^/:]+)", method.get("flatPath") or method["path"])
+                pattern = f"/{service}/{document['servicePath']}{path}"
+                self._routes.append(Route(pattern, method, document["schemas"], handler))
+
+    def format_error(self, request, error):
+        if error.status == 429:  # Google can report throttling with the same status as a denial.
+            error = ApiError(403, "rateLimitExceeded", error.message)
+        body = {"code": error.status, "message": error.message, "errors": [{"reason": error.code}]}
+        return Reply(error.status, {"error": body})
 
     def handle(self, request):
         if request.path == "/token":
-            return 200, {"access_token": "token", "expires_in": 3600}, {}
+            return Reply(200, {"access_token": "token", "expires_in": 3600})
         assert request.headers["Authorization"] == "Bearer token"
-        self.admit(request, request.method != "GET")
-        for path, method, schemas, handler in self.routes:
-            if method["httpMethod"] == request.method and (
-                found := re.fullmatch(path, request.path)
-            ):
-                if body := json.loads(request.body or "null"):
-                    check(body, method["request"], schemas)
-                return 200, handler(request.query, body, *found.groups()), {}
+        self.admit(request, is_write=request.method != "GET")
+        for route in self._routes:
+            match = re.fullmatch(route.path_pattern, request.path)
+            if match and route.description["httpMethod"] == request.method:
+                body = json.loads(request.body or "null")
+                if body:
+                    check_value(body, route.description["request"], route.schemas)
+                return Reply(200, route.handler(request.query, body, *match.groups()))
         raise LookupError(request.path)
 
-    def _page(self, query, items, key="items"):
-        """The first is empty, and each further one has one item."""
-        at = int(query.get("pageToken", -1))
-        more = {"nextPageToken": str(at + 1)} if at + 1 < len(items) else {}
-        return ({key: [items[at]]} if 0 <= at < len(items) else {}) | more
+    # Cloud SQL
 
-    def _begin(self, name, effect):
-        self.busy[name] = self.operations[id := secrets.token_hex()] = Operation(
-            effect, self.failing
-        )
-        self.failing = ""
+    def _start_operation(self, instance_name, finish):
+        operation = self.new_operation(finish)
+        id = secrets.token_hex()
+        self._operations[id] = operation
+        self._latest_operation_by_instance[instance_name] = operation
         return {"name": id, "status": "PENDING"}
 
-    def _idle(self, name):
-        if name in self.busy and not self.busy[name].is_done():
-            raise Refusal(409, "operationInProgress", "Another operation is in progress.")
-        return self.instances.get(name) or absent()
+    def _poll_instance(self, name):
+        """Advance an instance's operation, and tell whether it is still running."""
+        operation = self._latest_operation_by_instance.get(name)
+        return operation is not None and not operation.poll()
+
+    def _idle_instance(self, name):
+        if self._poll_instance(name):
+            raise ApiError(409, "operationInProgress", "Another operation is in progress.")
+        return existing(self.instances, name)
 
     def operations_get(self, query, body, project, id):
-        if not (operation := self.operations[id]).is_done():
+        operation = self._operations[id]
+        if not operation.poll():
             return {"status": "RUNNING"}
+        if not operation.error:
+            return {"status": "DONE"}
         errors = [{"code": "INTERNAL_ERROR", "message": operation.error}]
-        return {"status": "DONE"} | ({"error": {"errors": errors}} if operation.error else {})
+        return {"status": "DONE", "error": {"errors": errors}}
 
     def instances_get(self, query, body, project, name):
-        if name in self.busy:
-            self.busy[name].is_done()
-        return self.instances.get(name) or absent()
+        self._poll_instance(name)
+        return existing(self.instances, name)
 
     def instances_insert(self, query, body, project):
-        if (name := body["name"]) in self.instances:
-            raise Refusal(409, "instanceAlreadyExists", "The instance already exists.")
-        self.instances[name], password = body, body.pop("rootPassword")
-        body["state"] = "PENDING_CREATE"
+        name = body["name"]
+        if name in self.instances:
+            raise ApiError(409, "instanceAlreadyExists", "The instance already exists.")
+        password = body.pop("rootPassword")
+        instance = body | {"state": "PENDING_CREATE"}
+        self.instances[name] = instance
 
-        def finish(ok):
-            body.update(state="RUNNABLE", serverCaCert={"cert": self.ca})
-            body["ipAddresses"] = [{"type": "PRIVATE", "ipAddress": self.postgres.host}]
-            self.postgres.set_admin("postgres", password) if ok else self.instances.pop(name)
+        def finish(succeeded):
+            if not succeeded:
+                del self.instances[name]
+                return
+            instance["state"] = "RUNNABLE"
+            instance["serverCaCert"] = {"cert": self._ca}
+            instance["ipAddresses"] = [{"type": "PRIVATE", "ipAddress": self._postgres.host}]
+            self._postgres.set_admin("postgres", password)
 
-        return self._begin(name, finish)
+        return self._start_operation(name, finish)
 
     def instances_patch(self, query, body, project, name):
-        live = self._idle(name)
-        disk = int(live["settings"]["dataDiskSizeGb"])
-        assert int(body["settings"].get("dataDiskSizeGb", disk)) >= disk
-        return self._begin(name, lambda ok: ok and merge(live, body))
+        instance = self._idle_instance(name)
+        disk_gib = int(instance["settings"]["dataDiskSizeGb"])
+        assert int(body["settings"].get("dataDiskSizeGb", disk_gib)) >= disk_gib
+
+        def finish(succeeded):
+            if succeeded:
+                merge(instance, body)
+
+        return self._start_operation(name, finish)
 
     def instances_delete(self, query, body, project, name):
-        assert not self._idle(name)["settings"]["deletionProtectionEnabled"]
-        self.final_backups += [name] * (query["enableFinalBackup"] == "true")
-        return self._begin(name, lambda ok: self.instances.pop(name))
+        assert not self._idle_instance(name)["settings"]["deletionProtectionEnabled"]
+        if query["enableFinalBackup"] == "true":
+            self.final_backups.append(name)
+        return self._start_operation(name, lambda succeeded: self.instances.pop(name))
 
     def users_update(self, query, body, project, name):
-        self._idle(name)
-        return self._begin(
-            name, lambda ok: ok and self.postgres.set_admin(query["name"], body["password"])
-        )
+        self._idle_instance(name)
+
+        def finish(succeeded):
+            if succeeded:
+                self._postgres.set_admin(query["name"], body["password"])
+
+        return self._start_operation(name, finish)
+
+    # Cloud Storage
 
     def buckets_list(self, query, body):
-        return self._page(
-            query, [b for n, b in self.buckets.items() if n.startswith(query["prefix"])]
-        )
+        names = [name for name in self.buckets if name.startswith(query["prefix"])]
+        return page_of([self.buckets[name] for name in names], query)
 
     def buckets_insert(self, query, body):
-        if body["name"] in self.buckets:
-            raise Refusal(409, "conflict", "The name is not available.")
-        self.policies[body["name"]] = {"etag": "0"}
-        return self.buckets.setdefault(body["name"], body | {"metageneration": "1"})
+        name = body["name"]
+        if name in self.buckets:
+            raise ApiError(409, "conflict", "The name is not available.")
+        self.policies[name] = {"etag": "0"}
+        self.buckets[name] = body | {"metageneration": "1"}
+        return self.buckets[name]
 
     def buckets_get(self, query, body, name):
-        return self.buckets.get(name) or absent()
+        return existing(self.buckets, name)
 
     def buckets_patch(self, query, body, name):
-        assert query["ifMetagenerationMatch"] == (was := self.buckets[name]["metageneration"])
-        return merge(self.buckets[name], body | {"metageneration": str(int(was) + 1)})
+        bucket = self.buckets[name]
+        assert query["ifMetagenerationMatch"] == bucket["metageneration"]
+        bucket["metageneration"] = str(int(bucket["metageneration"]) + 1)
+        return merge(bucket, body)
 
     def buckets_delete(self, query, body, name):
-        if name in self.full:
-            raise Refusal(409, "conflict", "The bucket you tried to delete is not empty.")
-        del self.buckets[name], self.policies[name]
+        if name in self.nonempty_buckets:
+            raise ApiError(409, "conflict", "The bucket you tried to delete is not empty.")
+        del self.buckets[name]
+        del self.policies[name]
 
     def buckets_getIamPolicy(self, query, body, name):
         return self.policies[name]
 
     def buckets_setIamPolicy(self, query, body, name):
         assert body["etag"] == self.policies[name]["etag"]
-        for member in (member for binding in body["bindings"] for member in binding["members"]):
-            if member == "allUsers":
-                assert (
-                    self.buckets[name]["iamConfiguration"]["publicAccessPrevention"] != "enforced"
-                )
-            elif self.accounts[member.removeprefix("serviceAccount:")].pop("new", False):
-                raise Refusal(400, "invalid", f"Service account {member} does not exist.")
+        for binding in body["bindings"]:
+            for member in binding["members"]:
+                self._check_member(self.buckets[name], member)
         self.policies[name] = body | {"etag": secrets.token_hex(2)}
         return self.policies[name]
 
+    def _check_member(self, bucket, member):
+        if member == "allUsers":
+            assert bucket["iamConfiguration"]["publicAccessPrevention"] != "enforced"
+            return
+        email = member.removeprefix("serviceAccount:")
+        assert email in self._accounts
+        # IAM is eventually consistent, so the first use of a new account fails.
+        if email in self._accounts_unknown_to_storage:
+            self._accounts_unknown_to_storage.remove(email)
+            raise ApiError(400, "invalid", f"Service account {member} does not exist.")
+
+    def hmacKeys_list(self, query, body, project):
+        email = query["serviceAccountEmail"]
+        keys = [key for key in self.hmac_keys.values() if key["serviceAccountEmail"] == email]
+        return page_of(keys, query)
+
+    def hmacKeys_create(self, query, body, project):
+        id = f"GOOG{secrets.token_hex(8)}"
+        email = query["serviceAccountEmail"]
+        self.hmac_keys[id] = {"accessId": id, "state": "ACTIVE", "serviceAccountEmail": email}
+        return {"metadata": self.hmac_keys[id], "secret": secrets.token_hex(20)}
+
+    def hmacKeys_update(self, query, body, project, id):
+        assert self.hmac_keys[id]["state"] != body["state"]
+        return merge(self.hmac_keys[id], body)
+
+    def hmacKeys_delete(self, query, body, project, id):
+        key = self.hmac_keys.pop(id)
+        assert key["state"] == "INACTIVE"
+
+    # IAM
+
     def serviceAccounts_list(self, query, body, project):
-        return self._page(query, list(self.accounts.values()), "accounts")
+        return page_of(list(self._accounts.values()), query, "accounts")
 
     def serviceAccounts_create(self, query, body, project):
         assert re.fullmatch("[a-z][-a-z0-9]{4,28}[a-z0-9]", body["accountId"])
         email = f"{body['accountId']}@{project}.iam.gserviceaccount.com"
-        return self.accounts.setdefault(email, {"email": email, "new": True})
+        if email not in self._accounts:
+            self._accounts[email] = {"email": email}
+            self._accounts_unknown_to_storage.add(email)
+        return self._accounts[email]
 
     def serviceAccounts_delete(self, query, body, project, email):
-        del self.accounts[email]
-
-    def hmacKeys_list(self, query, body, project):
-        email = query["serviceAccountEmail"]
-        return self._page(
-            query, [k for k in self.keys.values() if k["serviceAccountEmail"] == email]
-        )
-
-    def hmacKeys_create(self, query, body, project):
-        id, email = f"GOOG{secrets.token_hex(8)}", query["serviceAccountEmail"]
-        self.keys[id] = {"accessId": id, "state": "ACTIVE", "serviceAccountEmail": email}
-        return {"metadata": self.keys[id], "secret": secrets.token_hex(20)}
-
-    def hmacKeys_update(self, query, body, project, id):
-        assert self.keys[id]["state"] != body["state"]
-        return merge(self.keys[id], body)
-
-    def hmacKeys_delete(self, query, body, project, id):
-        assert self.keys.pop(id)["state"] == "INACTIVE"
+        del self._accounts[email]
