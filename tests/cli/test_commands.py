@@ -1,3 +1,5 @@
+"""Tests how a TARGET is found, and the commands `manifests`, `install` and `uninstall`."""
+
 import pytest
 
 import kubewright as kw
@@ -27,24 +29,26 @@ operator = kw.Operator("found", kinds=[Thing])
     ],
 )
 def test_every_form_of_target_is_found(tmp_path, path, sibling, target):
-    (file := tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+    file = tmp_path / path
+    file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(SOURCE.format(sibling=sibling))
     file.with_name("helper.py").touch()
     if sibling.startswith("from"):
         file.with_name("__init__.py").touch()
     (tmp_path / "pyproject.toml").write_text('[tool.kubewright]\noperator = "hello.main"')
-    result = cli(
-        "manifests", *filter(None, [target]), "--crds", cwd=tmp_path if target else file.parent
-    )
-    assert [crd["metadata"]["name"] for crd in yaml.load(result.stdout)] == ["things.a.io"], (
-        result.stderr
-    )
+    if target:
+        result = cli("manifests", target, "--crds", cwd=tmp_path)
+    else:
+        result = cli("manifests", "--crds", cwd=file.parent)
+    names = [crd["metadata"]["name"] for crd in yaml.load(result.stdout)]
+    assert names == ["things.a.io"], result.stderr
 
 
 @pytest.mark.parametrize("target", [[], ["pkg.main"], ["src/pkg/main.py"]])
 def test_the_project_comes_before_an_installed_copy_of_it(tmp_path, target):
     for folder, group in ("site-packages", "old.io"), ("src", "new.io"):
-        (package := tmp_path / folder / "pkg").mkdir(parents=True)
+        package = tmp_path / folder / "pkg"
+        package.mkdir(parents=True)
         (package / "__init__.py").touch()
         (package / "kinds.py").write_text(SOURCE.format(sibling="").replace("a.io", group))
         (package / "main.py").write_text("from pkg.kinds import operator")
@@ -55,26 +59,30 @@ def test_the_project_comes_before_an_installed_copy_of_it(tmp_path, target):
 
 
 def test_asking_for_the_crds_of_an_operator_with_none_is_refused(tmp_path):
-    (file := tmp_path / "main.py").write_text('import kubewright as kw\nop = kw.Operator("bare")')
+    file = tmp_path / "main.py"
+    file.write_text('import kubewright as kw\nop = kw.Operator("bare")')
     assert "bare defines no kind" in refusal(cli("manifests", file, "--crds"))
 
 
 def test_manifests_are_stable_and_follow_the_flags():
     flags = "hello", "--image=r.test/a:1", "--namespace=ops", "--watch-namespace=b,a"
-    first, second = (cli("manifests", *flags, PYTHONHASHSEED=seed).stdout for seed in "12")
+    first = cli("manifests", *flags, PYTHONHASHSEED="1").stdout
+    second = cli("manifests", *flags, PYTHONHASHSEED="2").stdout
     assert first == second
     objects = yaml.load(first)
     assert not any(obj["kind"].startswith("Cluster") for obj in objects)
     [deployment] = [kw.from_dict(obj) for obj in objects if obj["kind"] == "Deployment"]
     [container] = deployment.spec.template.spec.containers
-    assert (deployment.metadata.namespace, container.image) == ("ops", "r.test/a:1")
+    assert deployment.metadata.namespace == "ops"
+    assert container.image == "r.test/a:1"
     assert container.args == ["--leader-elect", "--namespace=a", "--namespace=b"]
 
 
 async def test_uninstall_refuses_while_objects_exist_and_can_release_finalizers(
     bare_world, tmp_path
 ):
-    group, login = f"{unique()}.test", ("--kubeconfig", bare_world.cluster.kubeconfig)
+    group = f"{unique()}.test"
+    login = ["--kubeconfig", bare_world.cluster.kubeconfig]
     body = f"""
         class Thing(kw.Resource, group="{group}", version="v1"): ...
         operator.reconciler(Thing)(lambda obj, ctx: None)

@@ -1,3 +1,5 @@
+"""Tests `kubewright dev` as a process, by what it prints and what it leaves behind."""
+
 import signal
 
 import pytest
@@ -44,7 +46,8 @@ async def test_the_sample_goes_ready_and_ctrl_c_leaves_nothing(workspace):
 
 @pytest.mark.slow
 async def test_it_reloads_serves_webhooks_survives_mistakes_and_even_kill_9(workspace, tmp_path):
-    (source := tmp_path / "notes.py").write_text(OPERATOR.format(field="", reason="First"))
+    source = tmp_path / "notes.py"
+    source.write_text(OPERATOR.format(field="", reason="First"))
     (tmp_path / "samples").mkdir()
     (tmp_path / "samples/a.yaml").write_text(SAMPLE.format("a", "text: '[red]hi'"))
     dev = Dev(workspace, source)
@@ -68,9 +71,8 @@ async def test_on_your_own_cluster_it_applies_no_samples_and_removes_its_roles(
     )
     dev = Dev(workspace, "hello", "--kubeconfig", kubeconfig)
     await dev.shows("Running hello")
-    await bare_world.reaches(
-        app := await bare_world.widget("mine", HelloApp, image="a"), "RollingOut"
-    )
+    app = await bare_world.widget("mine", HelloApp, image="a")
+    await bare_world.reaches(app, "RollingOut")
     assert "hello-dev" in bare_world.kubectl("get", "clusterroles,roles", "-o=name")
     assert await dev.ends_clean(signal.SIGTERM) == 0
     assert "hello-dev" not in bare_world.kubectl(

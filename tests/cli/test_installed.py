@@ -1,4 +1,4 @@
-"""Each extra, alone in a new environment and outside the checkout. Git gives the last commit."""
+"""Installs each extra alone in a new environment, from a wheel and from the last git commit."""
 
 import signal
 import subprocess
@@ -14,12 +14,13 @@ from support.processes import Copy, cli, environment
 
 ROOT = Path(__file__).parents[2]
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+# The backends of the services operator that each extra must make importable.
 BACKENDS = {
     "services": ["postgres", "mosquitto"],
-    "aws": ["rds", "s3", "compatible"],
-    "azure": ["flexible", "blob"],
-    "google": ["cloudsql", "gcs"],
-    "minio": ["minio"],
+    "aws": ["aws.rds", "aws.s3", "aws.compatible"],
+    "azure": ["azure.flexible", "azure.blob"],
+    "google": ["google.cloudsql", "google.gcs"],
+    "minio": ["aws.minio"],
 }
 BACKENDS["all"] = [name for names in BACKENDS.values() for name in names]
 
@@ -30,11 +31,20 @@ def uv(*arguments):
     subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], check=True)
 
 
+def operator_to_try_with(extra):
+    if extra in bundled():
+        return extra
+    if extra in BACKENDS:
+        return "services"
+    return "hello"
+
+
 @pytest.fixture(scope="module", params=["wheel", pytest.param("git", marks=pytest.mark.long)])
 def source(request, tmp_path_factory):
     if request.param == "git":
         return f"git+file://localhost{ROOT}"  # older pips want a host
-    uv("build", "--wheel", "-o", folder := tmp_path_factory.mktemp("wheel"), ROOT)
+    folder = tmp_path_factory.mktemp("wheel")
+    uv("build", "--wheel", "-o", folder, ROOT)
     return next(folder.glob("*.whl")).as_uri()
 
 
@@ -51,15 +61,19 @@ async def test_pip_installs_the_sdk_and_it_runs_dev(source, workspace, tmp_path)
 @pytest.mark.parametrize("extra", sorted(EXTRAS.keys() - {"sdk"}))
 async def test_an_extra_is_all_that_its_part_needs(extra, source, world, workspace, tmp_path):
     uv("venv", "--python", sys.executable, tmp_path)
-    python, pins = tmp_path / "bin/python", ROOT / "constraints.txt"
+    python = tmp_path / "bin/python"
+    pins = ROOT / "constraints.txt"
     uv("pip", "install", "--python", python, "-c", pins, f"kubewright[{extra}] @ {source}")
-    name = extra if extra in bundled() else "services" if extra in BACKENDS else "hello"
+    name = operator_to_try_with(extra)
     modules = [f"services.backends.{backend}" for backend in BACKENDS.get(extra, ())] or [name]
     imports = ", ".join(f"kubewright.operators.{module}" for module in modules)
     subprocess.run([python, "-c", f"import {imports}"], check=True, env=environment(), cwd=tmp_path)
 
-    kubeconfig, program = world.cluster.kubeconfig, [tmp_path / "bin/kubewright"]
+    kubeconfig = world.cluster.kubeconfig
+    program = [tmp_path / "bin/kubewright"]
     assert cli("install", name, "--kubeconfig", kubeconfig).returncode == 0
-    flags = ["-n", world.namespace, *["--trace"] * (extra == "otel")]
+    flags = ["-n", world.namespace]
+    if extra == "otel":
+        flags.append("--trace")
     copy = Copy(workspace, name, kubeconfig, *flags, program=program, OTEL_SDK_DISABLED="true")
     await copy.ready()

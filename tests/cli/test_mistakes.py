@@ -1,4 +1,4 @@
-"""Each gives one or two lines with the cause and the mend, and no traceback."""
+"""Each mistake is reported in one or two lines, with its cause and its fix, and no traceback."""
 
 import socket
 
@@ -35,7 +35,7 @@ def test_a_refused_login_or_permission(bare_cluster):
     assert "log in again" in refusal(cli("run", "hello", "--kubeconfig", wrong, *QUIET))
 
 
-async def test_an_absent_crd_is_said_once_and_waited_for(bare_cluster, workspace, tmp_path):
+async def test_an_absent_crd_is_reported_once_and_waited_for(bare_cluster, workspace, tmp_path):
     body = """
         class Absent(kw.Resource, group="absent.test", version="v1"): ...
         operator.reconciler(Absent)(lambda obj, ctx: None)
@@ -95,7 +95,6 @@ def test_a_port_that_is_taken(bare_cluster):
 
 
 def test_a_server_that_does_not_start_is_quoted_and_cleared_away():
-
     cluster = LocalCluster(apiserver_flags=["--no-such-flag"])
     with pytest.raises(kw.Error, match="kube-apiserver did not start: .*no-such-flag"), cluster:
         pass

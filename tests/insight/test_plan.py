@@ -1,10 +1,12 @@
+"""Tests `plan` against a real API server, whose audit log shows that nothing was written."""
+
 import json
 import socket
 
 import pytest
 
 from kubewright.cli.target import load
-from kubewright.insight.changes import change_between
+from kubewright.insight.plan.changes import change_between
 from kubewright.k8s.apps.v1 import Deployment
 from kubewright.k8s.core.v1 import ServiceAccount
 from kubewright.model.redact import Redactor
@@ -56,19 +58,23 @@ def stored(world):
 
 
 async def test_a_new_version_is_shown_and_nothing_is_written(world, plan, tmp_path):
+    def write_version(number):
+        module_name = unique("v").replace("-", "")
+        return operator_file(tmp_path, VERSION.replace("VERSION", number), f"{module_name}.py")
 
-    old, new = (
-        operator_file(tmp_path, VERSION.replace("VERSION", v), f"{unique('v').replace('-', '')}.py")
-        for v in "12"
-    )
+    old = write_version("1")
+    new = write_version("2")
     async with world.run(load(str(old))) as run:
-        await world.reaches(widget := await world.widget())
+        widget = await world.widget()
+        await world.reaches(widget)
         await run.ready(await world.exists(Deployment, "web"))
         await run.settle()
-    before, events = stored(world), len(await world.events())
-    assert "Passes: 1. Objects: 0 to create, 0 to update, 0 to delete." in plan(old)
+    before = stored(world)
+    event_count = len(await world.events())
+    assert "Reconciles: 1. Objects: 0 to create, 0 to update, 0 to delete." in plan(old)
 
-    shown, ns = plan(new), world.namespace
+    shown = plan(new)
+    ns = world.namespace
     assert f"~ Deployment {ns}/web  [restarts pods]" in shown
     assert 'spec.template.spec.containers.app.image: "nginx:1" -> "nginx:2"' in shown
     assert 'data.password: "***" -> "*** (new)"' in shown
@@ -86,11 +92,12 @@ async def test_a_new_version_is_shown_and_nothing_is_written(world, plan, tmp_pa
 
     assert {e["verb"] for e in plan.log()} == {"patch", "delete"}
     assert all("dryRun=All" in e["requestURI"] for e in plan.log())
-    assert (stored(world), len(await world.events())) == (before, events)
+    assert stored(world) == before
+    assert len(await world.events()) == event_count
     assert (await world.status(widget))["seen"] == "1"
 
 
-async def test_a_pass_stops_at_anything_outside(world, plan, tmp_path):
+async def test_a_reconcile_stops_before_it_reaches_an_external_system(world, plan, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)
         source = f"""
@@ -129,11 +136,11 @@ async def test_a_pass_stops_at_anything_outside(world, plan, tmp_path):
         with pytest.raises(BlockingIOError):
             listener.accept()
     assert not (tmp_path / "opened").exists()
-    assert "stops here, since it would open the outside client `cloud`" in shown
+    assert "stops here, since it would open the provider `cloud`" in shown
     assert ": await ctx.use(cloud)" in shown
     assert "since it would connect to ('127.0.0.1'" in shown
     assert "since it would run a program" in shown
-    assert "Passes that had to stop: 4." in shown
+    assert "Reconciles that had to stop: 4." in shown
     assert "/later" not in shown
     assert not any(w.metadata.finalizers for w in await world.client.list(Widget))
 
@@ -164,16 +171,19 @@ def test_secret_values_outside_secrets_are_hidden_and_scaling_down_is_marked():
         head = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a"}}
         return head | {"spec": {"replicas": replicas, "template": pod}}
 
-    redact, key = Redactor(), "first-line-of-a-hunter-key\nsecond-line-of-a-hunter-key"
+    redact = Redactor()
+    key = "first-line-of-a-hunter-key\nsecond-line-of-a-hunter-key"
     redact.learn({"stringData": {"a": "new-hunter", "b": key}})
     old = {"A": "moved-hunter", "B": "old-hunter", "DB_PASSWORD": "gone-hunter", "C": "x", "D": "1"}
     new = {"B": "new-hunter", "C": "key: |\n  " + key.replace("\n", "\n  "), "D": "2"}
-    before, after = ([{"name": k, "value": v} for k, v in side.items()] for side in (old, new))
+    before = [{"name": name, "value": value} for name, value in old.items()]
+    after = [{"name": name, "value": value} for name, value in new.items()]
     moved = {"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}
     change = change_between(app(2, *before), app(1, moved, *after)).redacted(redact)
     assert "hunter" not in str(change)
     assert "D.value', before='1', after='2'" in str(change)
-    assert (change.restarts_pods, change.stops_pods) == (True, True)
+    assert change.restarts_pods
+    assert change.stops_pods
 
 
 async def test_changes_to_crds_are_shown(world, plan, tmp_path):

@@ -1,11 +1,11 @@
-"""What needs no kubelet. tests/e2e/test_why.py has the stuck objects that do."""
+"""Tests `why` on the cases that need no kubelet. tests/e2e/test_why.py has those that do."""
 
 import json
 
 import pytest
 
 import kubewright as kw
-from kubewright.insight.why import explain, keepers
+from kubewright.insight.why import controllers, explain
 from kubewright.k8s.core.v1 import ConfigMap, Secret
 from kubewright.operators import hello
 from kubewright.testing import eventually
@@ -68,7 +68,8 @@ async def test_a_failing_cleanup_is_named_with_the_way_out(world, op):
         raise kw.Wait("Busy", "the cloud is still \x1b[31mbusy")
 
     async with world.run(op):
-        await world.reaches(widget := await world.widget())
+        widget = await world.widget()
+        await world.reaches(widget)
         await world.client.delete(widget)
         await world.reaches(widget, "Busy")
         shown = why(world, "widget/w").stdout
@@ -83,9 +84,9 @@ async def test_an_unanswered_object_has_no_operator_only_after_a_while(world, mo
 
     await install(world.cluster, [crd_of(Stray)])
     await world.client.create(Stray(metadata=meta("w")))
-    monkeypatch.setattr(keepers, "PATIENCE", 600)
+    monkeypatch.setattr(controllers, "RESPONSE_TIMEOUT", 600)
     assert (await cause_of(world, "stray", "w")).reason == "NotSeenYet"
-    monkeypatch.setattr(keepers, "PATIENCE", 0)
+    monkeypatch.setattr(controllers, "RESPONSE_TIMEOUT", 0)
     assert (await cause_of(world, "stray", "w")).reason == "NoOperator"
 
 
@@ -108,7 +109,7 @@ async def test_kinds_that_are_not_ours(world):
 
 
 @pytest.mark.parametrize("status", ["up", {"conditions": [1, {}], "observedGeneration": "x"}])
-async def test_a_status_of_any_shape_is_borne(world, status):
+async def test_a_status_of_any_shape_is_tolerated(world, status):
     gadget = await world.widget(kind=Gadget)
     await world.client.patch(gadget, {"status": status}, subresource="status")
     found = await explain(world.client, "gadget", "w", world.namespace)
@@ -129,7 +130,7 @@ async def test_other_words_for_trouble_are_understood(world, status, reason):
     assert (await cause_of(world, "gadget", "w")).reason == reason
 
 
-async def test_what_may_not_be_read_is_said(world):
+async def test_what_may_not_be_read_is_noted(world):
     await world.client.create(config_map("c"))
     world.kubectl("create", "role", "r", "--verb=get", "--resource=configmaps")
     world.kubectl("create", "rolebinding", "r", "--role=r", "--user=guest")
@@ -140,8 +141,8 @@ async def test_what_may_not_be_read_is_said(world):
 
 
 @pytest.mark.parametrize(
-    ("argument", "said"),
+    ("argument", "message"),
     [("web", "not KIND/NAME"), ("deploymnt/a", "did you mean deployment?"), ("po/a", "not exist")],
 )
-async def test_a_mistake_is_named(world, argument, said):
-    assert said in refusal(why(world, argument))
+async def test_a_mistake_is_named(world, argument, message):
+    assert message in refusal(why(world, argument))

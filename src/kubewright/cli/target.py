@@ -1,93 +1,119 @@
-"""From a TARGET on the command line to an `Operator`."""
+"""Loads the `Operator` that a command's TARGET argument names.
+
+A target is `path/to/file.py`, a package's folder, a module's name or a bundled operator's name.
+If it defines several operators, `:attribute` picks one. With no target, the project's own is used.
+"""
 
 import contextlib
 import importlib
 import importlib.util
 import sys
-import tomllib
 import traceback
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import NamedTuple
 
 import kubewright
+from kubewright.cli.pyproject import find_pyproject, project_setting
 from kubewright.model.errors import Error
 from kubewright.runtime.operator import Operator
 
-_FRAMEWORK = Path(kubewright.__file__).parent
+_FRAMEWORK_FOLDER = Path(kubewright.__file__).parent
+
+
+class ImportPath(NamedTuple):
+    """How a Python file can be imported."""
+
+    top_level: Path
+    """The folder of its outermost package, or the file itself if it is in no package."""
+    parts: list[str]
+    """The parts of its dotted module name."""
 
 
 def bundled() -> list[str]:
-    return sorted(path.parent.name for path in _FRAMEWORK.glob("operators/*/__init__.py"))
-
-
-def project() -> tuple[Path, dict[str, Any]] | None:
-    """The nearest folder up from here that has a pyproject.toml, and what that holds."""
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        if (path := folder / "pyproject.toml").is_file():
-            try:
-                return folder, tomllib.loads(path.read_text(encoding="utf-8-sig"))
-            except ValueError as error:
-                raise Error(f"{path}: {error}") from None
-    return None
-
-
-def setting(name: str) -> Any:
-    """A key of the project's `[tool.kubewright]`."""
-    found = project()
-    return found[1].get("tool", {}).get("kubewright", {}).get(name) if found else None
+    """Return the names of the bundled operators."""
+    return sorted(path.parent.name for path in _FRAMEWORK_FOLDER.glob("operators/*/__init__.py"))
 
 
 def load(target: str | None) -> Operator:
-    """`path/to/file.py`, `module`, either with `:attribute`, or a bundled operator's name."""
-    root, own = Path.cwd(), target is None
+    """Import a target, and return its operator. A mistake is reported with its file and line."""
+    is_from_project = target is None
+    root = Path.cwd()
     if target is None:
-        root, target = (project() or (root,))[0], setting("operator")
-        if not isinstance(target, str):
-            raise Error(
-                "no operator given; name a file, a module or a bundled one "
-                f"({', '.join(bundled())}), or set [tool.kubewright] operator in pyproject.toml"
-            )
-    where, _, attribute = target.partition(":")
+        root, target = _project_target()
+    location, _, attribute = target.partition(":")
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # stdout is for results
-            if where.endswith(".py") or "/" in where:
-                module = _from_file(root / where)
-            elif where in bundled() and not own:
-                module = importlib.import_module(f"kubewright.operators.{where}")
+        with contextlib.redirect_stdout(sys.stderr):  # A stray print must not spoil the result.
+            if location.endswith(".py") or "/" in location:
+                module = _import_file(root / location)
+            elif location in bundled() and not is_from_project:
+                module = importlib.import_module(f"kubewright.operators.{location}")
             else:
-                module = _from_name(where, root)
+                module = _import_by_name(location, root)
     except (Exception, SystemExit) as error:
-        if isinstance(error, Error) and not _authors_frame(error):
+        if isinstance(error, Error) and _authors_frame(error) is None:
             raise
-        raise Error(f"cannot import {where}: {_explain(error)}") from None
-    operator = _operator_in(module, attribute, where)
+        raise Error(f"cannot import {location}: {_describe_import_error(error)}") from None
+    operator = _operator_in(module, attribute, location)
     operator.source = Path(module.__file__) if module.__file__ else None
-    operator.crds()
+    operator.crds()  # This reports any mistake in the definitions of its kinds.
     return operator
 
 
 def samples(operator: Operator) -> list[Path]:
+    """Return the files of objects in an operator's `samples/` folder."""
     from kubewright.model.yaml import files_in
     from kubewright.testing.stand_in import samples_folder
 
-    return files_in(folder) if (folder := samples_folder(operator)) else []
+    folder = samples_folder(operator)
+    if folder is None:
+        return []
+    return files_in(folder)
 
 
-def _add_to_path(folder: Path, package: str) -> None:
-    """A package here comes before an installed copy, which may be another checkout's.
+def import_path_of(file: Path) -> ImportPath:
+    """Find a file's module name, by going up for as long as the folders are packages."""
+    top_level = file.parent if file.name == "__init__.py" else file
+    parts = [top_level.stem]
+    while (top_level.parent / "__init__.py").is_file():
+        top_level = top_level.parent
+        parts.insert(0, top_level.name)
+    return ImportPath(top_level, parts)
 
-    It never comes before the standard library, which a file called operator.py would hide.
+
+def _project_target() -> tuple[Path, str]:
+    """Return the project's folder, and the target that its pyproject.toml names."""
+    pyproject = find_pyproject()
+    target = project_setting("operator")
+    if pyproject is None or not isinstance(target, str):
+        raise Error(
+            "no operator given; name a file, a module or a bundled one "
+            f"({', '.join(bundled())}), or set [tool.kubewright] operator in pyproject.toml"
+        )
+    return pyproject.folder, target
+
+
+def _add_to_sys_path(folder: Path, package: str) -> None:
+    """Make a folder importable.
+
+    If it holds the package, it goes before site-packages, where another checkout of that package
+    may be installed. It never goes before the standard library, which a file called operator.py
+    would hide.
     """
-    installed = [at for at, entry in enumerate(sys.path) if entry.endswith("-packages")]
-    is_here = (folder / package / "__init__.py").is_file()
-    sys.path.insert(installed[0] if is_here and installed else len(sys.path), str(folder))
+    position = len(sys.path)
+    if (folder / package / "__init__.py").is_file():
+        for index, entry in enumerate(sys.path):
+            if entry.endswith("-packages"):
+                position = index
+                break
+    sys.path.insert(position, str(folder))
 
 
-def _from_name(name: str, root: Path) -> ModuleType:
-    for folder in root, root / "src":
-        _add_to_path(folder, name.partition(".")[0])
-    if not name or name.startswith(".") or not importlib.util.find_spec(name.partition(".")[0]):
+def _import_by_name(name: str, root: Path) -> ModuleType:
+    package, _, _ = name.partition(".")
+    _add_to_sys_path(root, package)
+    _add_to_sys_path(root / "src", package)
+    if not package or not importlib.util.find_spec(package):
         raise Error(
             f"no module or bundled operator named {name!r}; give a path ending in .py, "
             f"an importable module, or one of: {', '.join(bundled())}"
@@ -95,50 +121,73 @@ def _from_name(name: str, root: Path) -> ModuleType:
     return importlib.import_module(name)
 
 
-def _from_file(path: Path) -> ModuleType:
-    path = (path / "__init__.py" if path.is_dir() else path).resolve()
+def _import_file(path: Path) -> ModuleType:
+    """Import a file as a part of its package, so that its relative imports work."""
+    if path.is_dir():
+        path = path / "__init__.py"
+    path = path.resolve()
     if not path.is_file():
         raise Error(f"{path} does not exist; check the path")
-    top = path.parent if path.name == "__init__.py" else path
-    parts = [top.stem]
-    while (top.parent / "__init__.py").is_file():
-        top = top.parent
-        parts.insert(0, top.name)
-    _add_to_path(top.parent, top.name)
-    entry = top / "__init__.py" if top.is_dir() else top
-    taken = importlib.util.find_spec(parts[0]) if parts[0].isidentifier() else None
-    if not (taken and taken.origin and Path(taken.origin).resolve() == entry):
-        parts[0] = f"_kubewright_{parts[0].replace('.', '_')}"  # the name is another module's
-        spec = importlib.util.spec_from_file_location(parts[0], entry)
+    top_level, (top_name, *inner_names) = import_path_of(path)
+    _add_to_sys_path(top_level.parent, top_level.name)
+    top_file = top_level / "__init__.py" if top_level.is_dir() else top_level
+    if not _imports_as(top_name, top_file):
+        # The name is invalid, or is another module's, as `operator` is. So it gets a private one.
+        top_name = f"_kubewright_{top_name.replace('.', '_')}"
+        spec = importlib.util.spec_from_file_location(top_name, top_file)
         if spec is None or spec.loader is None:
             raise Error(f"{path} is not a Python file")
-        module = sys.modules[parts[0]] = importlib.util.module_from_spec(spec)
+        module = importlib.util.module_from_spec(spec)
+        sys.modules[top_name] = module
         spec.loader.exec_module(module)
-    return importlib.import_module(".".join(parts))
+    return importlib.import_module(".".join([top_name, *inner_names]))
 
 
-def _operator_in(module: ModuleType, attribute: str, where: str) -> Operator:
-    found = {name: value for name, value in vars(module).items() if isinstance(value, Operator)}
-    if attribute in found or (not attribute and len(set(found.values())) == 1):
-        return found[attribute or next(iter(found))]
-    if not found:
-        raise Error(f'{where} has no kw.Operator; add `operator = kw.Operator("name")`')
-    raise Error(f"name one of the operators in {where}: {', '.join(f'{where}:{n}' for n in found)}")
+def _imports_as(name: str, file: Path) -> bool:
+    """Tell whether importing this name would load this file."""
+    if not name.isidentifier():
+        return False
+    spec = importlib.util.find_spec(name)
+    if spec is None or not spec.origin:
+        return False
+    return Path(spec.origin).resolve() == file
+
+
+def _operator_in(module: ModuleType, attribute: str, location: str) -> Operator:
+    operators = {name: value for name, value in vars(module).items() if isinstance(value, Operator)}
+    if not operators:
+        raise Error(f'{location} has no kw.Operator; add `operator = kw.Operator("name")`')
+    if attribute in operators:
+        return operators[attribute]
+    distinct = set(operators.values())
+    if not attribute and len(distinct) == 1:
+        return distinct.pop()
+    choices = ", ".join(f"{location}:{name}" for name in operators)
+    raise Error(f"name one of the operators in {location}: {choices}")
 
 
 def _authors_frame(error: BaseException) -> traceback.FrameSummary | None:
+    """Return the innermost frame of the author's own files, or else of an installed package."""
+    standard_library = str(Path(traceback.__file__).parent)
+    skipped = (standard_library, str(_FRAMEWORK_FOLDER), "<")
     frames = traceback.extract_tb(error.__traceback__)
-    library = str(Path(traceback.__file__).parent), str(_FRAMEWORK), "<"
-    authors = [frame for frame in frames if not frame.filename.startswith(library)]
-    outside = [frame for frame in authors if "site-packages" not in frame.filename]
-    return (outside or authors or [None])[-1]  # type: ignore[list-item]
+    candidates = [frame for frame in frames if not frame.filename.startswith(skipped)]
+    for frame in reversed(candidates):
+        if "site-packages" not in frame.filename:
+            return frame
+    return candidates[-1] if candidates else None
 
 
-def _explain(error: BaseException) -> str:
+def _describe_import_error(error: BaseException) -> str:
+    """Put an error on one line, with the place at which it happened."""
     if isinstance(error, SyntaxError):
         return f"{error.filename}, line {error.lineno}: {type(error).__name__}: {error.msg}"
+    message = " ".join(str(error).split())
+    if not isinstance(error, Error):
+        message = f"{type(error).__name__}: {message}"
     frame = _authors_frame(error)
-    place = f"{frame.filename}, line {frame.lineno}: " if frame else ""
-    kind = "" if isinstance(error, Error) else f"{type(error).__name__}: "
-    mend = "; install it, or check the name" if isinstance(error, ModuleNotFoundError) else ""
-    return f"{place}{kind}{' '.join(str(error).split())}{mend}"
+    if frame is not None:
+        message = f"{frame.filename}, line {frame.lineno}: {message}"
+    if isinstance(error, ModuleNotFoundError):
+        message += "; install it, or check the name"
+    return message

@@ -1,1 +1,1 @@
-"""What an operator does, seen from outside: `plan`, `why`, and the means that `verify` shares."""
+"""Tools that observe an operator or a cluster: `plan`, `why`, and parts that `verify` shares."""

@@ -1,4 +1,4 @@
-"""Differences between two JSON values, for people to read."""
+"""Finds the differences between two JSON values, and formats them for people."""
 
 import difflib
 import json
@@ -9,31 +9,37 @@ import msgspec
 from msgspec import UNSET
 
 Path = tuple[str | int, ...]
+"""The keys and list indexes that lead to a value."""
 
-WIDTH = 160
+MAX_VALUE_WIDTH = 160
 
 
 class Difference(msgspec.Struct):
+    """One value that differs. A side on which it is absent is `UNSET`."""
+
     path: str
     before: Any = UNSET
     after: Any = UNSET
 
     def lines(self) -> Iterator[str]:
-        texts = isinstance(self.before, str) and isinstance(self.after, str)
-        if texts and "\n" in self.before + self.after:
+        """Format it as one line or, for text of several lines, as a diff of those."""
+        are_texts = isinstance(self.before, str) and isinstance(self.after, str)
+        if are_texts and "\n" in self.before + self.after:
             yield f"{self.path}:"
-            edits = difflib.unified_diff(self.before.split("\n"), self.after.split("\n"), n=0)
-            yield from (f"  {e[0]} {e[1:WIDTH]}" for e in list(edits)[2:] if e[0] != "@")
+            yield from _changed_lines(self.before, self.after)
         else:
-            yield f"{self.path}: {_shown(self.before)} -> {_shown(self.after)}"
+            yield f"{self.path}: {_format_value(self.before)} -> {_format_value(self.after)}"
 
 
 def differences(before: Any, after: Any, path: Path = ()) -> Iterator[Difference]:
-    """The items of a list are paired by name, if they all have one, or else by position."""
-    if _is_named(before) and _is_named(after):
-        named = [{item["name"]: item for item in side} for side in (before, after)]
-        orders = [[name for name in one if name in other] for one, other in (named, named[::-1])]
-        before, after = named if orders[0] == orders[1] else (before, after)
+    """Yield the innermost values that differ.
+
+    The items of two lists are paired by name if they all have one, as containers do, and none has
+    been reordered. Otherwise they are paired by position.
+    """
+    if _can_pair_by_name(before, after):
+        before = _by_name(before)
+        after = _by_name(after)
     if isinstance(before, dict) and isinstance(after, dict):
         for key in before | after:
             yield from differences(before.get(key, UNSET), after.get(key, UNSET), (*path, key))
@@ -45,16 +51,44 @@ def differences(before: Any, after: Any, path: Path = ()) -> Iterator[Difference
 
 
 def dotted(path: Sequence[str | int]) -> str:
-    return "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in path).removeprefix(".")
+    """Format a path as in `spec.ports[0].name`."""
+    steps = [f"[{step}]" if isinstance(step, int) else f".{step}" for step in path]
+    return "".join(steps).removeprefix(".")
 
 
-def _is_named(items: Any) -> bool:
+def _can_pair_by_name(before: Any, after: Any) -> bool:
+    if not (_has_unique_names(before) and _has_unique_names(after)):
+        return False
+    old = _by_name(before)
+    new = _by_name(after)
+    shared_in_old_order = [name for name in old if name in new]
+    shared_in_new_order = [name for name in new if name in old]
+    return shared_in_old_order == shared_in_new_order
+
+
+def _has_unique_names(items: Any) -> bool:
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         return False
     names = [item.get("name") for item in items]
     return all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
 
 
-def _shown(value: Any) -> str:
-    text = "(absent)" if value is UNSET else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= WIDTH else f"{text[:WIDTH]}..."
+def _by_name(items: list[dict[str, Any]]) -> dict[str, Any]:
+    return {item["name"]: item for item in items}
+
+
+def _changed_lines(before: str, after: str) -> Iterator[str]:
+    diff = list(difflib.unified_diff(before.split("\n"), after.split("\n"), n=0))
+    for line in diff[2:]:  # The first two lines would name the files.
+        sign = line[0]
+        if sign != "@":
+            yield f"  {sign} {line[1:MAX_VALUE_WIDTH]}"
+
+
+def _format_value(value: Any) -> str:
+    if value is UNSET:
+        return "(absent)"
+    text = json.dumps(value, ensure_ascii=False)
+    if len(text) > MAX_VALUE_WIDTH:
+        return f"{text[:MAX_VALUE_WIDTH]}..."
+    return text

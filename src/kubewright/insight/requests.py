@@ -1,4 +1,8 @@
-"""A place between a client and its connections, from which every request can be seen or altered."""
+"""Middleware through which a tool can see, change or answer each of a client's API requests.
+
+`plan` uses it to turn writes into dry runs, `verify` to inject faults, and the offline test client
+to answer without a server.
+"""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -16,33 +20,63 @@ from kubewright.model.codec import encode
 from kubewright.model.resource import Api
 from kubewright.runtime.base.apis import EVENT
 
+_VERB_BY_METHOD = {"POST": "create", "PUT": "replace", "DELETE": "delete"}
+
 
 @dataclass(frozen=True)
 class Address:
+    """The object or collection that a URL path names. Parts that the path lacks are empty."""
+
     group: str = ""
     plural: str = ""
-    """Empty for discovery."""
     namespace: str = ""
     name: str = ""
     subresource: str = ""
 
     @classmethod
     def of(cls, path: str) -> "Address":
-        steps = [unquote(step) for step in path.strip("/").split("/")]
-        group, rest = ("".join(steps[1:2]), steps[3:]) if steps[0] == "apis" else ("", steps[2:])
-        inside = rest[:1] == ["namespaces"] and rest[2:] not in ([], ["status"], ["finalize"])
-        namespace, rest = (rest[1], rest[2:]) if inside else ("", rest)
-        plural, name, subresource, *_ = *rest, "", "", ""
-        return cls(group, plural, namespace, name, subresource)
+        """Parse a path such as `/apis/apps/v1/namespaces/default/deployments/web/status`."""
+        segments = [unquote(segment) for segment in path.strip("/").split("/")]
+        if segments[0] == "apis":  # /apis/GROUP/VERSION/...
+            group = _segment(segments, 1)
+            rest = segments[3:]
+        else:  # /api/VERSION/...
+            group = ""
+            rest = segments[2:]
+        namespace = ""
+        if _is_inside_namespace(rest):
+            namespace = rest[1]
+            rest = rest[2:]
+        return cls(
+            group=group,
+            plural=_segment(rest, 0),
+            namespace=namespace,
+            name=_segment(rest, 1),
+            subresource=_segment(rest, 2),
+        )
 
     def is_of(self, api: Api) -> bool:
-        return (self.group, self.plural) == (api.group, api.plural)
+        """Tell whether it names this kind, in any version."""
+        return self.group == api.group and self.plural == api.plural
+
+
+def _segment(segments: list[str], index: int) -> str:
+    return segments[index] if index < len(segments) else ""
+
+
+def _is_inside_namespace(segments: list[str]) -> bool:
+    """Tell `namespaces/NAME/pods` from the path of a Namespace itself or of its subresources."""
+    if _segment(segments, 0) != "namespaces":
+        return False
+    return segments[2:] not in ([], ["status"], ["finalize"])
 
 
 @dataclass(frozen=True)
 class Request:
+    """A request to the API server, with its query and its JSON body parsed."""
+
     method: str
-    """CONNECT for exec and port-forward."""
+    """The HTTP method. It is CONNECT for exec and port-forward."""
     path: str
     query: dict[str, str]
     headers: Headers
@@ -54,6 +88,7 @@ class Request:
 
     @property
     def name(self) -> str:
+        """The object's name, which for a POST is only in the body."""
         return self.address.name or self.body.get("metadata", {}).get("name", "")
 
     @property
@@ -62,40 +97,55 @@ class Request:
 
     @property
     def is_event(self) -> bool:
+        """Whether it is about a Kubernetes Event."""
         return self.address.is_of(EVENT)
 
     @property
     def is_write(self) -> bool:
+        """Whether it could change what the API server stores."""
         return self.method not in ("GET", "CONNECT") and "dryRun" not in self.query
 
     @property
     def verb(self) -> str:
+        """What a write does: create, replace, apply, patch, delete or evict."""
         if self.address.subresource == "eviction":
             return "evict"
-        names = {"POST": "create", "PUT": "replace", "DELETE": "delete"}
-        return "apply" if self.content_type == APPLY else names.get(self.method, "patch")
+        if self.content_type == APPLY:
+            return "apply"
+        return _VERB_BY_METHOD.get(self.method, "patch")
 
 
 Forward = Callable[[Request], Awaitable[Reply]]
+"""Sends a request on to the API server."""
+
 Handler = Callable[[Request, Forward], Awaitable[Reply]]
+"""Answers a request: by itself, or by forwarding that request or another one."""
 
 
 def intercept(client: Client, handler: Handler) -> None:
-    """From now on `handler` answers each request, and may pass it on, or another in its place."""
+    """Have `handler` answer each of this client's requests from now on."""
     rest_of(client).transport.add_middleware(lambda backend: _Interceptor(backend, handler))
 
 
 def reply(body: Any, code: int = 200) -> Reply:
+    """Make a reply with this JSON body."""
     return Reply(code, encode(body))
 
 
 def refusal(code: int, reason: str, message: str, name: str = "") -> Reply:
-    status = {"kind": "Status", "code": code, "reason": reason, "message": message}
-    return reply(status | {"details": {"name": name}}, code)
+    """Make an error reply, with a Status object as the API server would send it."""
+    status = {
+        "kind": "Status",
+        "code": code,
+        "reason": reason,
+        "message": message,
+        "details": {"name": name},
+    }
+    return reply(status, code)
 
 
 class _Interceptor:
-    """A backend that gives each request, parsed, to a handler."""
+    """An HTTP backend that parses each request, and gives it to a handler."""
 
     def __init__(self, backend: Backend, handler: Handler) -> None:
         self._backend = backend
@@ -120,14 +170,15 @@ class _Interceptor:
             )
 
         path, _, query = target.partition("?")
-        parsed = msgspec.json.decode(body) if body else None
-        request = Request(method, path, dict(parse_qsl(query)), headers, parsed)
+        parsed_body = msgspec.json.decode(body) if body else None
+        request = Request(method, path, dict(parse_qsl(query)), headers, parsed_body)
         return await self._handler(request, forward)
 
     async def websocket(
         self, target: str, protocols: Sequence[str], credential: Credential
     ) -> Reply:
-        request = Request("CONNECT", target.partition("?")[0], {}, [])
-        return await self._handler(
-            request, lambda _: self._backend.websocket(target, protocols, credential)
-        )
+        def forward(request: Request) -> Awaitable[Reply]:
+            return self._backend.websocket(target, protocols, credential)
+
+        path, _, _ = target.partition("?")
+        return await self._handler(Request("CONNECT", path, {}, []), forward)

@@ -1,5 +1,6 @@
-"""Why an object is not ready: the tree of what it depends on, and the deepest fault in that."""
+"""Explains why an object is not ready, from the tree of all that it owns and needs."""
 
-from kubewright.insight.why.explain import Explanation, Node, explain
+from kubewright.insight.why.explanation import Explanation, explain
+from kubewright.insight.why.tree import Node
 
 __all__ = ["Explanation", "Node", "explain"]

@@ -1,8 +1,11 @@
-"""After that, older versions can be dropped. The operator must be running, to convert them."""
+"""After `kubewright migrate`, older versions can be dropped from the CRDs. The operator must be
+running, to convert the objects.
+"""
 
 from argparse import ArgumentParser, Namespace
 
-from kubewright.cli.common import add_login, add_target, with_client
+from kubewright.cli.flags import add_login, add_target
+from kubewright.cli.login import with_client
 from kubewright.cli.target import load
 from kubewright.manifests import cluster
 
@@ -15,5 +18,7 @@ def arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> None:
     operator = load(args.target)
     counts = with_client(args, lambda client: cluster.migrate(client, operator))
-    lines = [f"migrated {count} {name}" for name, count in counts.items()]
-    print("\n".join(lines) or "nothing to migrate")
+    for name, count in counts.items():
+        print(f"migrated {count} {name}")
+    if not counts:
+        print("nothing to migrate")

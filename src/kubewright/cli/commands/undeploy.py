@@ -1,0 +1,51 @@
+"""`kubewright undeploy` leaves the operator's namespace. It also leaves the CRDs and their objects,
+unless you say otherwise.
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from kubewright.cli.flags import add_login, add_switch, add_target
+from kubewright.cli.installation import add_namespace, namespace_for
+from kubewright.cli.login import with_client
+from kubewright.cli.output import print_stderr
+from kubewright.cli.target import load
+from kubewright.client.client import Client
+from kubewright.manifests import cluster
+from kubewright.manifests.options import Options
+from kubewright.model.errors import Error
+from kubewright.shipping import rollout
+
+
+def arguments(parser: ArgumentParser) -> None:
+    add_target(parser)
+    add_login(parser)
+    add_namespace(parser)
+    add_switch(parser, "--crds", "Remove the CRDs too. That is refused while they have objects.")
+    add_switch(parser, "--force", "With --crds, delete the objects too, and so their children.")
+
+
+def main(args: Namespace) -> None:
+    if args.force and not args.crds:
+        raise Error("--force only has a meaning with --crds")
+    operator = load(args.target)
+    options = Options(name=operator.name, namespace=namespace_for(operator, args))
+
+    async def undeploy(client: Client) -> list[str]:
+        removed = []
+        if args.crds:
+            others = await rollout.elsewhere(client, options)
+            if others:
+                raise Error(f"an installation in {others[0]} needs the CRDs; check --namespace")
+            # The CRDs go first, while the operator is still there to run its finalizers.
+            removed += await cluster.uninstall(client, operator, args.force)
+        for obj in await rollout.undeploy(client, options):
+            removed.append(f"{obj.kind} {obj.metadata.name}")
+        return removed
+
+    removed = with_client(args, undeploy)
+    for name in removed:
+        print(f"removed {name}")
+    if not removed:
+        print(f"nothing in {options.namespace}")
+    elif not args.crds:
+        print_stderr("The CRDs and their objects remain. Finalizers and conversions now wait.")

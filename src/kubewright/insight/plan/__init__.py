@@ -1,0 +1,1 @@
+"""Shows what an operator would change in a live cluster, without changing anything."""
