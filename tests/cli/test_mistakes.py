@@ -76,7 +76,6 @@ def test_a_target_that_does_not_import(tmp_path, source, message):
         (["dev", "absent.py"], "absent.py does not exist"),
         (["dev", "hello", "--kubernetes", "latest"], "not a Kubernetes version"),
         (["manifests", "hello", "--shards=3", "--replicas=1"], "needs as many --replicas"),
-        (["run", "kafka", "--shards=2"], "cannot be sharded"),
         (["manifests", "hello", "--namespace", "No"], "cannot be a namespace"),
         (["manifests", "hello", "--imgae", "a"], "unrecognized arguments: --imgae"),
         (["run", "hello", "--deadline", "lease=1"], "two leaders could overlap"),
@@ -85,6 +84,11 @@ def test_a_target_that_does_not_import(tmp_path, source, message):
 )
 def test_bad_arguments(tmp_path, arguments, message):
     assert message in refusal(cli(*arguments, cwd=tmp_path))
+
+
+def test_shards_for_an_operator_that_forbids_them(tmp_path):
+    target = operator_file(tmp_path, 'operator = kw.Operator("op", shardable=False)')
+    assert "cannot be sharded" in refusal(cli("run", target, "--shards=2"))
 
 
 def test_a_port_that_is_taken(bare_cluster):
