@@ -12,7 +12,7 @@ from kubewright.testing import eventually
 from kubewright.testing.runner import install
 from support.kinds import Gadget, Widget
 from support.processes import cli, refusal
-from support.world import config_map, crd_of, meta, secret
+from support.world import config_map, crd_of, meta, secret, unique
 
 
 def why(world, *arguments):
@@ -146,3 +146,22 @@ async def test_what_may_not_be_read_is_noted(world):
 )
 async def test_a_mistake_is_named(world, argument, message):
     assert message in refusal(why(world, argument))
+
+
+async def test_several_objects_can_share_one_stopped_operator(world):
+    name = unique("stopped")
+    world.kubectl("create", "deployment", name, "--image=nginx", "--replicas=0")
+    labels = f"app.kubernetes.io/name={name}", "app.kubernetes.io/component=operator"
+    world.kubectl("label", "deployment", name, *labels)
+    parent = await world.client.create(config_map("parent"))
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "parent", "uid": parent.metadata.uid}
+    metadata = {"ownerReferences": [owner], "finalizers": [f"kubewright.dev/{name}"]}
+    widgets = [await world.widget("a"), await world.widget("b")]
+    try:
+        for widget in widgets:
+            await world.client.patch(widget, {"metadata": metadata})
+        found = await explain(world.client, "cm", "parent", world.namespace)
+    finally:
+        for widget in widgets:
+            await world.client.patch(widget, {"metadata": {"finalizers": None}})
+    assert [child.cause.reason for child in found.tree.children] == ["NoOperator", "NoOperator"]

@@ -125,8 +125,11 @@ class TreeBuilder:
             return
         node.cause = missing.cause
         for deployment in missing.unready_deployments:
-            await self._add(node, self._reader.apis["apps", "Deployment"], deployment, "is run by")
-            underlying = most_severe(node.children[-1].causes())
+            deployment_api = self._reader.apis["apps", "Deployment"]
+            added = await self._add(node, deployment_api, deployment, "is run by")
+            if added is None:  # It is shown under another object of the same operator.
+                continue
+            underlying = most_severe(added.causes())
             if underlying is not None:
                 node.cause.message += f", since for its {underlying.subject}, {underlying.message}"
                 node.cause.hint = underlying.hint or node.cause.hint
@@ -195,10 +198,13 @@ class TreeBuilder:
                 return api
         return None
 
-    async def _add(self, node: Node, api: Api, obj: Json, relation: Relation) -> None:
-        """Put an object under a node, unless it is already in the tree or the tree is full."""
-        if obj["metadata"]["uid"] not in self._visited_uids and not self._check_limit():
-            node.children.append(await self.visit(api, obj, relation))
+    async def _add(self, node: Node, api: Api, obj: Json, relation: Relation) -> Node | None:
+        """Put an object under a node. Return None if it is in the tree already, or that is full."""
+        if obj["metadata"]["uid"] in self._visited_uids or self._check_limit():
+            return None
+        child = await self.visit(api, obj, relation)
+        node.children.append(child)
+        return child
 
     def _check_limit(self) -> bool:
         """Tell whether the tree is full, and if so record that something was left out."""
