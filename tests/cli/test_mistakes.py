@@ -1,4 +1,4 @@
-"""Each gives one or two lines with the cause and the mend, and no traceback."""
+"""Each mistake is reported in one or two lines, with its cause and its fix, and no traceback."""
 
 import socket
 
@@ -35,7 +35,7 @@ def test_a_refused_login_or_permission(bare_cluster):
     assert "log in again" in refusal(cli("run", "hello", "--kubeconfig", wrong, *QUIET))
 
 
-async def test_an_absent_crd_is_said_once_and_waited_for(bare_cluster, workspace, tmp_path):
+async def test_an_absent_crd_is_reported_once_and_waited_for(bare_cluster, workspace, tmp_path):
     body = """
         class Absent(kw.Resource, group="absent.test", version="v1"): ...
         operator.reconciler(Absent)(lambda obj, ctx: None)
@@ -76,7 +76,6 @@ def test_a_target_that_does_not_import(tmp_path, source, message):
         (["dev", "absent.py"], "absent.py does not exist"),
         (["dev", "hello", "--kubernetes", "latest"], "not a Kubernetes version"),
         (["manifests", "hello", "--shards=3", "--replicas=1"], "needs as many --replicas"),
-        (["run", "kafka", "--shards=2"], "cannot be sharded"),
         (["manifests", "hello", "--namespace", "No"], "cannot be a namespace"),
         (["manifests", "hello", "--imgae", "a"], "unrecognized arguments: --imgae"),
         (["run", "hello", "--deadline", "lease=1"], "two leaders could overlap"),
@@ -87,6 +86,11 @@ def test_bad_arguments(tmp_path, arguments, message):
     assert message in refusal(cli(*arguments, cwd=tmp_path))
 
 
+def test_shards_for_an_operator_that_forbids_them(tmp_path):
+    target = operator_file(tmp_path, 'operator = kw.Operator("op", shardable=False)')
+    assert "cannot be sharded" in refusal(cli("run", target, "--shards=2"))
+
+
 def test_a_port_that_is_taken(bare_cluster):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         flag = f"--metrics-bind-address=127.0.0.1:{taken.getsockname()[1]}"
@@ -95,7 +99,6 @@ def test_a_port_that_is_taken(bare_cluster):
 
 
 def test_a_server_that_does_not_start_is_quoted_and_cleared_away():
-
     cluster = LocalCluster(apiserver_flags=["--no-such-flag"])
     with pytest.raises(kw.Error, match="kube-apiserver did not start: .*no-such-flag"), cluster:
         pass
