@@ -1,4 +1,7 @@
-"""How long writes stop in a switchover and in a failover. It runs on the rig, so it needs root."""
+"""Measures how long writes stop in a switchover and in a failover.
+
+It runs real pods on the rig, so it needs root. It prints one row of a Markdown table for each case.
+"""
 
 import asyncio
 import itertools
@@ -17,32 +20,38 @@ from support.world import world_in
 REPEATS = 3
 
 
-async def measure(world):
-    db, ids = await Database(world, "db").create(failoverSeconds=30), itertools.count()
-    await db.is_whole(2)
+async def measure_outage(db, writer, disrupt):
+    """Disrupt the cluster once, and return the longest time between two acknowledged writes."""
+    began = time.monotonic()
+    await writer.wait_for_more_rows()
+    await disrupt()
+    await db.wait_until_healthy(2)
+    await writer.assert_nothing_lost()
+    times = [moment for moment in writer.acknowledged.copy().values() if moment > began]
+    return max(later - earlier for earlier, later in itertools.pairwise(times))
+
+
+async def measure_all(world):
+    db = await Database(world, "db").create(failoverSeconds=30)
+    await db.wait_until_healthy(2)
     writer = Writer(db.login())
-    for name, mishap in {
-        "Switchover": lambda: db.reaches(switchover={"id": str(next(ids))}),
+    switchover_ids = itertools.count()
+    disruptions = {
+        "Switchover": lambda: db.reaches(switchover={"id": str(next(switchover_ids))}),
         "The primary's pod is deleted": db.delete_primary,
         "The primary is cut off": db.partition_primary,
-    }.items():
-        gaps = []
-        for _ in range(REPEATS):
-            began = time.monotonic()
-            await writer.goes_on()
-            await mishap()
-            await db.is_whole(2)
-            await writer.lost_nothing()
-            times = [moment for moment in writer.acknowledged.copy().values() if moment > began]
-            gaps.append(max(b - a for a, b in itertools.pairwise(times)))
-        print(f"| {name} | {statistics.median(gaps):.1f} s ({min(gaps):.1f}-{max(gaps):.1f}) |")
+    }
+    for name, disrupt in disruptions.items():
+        outages = [await measure_outage(db, writer, disrupt) for _ in range(REPEATS)]
+        median = statistics.median(outages)
+        print(f"| {name} | {median:.1f} s ({min(outages):.1f}-{max(outages):.1f}) |")
     writer.stop()
 
 
 async def main(rig):
     async for world in world_in(rig):
         async with world.run(operator, install_crds=True):
-            await measure(world)
+            await measure_all(world)
 
 
 if __name__ == "__main__":

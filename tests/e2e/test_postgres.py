@@ -14,11 +14,11 @@ from kubewright.k8s.core.v1 import PersistentVolumeClaim, Pod, Secret
 from kubewright.operators.postgres import PostgresBackup
 from kubewright.testing import eventually
 from rig.images import files
-from support.postgres import PATIENCE, Database, Login, Writer
+from support.postgres import WAIT_TIMEOUT, Database, Login, Writer
 from support.processes import http_get
 from support.world import secret
 
-ODD = 'a"; drop'
+AWKWARD_NAME = 'a"; drop'
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +28,11 @@ def operator(deploy):
 
 @pytest.fixture(scope="module")
 def client():
-    yield (held := types.SimpleNamespace(writer=None))
-    if held.writer:
-        held.writer.stop()
+    """Hold the writer that the first test starts, and stop it after the last."""
+    client = types.SimpleNamespace(writer=None)
+    yield client
+    if client.writer:
+        client.writer.stop()
 
 
 @pytest.fixture
@@ -49,7 +51,8 @@ def setting(db, pod, name):
 async def test_ten_lines_give_a_cluster_that_is_backed_up_and_needs_tls(db, client, story):
     await db.create(instances=1)
     await db.reaches()
-    client.writer = Writer(login := db.login())
+    login = db.login()
+    client.writer = Writer(login)
     heading, row = (line.split() for line in story.kubectl("get", "pg").splitlines())
     shown = dict(zip(heading, row, strict=True))
     assert (shown["PRIMARY"], shown["MEMBERS"], shown["LAG"]) == ("db-0", "1", "0")
@@ -61,15 +64,15 @@ async def test_ten_lines_give_a_cluster_that_is_backed_up_and_needs_tls(db, clie
 
 async def test_scaling_up_then_a_switchover_then_scaling_away_the_primary(db, client):
     await db.reaches(instances=3)
-    await db.is_whole(3)
+    await db.wait_until_healthy(3)
     assert db.login(service="db-replica").query("SELECT pg_is_in_recovery()") == [(True,)]
     await db.reaches(switchover={"id": "1", "to": "db-2"})
     assert (await db.primary()).metadata.name == "db-2"
     await db.reaches(instances=2)
-    await eventually(lambda: has_pods(db, "db-0", "db-1"), PATIENCE)
-    await db.is_whole(2)
+    await eventually(lambda: has_pods(db, "db-0", "db-1"), WAIT_TIMEOUT)
+    await db.wait_until_healthy(2)
     assert await db.world.client.get(PersistentVolumeClaim, "data-db-2")
-    await client.writer.lost_nothing()
+    await client.writer.assert_nothing_lost()
 
 
 async def has_pods(db, *names):
@@ -86,7 +89,7 @@ async def test_parameters_are_reloaded_or_restarted_as_each_needs(db, client):
     for count in (150, 60):  # the replicas go first for more, and the primary for fewer
         await db.reaches(parameters={"max_connections": count})
         assert [setting(db, pod, "max_connections") for pod in await db.pods()] == [str(count)] * 2
-    await client.writer.lost_nothing()
+    await client.writer.assert_nothing_lost()
 
 
 @pytest.mark.long
@@ -99,40 +102,43 @@ async def test_settings_that_patroni_noted_but_never_wrote_are_loaded(db):
     db.world.kubectl(
         "patch", "postgrescluster/db", "--subresource=status", "--type=merge", unconfirmed
     )
-    await eventually(lambda: setting(db, replica, "ssl") == "on", PATIENCE)
-    await db.is_whole(2)
+    await eventually(lambda: setting(db, replica, "ssl") == "on", WAIT_TIMEOUT)
+    await db.wait_until_healthy(2)
 
 
 @pytest.mark.long
 async def test_what_would_do_harm_is_refused_and_changes_nothing(db, rig, client, tmp_path):
     before = await uids(db)
-    for name, value, said in (
+    for name, value, message in (
         ("work_mem", "lots", 'invalid value for parameter "work_mem"'),
         ("no_such", "1", 'unrecognized configuration parameter "no_such"'),
         ("shared_preload_libraries", "absent", "no library called absent"),
     ):
-        assert said in await db.reaches("InvalidParameter", parameters={name: value})
+        assert message in await db.reaches("InvalidParameter", parameters={name: value})
         await db.edit(parameters={name: None})
     rules = ["hostssl all all 192.0.2.0/24 reject", "hostssl all all all scram-sha256"]
     assert "line 2: invalid authentication" in await db.reaches("InvalidParameter", pgHba=rules)
     await db.edit(pgHba=rules[:1])
     assert "cannot shrink" in await db.reaches("CannotShrink", storage={"size": "500Mi"})
     # Debian has one major version for each release, so a script answers for another.
-    (script := tmp_path / "postgres").write_text("#!/bin/sh\necho 'postgres (PostgreSQL) 17.2'\n")
+    script = tmp_path / "postgres"
+    script.write_text("#!/bin/sh\necho 'postgres (PostgreSQL) 17.2'\n")
     script.chmod(0o755)
-    image, layer = rig.registry.image("postgres"), files("17", {"opt/patroni/bin/postgres": script})
+    image = rig.registry.image("postgres")
+    layer = files("17", {"opt/patroni/bin/postgres": script})
     rig.registry.crane("mutate", image, f"--append={layer}", f"--tag={image}:17")
-    said = await db.reaches("ImageRefused", image=f"{image}:17", storage={"size": "2Gi"})
-    assert "the image has PostgreSQL 17, and the data is of major version 15" in said
+    message = await db.reaches("ImageRefused", image=f"{image}:17", storage={"size": "2Gi"})
+    assert "the image has PostgreSQL 17, and the data is of major version 15" in message
     await db.reaches(image=image)
     assert await uids(db) == before
-    claim = await db.world.client.get(PersistentVolumeClaim, "data-db-1")
-    assert claim.status.capacity == {"storage": kw.Quantity("2Gi")}
-    await client.writer.lost_nothing()
+    pvc = await db.world.client.get(PersistentVolumeClaim, "data-db-1")
+    assert pvc.status.capacity == {"storage": kw.Quantity("2Gi")}
+    await client.writer.assert_nothing_lost()
 
 
 async def test_an_image_change_survives_kill_9_of_the_operator(db, rig, client, operator):
-    image, before = rig.registry.image("postgres"), await uids(db)
+    image = rig.registry.image("postgres")
+    before = await uids(db)
     rig.registry.crane("mutate", image, "--label=build=2", f"--tag={image}:2")
     primary = (await db.primary()).metadata.name
     await db.edit(image=f"{image}:2", metrics=True)
@@ -141,7 +147,7 @@ async def test_an_image_change_survives_kill_9_of_the_operator(db, rig, client, 
         now = await uids(db)
         return now != before and now
 
-    assert (await eventually(has_begun, PATIENCE))[primary] == before[primary]
+    assert (await eventually(has_begun, WAIT_TIMEOUT))[primary] == before[primary]
     await asyncio.to_thread(operator.kill)
     await db.reaches()
     pods = (await db.pods()).values()
@@ -149,19 +155,26 @@ async def test_an_image_change_survives_kill_9_of_the_operator(db, rig, client, 
     for pod in pods:
         port = rig.reach(pod.status.pod_ip, 9187)
         assert "\npg_up 1\n" in http_get(f"http://127.0.0.1:{port}/metrics")[1]
-    await client.writer.lost_nothing()
+    await client.writer.assert_nothing_lost()
 
 
 async def test_users_are_text_kept_apart_and_rotated_also_through_the_pooler(db, rig, story):
     await story.client.create(secret("given", password="it's :my/p@ss é\n"))
-    odd = {"name": ODD, "secretName": "odd", "password": {"name": "given", "key": "password"}}
+    odd = {
+        "name": AWKWARD_NAME,
+        "secretName": "odd",
+        "password": {"name": "given", "key": "password"},
+    }
     reader = {"name": "reader", "databases": ["app"], "roles": ["pg_read_all_data"]}
-    databases = [{"name": "app"}, {"name": "x=y; 'z", "owner": ODD, "extensions": ["pgcrypto"]}]
+    databases = [
+        {"name": "app"},
+        {"name": "x=y; 'z", "owner": AWKWARD_NAME, "extensions": ["pgcrypto"]},
+    ]
     await db.reaches(users=[odd, reader], databases=databases, pooler={"replicas": 1})
     for service in ("db", "db-pooler"):
         login = Login(rig, story.namespace, "odd", service)
         found = login.query("SELECT current_user, current_database(), length(digest('', 'md5'))")
-        assert found == [(ODD, "x=y; 'z", 16)]
+        assert found == [(AWKWARD_NAME, "x=y; 'z", 16)]
     with pytest.raises(psycopg.OperationalError, match="permission denied for database"):
         Login(rig, story.namespace, "odd").connect(dbname="app")
     old = db.login("reader")
@@ -185,7 +198,7 @@ async def test_patroni_takes_no_order_without_a_members_certificate(db, rig):
 
 
 @pytest.mark.parametrize(
-    ("mishap", "unattended"),
+    ("disruption", "operator_is_down"),
     [
         pytest.param(Database.delete_primary, False, marks=pytest.mark.long),
         (Database.partition_primary, False),
@@ -193,26 +206,26 @@ async def test_patroni_takes_no_order_without_a_members_certificate(db, rig):
         pytest.param(Database.partition_primary, True, marks=pytest.mark.long),
     ],
 )
-async def test_failover(db, client, operator, mishap, unattended):
-    if unattended:
+async def test_failover(db, client, operator, disruption, operator_is_down):
+    if operator_is_down:
         with operator.stopped():
-            await mishap(db)
-            await client.writer.lost_nothing()
+            await disruption(db)
+            await client.writer.assert_nothing_lost()
     else:
-        await mishap(db)
-    await db.is_whole(2)
-    await client.writer.lost_nothing()
+        await disruption(db)
+    await db.wait_until_healthy(2)
+    await client.writer.assert_nothing_lost()
 
 
 async def test_a_replica_that_lost_its_volume_is_rebuilt(db, client, story):
     [replica] = (await db.pods()).keys() - {(await db.primary()).metadata.name}
     old = await story.client.get(Pod, replica)
-    await story.client.delete(
-        claim := await story.client.get(PersistentVolumeClaim, f"data-{replica}")
-    )
-    await story.gone(old), await story.gone(claim)
-    await eventually(lambda: is_ready(story, replica), PATIENCE)
-    await db.is_whole(2)
+    pvc = await story.client.get(PersistentVolumeClaim, f"data-{replica}")
+    await story.client.delete(pvc)
+    await story.gone(old)
+    await story.gone(pvc)
+    await eventually(lambda: is_ready(story, replica), WAIT_TIMEOUT)
+    await db.wait_until_healthy(2)
     written = set(client.writer.acknowledged.copy())
     await eventually(lambda: db.login(service="db-replica").rows() >= written)
 
@@ -226,7 +239,7 @@ async def test_kill_9_of_the_operator_in_a_backup_gives_one_backup(db, client, o
     request = await db.request(PostgresBackup, "now", type="Incremental")
     await story.reaches(request, "BackingUp")
     await asyncio.to_thread(operator.kill)
-    await story.reaches(request, timeout=PATIENCE)
+    await story.reaches(request, timeout=WAIT_TIMEOUT)
     label = (await story.get(request)).status.label
     assert label.endswith("I")
 
@@ -234,7 +247,7 @@ async def test_kill_9_of_the_operator_in_a_backup_gives_one_backup(db, client, o
         return [backup.label for backup in (await db.status()).backups[len(before) :]] == [label]
 
     await eventually(listed)
-    await client.writer.lost_nothing()
+    await client.writer.assert_nothing_lost()
 
 
 @pytest.mark.long

@@ -10,7 +10,7 @@ from kubewright.k8s.batch.v1 import Job
 from kubewright.k8s.core.v1 import PersistentVolumeClaim, Secret
 from kubewright.testing import eventually
 from rig.guests import start_minio
-from support.postgres import PATIENCE, Database, Writer
+from support.postgres import WAIT_TIMEOUT, Database, Writer
 from support.processes import http_get
 from support.world import secret
 
@@ -38,7 +38,7 @@ def db(story, operator):
     return Database(story, "db")
 
 
-def mark(login, n):
+def commit_row(login, n):
     """Commit a row, and return the server's time just before it."""
     [(time,)] = login.query("SELECT clock_timestamp()")
     login.query(f"INSERT INTO numbered VALUES ({n})")
@@ -66,14 +66,16 @@ async def test_a_bucket_that_refuses_is_reported_and_nothing_is_lost(
         assert "403" in status.condition("Backups").message
         return status.condition("Users").status == "True"
 
-    await eventually(has_failed, PATIENCE)
+    await eventually(has_failed, WAIT_TIMEOUT)
     writer = Writer(db.login())
     db.run((await db.primary()).metadata.name, "psql", "-c", "SELECT pg_switch_wal()")
-    await eventually(lambda: metric(operator, rig, "postgres_cluster_archiving") == [0], PATIENCE)
+    await eventually(
+        lambda: metric(operator, rig, "postgres_cluster_archiving") == [0], WAIT_TIMEOUT
+    )
     await db.reaches(backups={"s3": S3})
     assert metric(operator, rig, "postgres_cluster_archiving") == [1]
     assert metric(operator, rig, "postgres_cluster_last_backup_timestamp_seconds")[0] > 1e9
-    await writer.lost_nothing()
+    await writer.assert_nothing_lost()
     writer.stop()
     found = story.kubectl("exec", "minio", "--", "sh", "-c", "grep -rl Salted__ /data/backups")
     assert "backup.info" in found
@@ -81,12 +83,12 @@ async def test_a_bucket_that_refuses_is_reported_and_nothing_is_lost(
 
 async def test_a_target_that_no_backup_leads_to_is_refused(db, story, past):
     before = await db.pods()
-    for name, target, reason, said in (
+    for name, target, reason, message in (
         ("early", {"time": past.start}, "NoBackup", "the oldest ended at"),
         ("late", {"time": "2999-01-01T00:00:00Z"}, "TargetInFuture", "has not come yet"),
         ("absent", {"backup": "absent"}, "NoBackup", "no backup called absent"),
     ):
-        assert said in (await story.reaches(await db.restore(name, **target), reason))["message"]
+        assert message in (await story.reaches(await db.restore(name, **target), reason))["message"]
     assert [p.metadata.uid for p in (await db.pods()).values()] == [
         p.metadata.uid for p in before.values()
     ]
@@ -94,7 +96,7 @@ async def test_a_target_that_no_backup_leads_to_is_refused(db, story, past):
 
 async def job_starts(story, name):
     labels = f"postgres.kubewright.dev/cluster={name}"
-    await eventually(lambda: story.client.list(Job, labels=labels), PATIENCE)
+    await eventually(lambda: story.client.list(Job, labels=labels), WAIT_TIMEOUT)
 
 
 async def test_a_new_cluster_at_a_time_with_the_operator_killed(db, story, operator, past):
@@ -102,7 +104,7 @@ async def test_a_new_cluster_at_a_time_with_the_operator_killed(db, story, opera
     past.base = login.rows()
     await db.back_up("named", type="Differential")
     await asyncio.sleep(1)  # a backup's end is known only to the second
-    past.times = {n: mark(login, n) for n in (-1, -2, -3)}
+    past.times = {n: commit_row(login, n) for n in (-1, -2, -3)}
     source = {"cluster": "db", "target": {"time": past.times[-3]}}
     copy = await Database(story, "copy").create(instances=1, restoreFrom=source)
     await job_starts(story, "copy")
@@ -121,10 +123,10 @@ async def test_in_place_at_a_time_with_the_operator_killed_and_only_once(db, sto
     request = await db.restore("oops", time=past.times[-2])
     await job_starts(story, "db")
     await asyncio.to_thread(operator.kill)
-    await story.reaches(request, timeout=PATIENCE)
-    await db.is_whole(2)
+    await story.reaches(request, timeout=WAIT_TIMEOUT)
+    await db.wait_until_healthy(2)
     assert db.login().rows() == db.login(service="db-replica").rows() == past.base | {-1}
-    mark(db.login(), -4)
+    commit_row(db.login(), -4)
     await story.client.delete(request)
     await story.gone(request)
     await story.reaches(await db.restore("oops", time=past.times[-2]), "NameUsed")
@@ -164,16 +166,16 @@ async def test_with_every_volume_lost_it_stops_until_a_restore_onto_the_abandone
     story.kubectl("delete", "pvc,cm", "-l=postgres.kubewright.dev/scope=db-patroni")
     story.kubectl("delete", "pvc", "data-db-0", "data-db-1")
     await db.reaches("DataLost", shutdown=False)
-    await story.reaches(await db.restore("undo", time=past.times[-3]), timeout=PATIENCE)
+    await story.reaches(await db.restore("undo", time=past.times[-3]), timeout=WAIT_TIMEOUT)
     await db.reaches()
     assert db.login().rows() == past.base | {-1, -2}
 
 
 @pytest.mark.long
 async def test_a_named_backup_of_a_deleted_cluster_from_the_bucket_alone(db, story, past):
-    mark(db.login(), -5)
+    commit_row(db.login(), -5)
     await db.back_up("last", type="Incremental")
-    mark(db.login(), -6)
+    commit_row(db.login(), -6)
     passphrase = (await story.client.get(Secret, "db-repository")).data["passphrase"].decode()
     await story.client.create(secret("safe", passphrase=passphrase))
     await db.delete()

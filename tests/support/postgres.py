@@ -15,17 +15,19 @@ from kubewright.operators.postgres import PostgresBackup, PostgresCluster, Postg
 from kubewright.testing import eventually
 from support.world import meta
 
-PATIENCE = 300
+WAIT_TIMEOUT = 300
+"""The seconds that a test waits for real pods to reach a state."""
 
 
 class Login:
-    """It checks the server's certificate against the Secret's authority and host name."""
+    """A client that connects with a connection Secret, and verifies the server's certificate."""
 
     def __init__(self, rig, namespace, secret, service=None):
         data = json.loads(rig.kubectl("get", "secret", "-n", namespace, secret, "-o=json"))["data"]
-        self.values = values = {key: base64.b64decode(text).decode() for key, text in data.items()}
-        service = service or values["host"].partition(".")[0]
-        (ca := rig.workspace.path / f"{namespace}-{service}.crt").write_text(values["ca.crt"])
+        self.values = {key: base64.b64decode(text).decode() for key, text in data.items()}
+        service = service or self.values["host"].partition(".")[0]
+        ca = rig.workspace.path / f"{namespace}-{service}.crt"
+        ca.write_text(self.values["ca.crt"])
         self.options = {
             "host": f"{service}.{namespace}.svc",
             "hostaddr": "127.0.0.1",
@@ -56,10 +58,12 @@ class Login:
 
 
 class Writer:
-    """Inserts numbered rows, through whatever happens, and notes when each was acknowledged."""
+    """A thread that keeps inserting numbered rows, and records when each was acknowledged."""
 
     def __init__(self, login):
-        self.login, self.acknowledged, self._stop = login, {}, threading.Event()
+        self.login = login
+        self.acknowledged = {}
+        self._stop = threading.Event()
         login.query("CREATE TABLE numbered (n int PRIMARY KEY)")
         self._thread = threading.Thread(target=self._write, daemon=True)
         self._thread.start()
@@ -68,24 +72,27 @@ class Writer:
         self._stop.set()
         self._thread.join()
 
-    async def goes_on(self):
+    async def wait_for_more_rows(self):
         count = len(self.acknowledged)
-        await eventually(lambda: len(self.acknowledged) > count + 5, PATIENCE)
+        await eventually(lambda: len(self.acknowledged) > count + 5, WAIT_TIMEOUT)
 
-    async def lost_nothing(self):
-        await self.goes_on()
+    async def assert_nothing_lost(self):
+        await self.wait_for_more_rows()
         assert set(self.acknowledged.copy()) - self.login.rows() == set()
 
     def _write(self):
         numbers = iter(range(1 << 30))
         while not self._stop.wait(0.1):
             with contextlib.suppress(psycopg.Error), contextlib.closing(self.login.connect()) as db:
-                while not self._stop.wait(0.05) and _insert(db.pgconn, n := next(numbers)):
+                while not self._stop.wait(0.05):
+                    n = next(numbers)
+                    if not _insert(db.pgconn, n):
+                        break
                     self.acknowledged[n] = time.monotonic()
 
 
 def _insert(connection, n):
-    """With a deadline, since a primary that is cut off neither answers nor hangs up."""
+    """Insert a row, with a timeout: a partitioned primary neither answers nor hangs up."""
     connection.send_query(b"INSERT INTO numbered VALUES (%d)" % n)
     results = []
     while not results or results[-1]:
@@ -98,10 +105,11 @@ def _insert(connection, n):
 
 
 class Database:
-    """One cluster, in one test."""
+    """A test's handle on one PostgresCluster."""
 
     def __init__(self, world, name):
-        self.world, self.name = world, name
+        self.world = world
+        self.name = name
         self.ref = PostgresCluster(metadata=meta(name, namespace=world.namespace), spec=None)
 
     async def create(self, **spec):
@@ -115,10 +123,10 @@ class Database:
         await self.world.edit(await self.world.get(self.ref), **spec)
 
     async def reaches(self, reason="Reconciled", **spec):
-        """After this edit, if there is one."""
+        """Make this edit, if any. Wait for Ready to have this reason, and return its message."""
         if spec:
             await self.edit(**spec)
-        return (await self.world.reaches(self.ref, reason, PATIENCE))["message"]
+        return (await self.world.reaches(self.ref, reason, WAIT_TIMEOUT))["message"]
 
     async def status(self):
         return (await self.world.get(self.ref)).status
@@ -128,7 +136,7 @@ class Database:
         return {p.metadata.name: p for p in await self.world.client.list(Pod, labels=labels)}
 
     async def primary(self):
-        """By Patroni's own label, so that it works with the operator stopped."""
+        """Find the primary by Patroni's own label, which works with the operator stopped."""
 
         async def labelled():
             pods = (await self.pods()).values()
@@ -136,9 +144,9 @@ class Database:
             found = [p for p in pods if p.metadata.labels.get(role) == "primary" and kw.is_ready(p)]
             return len(found) == 1 and found[0]
 
-        return await eventually(labelled, PATIENCE)
+        return await eventually(labelled, WAIT_TIMEOUT)
 
-    async def is_whole(self, count):
+    async def wait_until_healthy(self, count):
         async def check():
             members = (await self.status()).members
             assert sorted(m.state for m in members) == ["running", *["streaming"] * (count - 1)]
@@ -146,19 +154,20 @@ class Database:
             return count == 1 or "SynchronousReplica" in [m.role for m in members]
 
         primary = await self.primary()
-        await eventually(check, PATIENCE)
+        await eventually(check, WAIT_TIMEOUT)
         await self.reaches()
 
     async def delete_primary(self):
-        await self.world.client.delete(old := await self.primary())
-        await eventually(lambda: self._has_replaced(old), PATIENCE)
+        old = await self.primary()
+        await self.world.client.delete(old)
+        await eventually(lambda: self._has_replaced(old), WAIT_TIMEOUT)
 
     async def partition_primary(self):
-        """From the others and from Kubernetes. Clients still reach it, as in a split brain."""
+        """Cut the primary off from its replicas and from Kubernetes, but not from clients."""
         old = await self.primary()
         others = {pod.status.pod_ip for pod in (await self.pods()).values()} - {old.status.pod_ip}
         with self.world.cluster.partition(old.status.pod_ip, [*others, "10.96.0.1"]):
-            await eventually(lambda: self._has_replaced(old), PATIENCE)
+            await eventually(lambda: self._has_replaced(old), WAIT_TIMEOUT)
 
     async def _has_replaced(self, old):
         return (await self.primary()).metadata.uid != old.metadata.uid
@@ -169,15 +178,16 @@ class Database:
 
     async def back_up(self, name, **spec):
         request = await self.request(PostgresBackup, name, **spec)
-        await self.world.reaches(request, timeout=PATIENCE)
+        await self.world.reaches(request, timeout=WAIT_TIMEOUT)
         return (await self.world.get(request)).status
 
     async def restore(self, name, **target):
         return await self.request(PostgresRestore, name, target=target)
 
     async def delete(self):
-        await self.world.client.delete(live := await self.world.get(self.ref))
-        await eventually(lambda: self._is_gone(live), PATIENCE)
+        live = await self.world.get(self.ref)
+        await self.world.client.delete(live)
+        await eventually(lambda: self._is_gone(live), WAIT_TIMEOUT)
 
     async def _is_gone(self, live):
         return await self.world.get(live) is None

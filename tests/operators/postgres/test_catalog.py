@@ -1,3 +1,5 @@
+"""When backups are due, and which backup and timeline a restore uses."""
+
 from datetime import UTC, datetime
 
 import pytest
@@ -6,13 +8,13 @@ from hypothesis import strategies as st
 
 import kubewright as kw
 from kubewright.operators.postgres.catalog import (
-    SEGMENT,
+    WAL_SEGMENT_SIZE,
     Backup,
-    Run,
     Stanza,
     Timeline,
+    WalRange,
     next_due,
-    plan,
+    plan_restore,
 )
 from kubewright.operators.postgres.recovery_kinds import Schedule, Target
 
@@ -46,7 +48,7 @@ HISTORY = Stanza(
     ],
 )
 def test_a_restore_follows_the_timeline_that_was_live_then(target, label, timeline):
-    found = plan([HISTORY], target)
+    found = plan_restore([HISTORY], target)
     assert (found.label, found.timeline) == (label, timeline)
 
 
@@ -54,15 +56,18 @@ def test_a_restore_follows_the_timeline_that_was_live_then(target, label, timeli
 def test_a_plan_never_starts_from_a_backup_that_ended_after_its_target(time):
     if at(time).time.timestamp() < 101:
         with pytest.raises(kw.Failed, match="the oldest ended at 1970-01-01T00:01:40"):
-            plan([HISTORY], at(time))
+            plan_restore([HISTORY], at(time))
     else:
-        label = plan([HISTORY], at(time)).label
+        label = plan_restore([HISTORY], at(time)).label
         assert next(b.stop for b in HISTORY.backups if b.label == label) < time
 
 
 def test_of_several_clusters_in_one_repository_the_one_of_that_time_is_taken():
     later = Stanza("later", backups=[Backup("z", "full", 890, 900)])
-    assert [plan([HISTORY, later], t).stanza for t in (at(600), Target())] == ["db", "later"]
+    assert [plan_restore([HISTORY, later], t).stanza for t in (at(600), Target())] == [
+        "db",
+        "later",
+    ]
 
 
 def test_a_fuller_backup_counts_for_the_lesser_types():
@@ -79,7 +84,7 @@ def test_a_backup_that_began_early_by_the_repositorys_clock_is_not_due_again():
 
 
 @pytest.mark.parametrize(
-    ("runs", "is_whole"),
+    ("wal_ranges", "has_no_gap"),
     [
         ([(1, 2, 8), (2, 9, 12)], True),
         ([(1, 0, 0), (1, 2, 20), (2, 9, 12)], True),
@@ -88,16 +93,17 @@ def test_a_backup_that_began_early_by_the_repositorys_clock_is_not_due_again():
         ([(1, 2, 8), (2, 9, 9), (2, 11, 12)], False),
     ],
 )
-def test_the_end_of_the_archive_is_never_a_gap_in_it(runs, is_whole):
-    backups = [Backup("a", "full", 90, 100, 1, 3 * SEGMENT + 9)]
-    timelines = [Timeline(2, 200, False, {1: 9 * SEGMENT + 9})]
-    stanza = Stanza("db", backups=backups, timelines=timelines, runs=[Run(*r, 150) for r in runs])
-    assert plan([stanza], at(140)).label == "a"
-    if is_whole:
-        assert plan([stanza], Target()).timeline == "2"
+def test_the_end_of_the_archive_is_never_a_gap_in_it(wal_ranges, has_no_gap):
+    backups = [Backup("a", "full", 90, 100, 1, 3 * WAL_SEGMENT_SIZE + 9)]
+    timelines = [Timeline(2, 200, False, {1: 9 * WAL_SEGMENT_SIZE + 9})]
+    archived = [WalRange(*numbers, archived_at=150) for numbers in wal_ranges]
+    stanza = Stanza("db", backups=backups, timelines=timelines, wal_ranges=archived)
+    assert plan_restore([stanza], at(140)).label == "a"
+    if has_no_gap:
+        assert plan_restore([stanza], Target()).timeline == "2"
     else:
         with pytest.raises(kw.Failed, match="ArchiveGap: .* after about 1970-01-01T00:02:30"):
-            plan([stanza], Target())
+            plan_restore([stanza], Target())
 
 
 @pytest.mark.parametrize("cron", ["daily", "61 * * * *", "* * * * * *", "0 0 30 2 *"])

@@ -8,12 +8,15 @@ import pytest
 
 import kubewright as kw
 from kubewright.k8s.apps.v1 import StatefulSet
-from kubewright.k8s.core.v1 import ConfigMap, PersistentVolumeClaim, Secret
+from kubewright.k8s.core.v1 import ConfigMap, PersistentVolumeClaim, Pod, Secret
 from kubewright.manifests.monitoring import alert_rules
 from kubewright.manifests.options import Options
 from kubewright.model import yaml
 from kubewright.operators.postgres import PostgresCluster, operator, registry
+from kubewright.operators.postgres.backup import backups
 from kubewright.operators.postgres.catalog import Backup
+from kubewright.operators.postgres.clients.patroni import MemberState, WalPosition
+from kubewright.operators.postgres.clients.pod_exec import ArchiverStatus, BackupProgress
 from kubewright.operators.postgres.samples import stand_ins
 from kubewright.testing import eventually
 from kubewright.workloads import Storage
@@ -22,26 +25,28 @@ from support.world import config_map, secret
 
 
 @pytest.fixture
-async def site(world):
-    members, scripts = stand_ins.Members(), stand_ins.Scripts()
+async def databases(world):
+    """Run the operator with fakes. Yield them, and a function that creates the cluster `db`."""
+    patroni = stand_ins.FakePatroni()
+    agent = stand_ins.FakeAgent()
 
     async def create(**spec):
         await world.widget("db", PostgresCluster, image="a", storage={"size": "1Gi"}, **spec)
         return Database(world, "db")
 
-    async with world.run(operator, install_crds=True, stand_ins=[members, scripts]):
-        yield types.SimpleNamespace(create=create, members=members, scripts=scripts)
+    async with world.run(operator, install_crds=True, stand_ins=[patroni, agent]):
+        yield types.SimpleNamespace(create=create, patroni=patroni, agent=agent)
 
 
 @pytest.fixture(autouse=True)
-def quick(monkeypatch):
-    monkeypatch.setattr("kubewright.operators.postgres.backups.POLL", kw.Duration("50ms"))
+def poll_backups_quickly(monkeypatch):
+    monkeypatch.setattr(backups, "POLL_INTERVAL", kw.Duration("50ms"))
 
 
-async def test_a_bad_spec_is_named_and_the_rest_goes_on(site):
-    db = await site.create()
+async def test_a_bad_spec_is_named_and_the_rest_goes_on(databases):
+    db = await databases.create()
     await db.reaches()
-    for reason, said, spec in (
+    for reason, message, spec in (
         ("InvalidParameter", "set by the operator", {"parameters": {"Archive_Mode": False}}),
         ("InvalidParameter", "one line", {"parameters": {"work_mem": "1MB\nfsync=off"}}),
         ("InvalidParameter", "not a parameter's name", {"parameters": {"a=b": 1}}),
@@ -54,14 +59,14 @@ async def test_a_bad_spec_is_named_and_the_rest_goes_on(site):
         ("InvalidCertificate", "has no tls.crt", {"tls": {"secretName": "db-passwords"}}),
         ("UnknownMember", "db-7", {"switchover": {"id": "1", "to": "db-7"}}),
     ):
-        assert said in await db.reaches(reason, **spec)
+        assert message in await db.reaches(reason, **spec)
         assert (await db.status()).condition("Available").status == "True"
         await db.edit(**dict.fromkeys(spec))
     await db.reaches()
 
 
-async def test_a_passphrase_is_never_replaced(site, world):
-    db = await site.create()
+async def test_a_passphrase_is_never_replaced(databases, world):
+    db = await databases.create()
     await db.reaches()
     old = await world.client.get(Secret, "db-repository")
     await world.client.create(secret("own", key="another"))
@@ -77,11 +82,12 @@ async def test_a_passphrase_is_never_replaced(site, world):
     assert (await world.client.get(Secret, "db-repository")).data == old.data
 
 
-async def test_initdb_is_allowed_only_once_even_if_the_record_is_lost(site, world):
-    db = await site.create()
+async def test_initdb_is_allowed_only_once_even_if_the_record_is_lost(databases, world):
+    db = await databases.create()
     await db.reaches()
     stanza = (await db.status()).stanza
-    await world.client.delete(record := await world.client.get(ConfigMap, "db-lineage"))
+    record = await world.client.get(ConfigMap, "db-lineage")
+    await world.client.delete(record)
     await world.gone(record)
     assert stanza in (await world.exists(ConfigMap, "db-lineage")).data["record.json"]
     await db.delete()
@@ -89,7 +95,7 @@ async def test_initdb_is_allowed_only_once_even_if_the_record_is_lost(site, worl
     world.cluster.node_paused.set()
     try:
         await eventually(lambda: is_absent(world, ConfigMap, "db-files"))
-        await site.create()
+        await databases.create()
         assert "bootstrap" not in (await world.exists(ConfigMap, "db-files")).data["patroni.yaml"]
     finally:
         world.cluster.node_paused.clear()
@@ -99,15 +105,15 @@ async def is_absent(world, kind, name):
     return await world.client.get(kind, name) is None
 
 
-async def test_a_primary_keeps_its_role_while_it_has_wal_to_archive(site, monkeypatch):
+async def test_a_primary_keeps_its_role_while_it_has_wal_to_archive(databases, monkeypatch):
     async def stuck(primary):
-        return stand_ins.Vitals(unarchived="07")
+        return ArchiverStatus(stuck_segment="07")
 
-    db = await site.create()
+    db = await databases.create()
     await db.reaches()
     before = (await db.status()).primary
     with monkeypatch.context() as patched:
-        patched.setattr(site.scripts, "vitals", stuck)
+        patched.setattr(databases.agent, "read_archiver_status", stuck)
         await db.reaches("ArchivingFails", switchover={"id": "1"})
         status = await db.status()
         assert (status.primary, status.condition("Members").reason) == (before, "ArchivingFails")
@@ -115,7 +121,9 @@ async def test_a_primary_keeps_its_role_while_it_has_wal_to_archive(site, monkey
     assert (await db.status()).primary != before
 
 
-async def test_after_a_restore_each_member_is_told_to_load_its_settings(site, world, monkeypatch):
+async def test_after_a_restore_each_member_is_told_to_load_its_settings(
+    databases, world, monkeypatch
+):
     told = set()
 
     async def reload(pod):
@@ -124,10 +132,10 @@ async def test_after_a_restore_each_member_is_told_to_load_its_settings(site, wo
     async def has_loaded(pod, config):
         return pod.metadata.name in told
 
-    db = await site.create()
+    db = await databases.create()
     await db.reaches()
-    monkeypatch.setattr(site.members, "reload", reload)
-    monkeypatch.setattr(site.scripts, "has_loaded", has_loaded)
+    monkeypatch.setattr(databases.patroni, "reload", reload)
+    monkeypatch.setattr(databases.agent, "has_loaded_config", has_loaded)
     record = await world.client.get(ConfigMap, "db-lineage")
     done = {"name": "r", "uid": "u", "plan": {}, "epoch": 1, "done": True}
     text = json.dumps(json.loads(record.data["record.json"]) | {"restores": [done]})
@@ -136,8 +144,8 @@ async def test_after_a_restore_each_member_is_told_to_load_its_settings(site, wo
     await db.reaches()
 
 
-async def test_the_only_volume_being_deleted_is_reported_and_its_pod_is_spared(site, world):
-    db = await site.create(instances=1)
+async def test_the_only_volume_being_deleted_is_reported_and_its_pod_is_spared(databases, world):
+    db = await databases.create(instances=1)
     await db.reaches()
     before = await db.pods()
     await world.client.delete(await world.client.get(PersistentVolumeClaim, "data-db-0"))
@@ -145,8 +153,10 @@ async def test_the_only_volume_being_deleted_is_reported_and_its_pod_is_spared(s
     assert (await db.pods())["db-0"].metadata.uid == before["db-0"].metadata.uid
 
 
-async def test_a_failed_restore_is_given_up_by_deleting_the_volume_that_it_spoiled(site, world):
-    db = await site.create()
+async def test_a_failed_restore_is_given_up_by_deleting_the_volume_that_it_spoiled(
+    databases, world
+):
+    db = await databases.create()
     await db.reaches()
     await db.reaches("ShutDown", shutdown=True)
     record = await world.client.get(ConfigMap, "db-lineage")
@@ -158,49 +168,81 @@ async def test_a_failed_restore_is_given_up_by_deleting_the_volume_that_it_spoil
     await db.reaches()
 
 
-async def test_other_data_halts_it(site, monkeypatch):
-    db = await site.create()
+@pytest.mark.parametrize(("position", "expected"), [(999, {"db-1"}), (1000, set()), (None, set())])
+async def test_a_replica_is_reinitialized_only_if_the_wal_that_it_needs_is_gone(
+    databases, world, monkeypatch, position, expected
+):
+    db = await databases.create()
     await db.reaches()
-    monkeypatch.setattr(stand_ins, "IDENTIFIER", "42")
+    await db.reaches(switchover={"id": "1", "to": "db-0"})
+    read_state = databases.patroni.read_state
+    reinitialized = set()
+
+    async def with_a_stalled_replica(members):
+        state = await read_state(members)
+        if "db-1" not in state.members:
+            xlog = WalPosition(replayed_location=position)
+            state.members["db-1"] = MemberState(state="running", role="replica", xlog=xlog)
+        return state
+
+    async def with_recycled_wal(primary):
+        return ArchiverStatus(oldest_lsn=1000)
+
+    async def reinitialize(replica):
+        reinitialized.add(replica.metadata.name)
+
+    monkeypatch.setattr(databases.patroni, "read_state", with_a_stalled_replica)
+    monkeypatch.setattr(databases.patroni, "reinitialize", reinitialize)
+    monkeypatch.setattr(databases.agent, "read_archiver_status", with_recycled_wal)
+    not_ready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    await world.client.patch(await world.client.get(Pod, "db-1"), not_ready, subresource="status")
+    await db.reaches("Rebuilding" if expected else "MemberNotReady")
+    assert reinitialized == expected
+
+
+async def test_other_data_halts_it(databases, monkeypatch):
+    db = await databases.create()
+    await db.reaches()
+    monkeypatch.setattr(stand_ins, "SYSTEM_IDENTIFIER", "42")
     assert "has the database 42" in await db.reaches("OtherData", users=[{"name": "new"}])
-    assert "new" not in site.scripts.users["db"]
+    assert "new" not in databases.agent.roles["db"]
 
 
-async def test_a_strangers_volume_is_never_mounted(site, world):
+async def test_a_strangers_volume_is_never_mounted(databases, world):
     await world.client.create(Storage(size=kw.Quantity("1Gi")).claim("data-db-1"))
     await world.client.create(config_map("db-config", theirs="too"))
-    assert "data-db-1" in await (await site.create()).reaches("Conflict")
+    assert "data-db-1" in await (await databases.create()).reaches("Conflict")
     assert await world.names(StatefulSet) == []
 
 
-async def test_paused_it_changes_nothing_and_shut_down_it_keeps_the_volumes(site, world):
-    db = await site.create(replication="Asynchronous")
+async def test_paused_it_changes_nothing_and_shut_down_it_keeps_the_volumes(databases, world):
+    db = await databases.create(replication="Asynchronous")
     await db.reaches()
     await db.reaches("Paused", paused=True, instances=3)
     assert len(await db.pods()) == 2
     await db.reaches("ShutDown", paused=False, shutdown=True, instances=1)
     assert await db.pods() == {}
-    assert site.members.configs["db"]["maximum_lag_on_failover"] == 0
+    assert databases.patroni.configs["db"]["maximum_lag_on_failover"] == 0
     assert await world.names(PersistentVolumeClaim) == ["data-db-0", "data-db-1", "db-repository"]
     await db.reaches(shutdown=False)
-    assert site.members.configs["db"]["maximum_lag_on_failover"] > 0
+    assert databases.patroni.configs["db"]["maximum_lag_on_failover"] > 0
 
 
-async def test_a_missed_backup_is_taken_once_and_until_then_is_stale(site, monkeypatch):
-    db = await site.create()
+async def test_a_missed_backup_is_taken_once_and_until_then_is_stale(databases, monkeypatch):
+    db = await databases.create()
     await db.reaches()
-    [stored] = site.scripts._backups.values()
+    [stored] = databases.agent._backups.values()
     stored.clear()
     stored["old"] = Backup("old", "full", 1000, 1001)
     with monkeypatch.context() as patched:
-        patched.setattr(site.scripts, "back_up", never_done)
+        patched.setattr(databases.agent, "ensure_backup", never_done)
         assert "due at 1970-01-01 01:00" in await db.reaches("Stale", failoverSeconds=31)
     await db.reaches(failoverSeconds=32)
     assert [backup.type for backup in stored.values()] == ["full", "full"]
 
 
 async def never_done(*arguments):
-    return stand_ins.Progress()
+    return BackupProgress()
 
 
 @pytest.mark.slow
@@ -210,7 +252,7 @@ def test_the_alerts_fire(tmp_path):
     values = {
         registry.AVAILABLE: 0,
         registry.ARCHIVING: 0,
-        registry.BACKUP_DUE: 1,
+        registry.BACKUP_STALE_AT: 1,
         registry.LAG: 1e9,
     }
     series = [

@@ -1,6 +1,11 @@
-"""Highly available PostgreSQL, with Patroni for failover and pgBackRest for backups."""
+"""Highly available PostgreSQL, with Patroni for failover and pgBackRest for backups.
 
-from kubewright.operators.postgres import backups, clusters, restores  # noqa: F401
+Start reading at `clusters.py`, whose reconciler calls everything else in order.
+"""
+
+# Importing these modules registers their reconcilers with the operator.
+from kubewright.operators.postgres import clusters  # noqa: F401
+from kubewright.operators.postgres.backup import backups, restores  # noqa: F401
 from kubewright.operators.postgres.kinds import PostgresCluster
 from kubewright.operators.postgres.recovery_kinds import PostgresBackup, PostgresRestore
 from kubewright.operators.postgres.registry import operator

@@ -1,4 +1,9 @@
-"""The reconciler of a PostgresCluster."""
+"""The reconciler and the finalizer of a PostgresCluster.
+
+A cluster's members are the pods of one StatefulSet. Patroni runs PostgreSQL in each, and does the
+failover, also while the operator is down. The operator provides what the members need, and makes
+planned changes. Each `ctx.stage` has its own condition, and its failure does not stop the next.
+"""
 
 from datetime import timedelta
 
@@ -16,38 +21,50 @@ from kubewright.k8s.core.v1 import (
 )
 from kubewright.k8s.policy.v1 import PodDisruptionBudget
 from kubewright.k8s.rbac.v1 import Role, RoleBinding
-from kubewright.operators.postgres import (
-    accounts,
-    backups,
-    names,
-    pods,
-    pooler,
-    recovery,
-    repository,
-    settings,
-    surroundings,
+from kubewright.operators.postgres import names
+from kubewright.operators.postgres.backup import backups, recovery, repository
+from kubewright.operators.postgres.clients.patroni import (
+    POLL_INTERVAL,
+    ClusterState,
+    connect_to_patroni,
 )
-from kubewright.operators.postgres import lineage as lineages
+from kubewright.operators.postgres.clients.pod_exec import agent_client
+from kubewright.operators.postgres.identity import (
+    ClusterIdentity,
+    approved_image,
+    delete_identity,
+    ensure_identity,
+    save_identity,
+)
+from kubewright.operators.postgres.instances import accounts, pki, pooler, shutdown, status
+from kubewright.operators.postgres.instances.members import desired_replicas, list_members, pod_of
+from kubewright.operators.postgres.instances.rollout import InstanceRollout
 from kubewright.operators.postgres.kinds import PostgresCluster, SwitchoverStatus
-from kubewright.operators.postgres.lineage import Lineage
-from kubewright.operators.postgres.observing import identify, observe, watch_archiver
-from kubewright.operators.postgres.patroni import SOON
 from kubewright.operators.postgres.registry import operator
-from kubewright.operators.postgres.remote import agent
-from kubewright.operators.postgres.steering import Helm
-from kubewright.operators.postgres.stopping import own_members, patroni_of, stop
-from kubewright.workloads import naming
+from kubewright.operators.postgres.specs import config, jobs, rbac, services
+from kubewright.operators.postgres.specs.statefulset import members_statefulset
+from kubewright.workloads import Member, naming
 
 
 @operator.reconciler(
     PostgresCluster,
     owns=[
-        *(StatefulSet, Deployment, Job, PodDisruptionBudget, PersistentVolumeClaim),
-        *(Service, ConfigMap, Secret, ServiceAccount, Role, RoleBinding),
+        StatefulSet,
+        Deployment,
+        Job,
+        PodDisruptionBudget,
+        PersistentVolumeClaim,
+        Service,
+        ConfigMap,
+        Secret,
+        ServiceAccount,
+        Role,
+        RoleBinding,
     ],
-    reads=[names.PODS, names.CLAIMS, recovery.REQUESTS, backups.REQUESTS],
+    reads=[names.PODS, names.CLAIMS, recovery.RESTORES_BY_CLUSTER, backups.FINISHED_BY_CLUSTER],
     may=[
-        kw.Access(Pod, "create", "delete", "patch"),  # a Role can grant only what its author has
+        # The members' Role has "patch", and Kubernetes lets the operator grant only what it has.
+        kw.Access(Pod, "create", "delete", "patch"),
         kw.Access(Pod, "create", subresource="exec"),
         kw.Access(Pod, "create", subresource="portforward"),
         kw.Access(ConfigMap, "delete"),
@@ -56,91 +73,117 @@ from kubewright.workloads import naming
     every=timedelta(seconds=30),
 )
 async def reconcile(cluster: PostgresCluster, ctx: kw.Context) -> None:
+    """Set up what the members need, finish any restore, and then manage the running members."""
     spec = cluster.spec
-    if spec.switchover and not cluster.status.stanza:  # it was meant for an earlier cluster
+    is_first_reconcile = not cluster.status.stanza
+    if spec.switchover and is_first_reconcile:
+        # The request was meant for an earlier cluster from the same manifest, so count it as done.
         cluster.status.switchover = SwitchoverStatus(id=spec.switchover.id)
     if spec.paused:
-        if members := await workloads.members_of(ctx, await own_members(cluster, ctx)):
-            observe(cluster, ctx, members, await (await patroni_of(cluster, ctx)).survey(members))
+        await _report_while_paused(cluster, ctx)
         raise kw.Wait("Paused", "spec.paused is set")
     if spec.shutdown:
-        await stop(cluster, ctx)
+        await shutdown.stop_members(cluster, ctx)
         await ctx.prune(Deployment)
         raise kw.Wait("ShutDown", "spec.shutdown is set")
 
-    lineage = await lineages.load(cluster, ctx)
-    identity = await surroundings.secure(cluster, ctx)
-    for child in (settings.files_for(cluster, lineage), *surroundings.children(cluster)):
+    identity = await ensure_identity(cluster, ctx)
+    member_certificate = await pki.reconcile_certificates(cluster, ctx)
+    for child in _supporting_objects(cluster, identity):
         await ctx.apply(child)
     with ctx.stage("Image"):
-        await _vet_image(cluster, ctx, lineage)
-    if lineage.origin == "backup" and not lineage.system_identifier:
-        await recovery.fill(cluster, ctx, lineage, identity.key)
+        await _check_image(cluster, ctx, identity)
+    if identity.origin == "backup" and not identity.system_identifier:
+        await recovery.bootstrap_from_backup(cluster, ctx, identity, salt=member_certificate.key)
     with ctx.stage("Repository"):
-        await repository.keep(cluster, ctx, lineage, identity.key)
-    await recovery.restore_as_asked(cluster, ctx, lineage)
-
+        await repository.reconcile(cluster, ctx, identity, salt=member_certificate.key)
+    await recovery.restore_in_place(cluster, ctx, identity)
     with ctx.stage("Pods"):
-        count = await _head_count(cluster, ctx)
-        await workloads.apply_members(ctx, pods.members_for(cluster, lineage, count))
-    members = await workloads.members_of(ctx, await own_members(cluster, ctx))
-    patroni = await patroni_of(cluster, ctx)
-    survey = await patroni.survey(members)
-    observe(cluster, ctx, members, survey)
-    await identify(cluster, ctx, lineage, members, survey)
-    helm = Helm(cluster, ctx, lineage, members, survey, patroni, await ctx.use(agent, ctx))
+        replicas = await desired_replicas(cluster, ctx)
+        await workloads.apply_members(ctx, members_statefulset(cluster, identity, replicas))
 
-    def primary() -> Pod:
-        ctx.require(survey.primary, "NoPrimary", "no member takes writes", SOON)
-        return helm.pod(survey.primary)
-
-    with ctx.stage("Storage"):
-        await workloads.grow(ctx, [c for m in members for c in m.claims], spec.storage.size)
-    with ctx.stage("Users"):
-        await accounts.converge(cluster, ctx, primary())
-    with ctx.stage("Pooler"):
-        await pooler.keep(cluster, ctx, lineage.image or spec.image)
-    with ctx.stage("Backups"):
-        timeline = survey.states[primary().metadata.name].timeline
-        await backups.keep_schedule(cluster, ctx, timeline or 0)
-    with ctx.stage("Archiving"):
-        helm.vitals = await helm.agent.vitals(primary())
-        watch_archiver(ctx, helm.vitals)
-    with ctx.stage("Parameters"):
-        await helm.configure()
-    with ctx.stage("Members"):
-        await helm.steer()
+    await _reconcile_running_members(cluster, ctx, identity)
     await ctx.prune()
 
 
 @reconcile.finalizer
 async def shut_down(cluster: PostgresCluster, ctx: kw.Context) -> None:
-    """The members stop while they still have their permissions, and a repository for their WAL."""
-    await stop(cluster, ctx)
-    if cluster.spec.deletion_policy == "Delete":
-        for claim in await ctx.list(PersistentVolumeClaim, labels=naming.labels(cluster, "member")):
-            await ctx.delete(claim)
-        await recovery.forget_patroni(cluster, ctx)
-        if await lineages.read(ctx, cluster.metadata.name):
-            await ctx.delete(await ctx.need(ConfigMap, naming.name(cluster, "lineage")))
+    """Stop the members while they still have their Role, and a repository for their last WAL."""
+    await shutdown.stop_members(cluster, ctx)
+    if cluster.spec.deletion_policy != "Delete":
+        return
+    for pvc in await ctx.list(PersistentVolumeClaim, labels=naming.labels(cluster, "member")):
+        await ctx.delete(pvc)
+    await shutdown.delete_patroni_state(cluster, ctx)
+    await delete_identity(cluster, ctx)
 
 
-async def _vet_image(cluster: PostgresCluster, ctx: kw.Context, lineage: Lineage) -> None:
-    """Until a Job has shown that a new image fits the data, every pod keeps the old one."""
-    if lineage.image not in ("", cluster.spec.image):
-        job = pods.image_check(cluster, lineage.major_version)
-        await workloads.run_job(ctx, job, "CheckingImage", "ImageRefused")
-        lineage.image = cluster.spec.image
-        await lineages.save(cluster, ctx, lineage)
+async def _reconcile_running_members(
+    cluster: PostgresCluster, ctx: kw.Context, identity: ClusterIdentity
+) -> None:
+    members = await list_members(ctx)
+    patroni = await connect_to_patroni(cluster, ctx)
+    state = await patroni.read_state(members)
+    status.report_members(cluster, ctx, members, state)
+    await status.check_data(cluster, ctx, identity, members, state)
+    agent = await ctx.use(agent_client, ctx)
+    rollout = InstanceRollout(cluster, ctx, identity, members, state, patroni, agent)
+
+    with ctx.stage("Storage"):
+        pvcs = [pvc for member in members for pvc in member.claims]
+        await workloads.grow(ctx, pvcs, cluster.spec.storage.size)
+    with ctx.stage("Users"):
+        primary = _require_primary(ctx, members, state)
+        await accounts.reconcile(cluster, ctx, primary)
+    with ctx.stage("Pooler"):
+        await pooler.reconcile(cluster, ctx, approved_image(cluster, identity))
+    with ctx.stage("Backups"):
+        primary = _require_primary(ctx, members, state)
+        timeline = state.members[primary.metadata.name].timeline
+        await backups.reconcile_schedule(cluster, ctx, timeline or 0)
+    with ctx.stage("Archiving"):
+        primary = _require_primary(ctx, members, state)
+        rollout.archiver = await agent.read_archiver_status(primary)
+        status.report_archiving(ctx, rollout.archiver)
+    with ctx.stage("Parameters"):
+        await rollout.update_config()
+    with ctx.stage("Members"):
+        await rollout.advance()
 
 
-async def _head_count(cluster: PostgresCluster, ctx: kw.Context) -> int:
-    """Only `Helm` takes members away. After a stop, any volume may be the one that led."""
-    if live := await own_members(cluster, ctx):
-        return max(cluster.spec.instances, live.spec.replicas or 0)
-    labels = naming.labels(cluster, "member")
-    left: list[kw.Resource] = [*await ctx.list(Pod, labels=labels)]
-    left = [pod for pod in left if not pod.metadata.deletion_timestamp]
-    left = left or [*await ctx.list(PersistentVolumeClaim, labels=labels)]
-    places = [int(obj.metadata.name.rpartition("-")[2]) for obj in left]
-    return max([cluster.spec.instances, *(place + 1 for place in places)])
+async def _report_while_paused(cluster: PostgresCluster, ctx: kw.Context) -> None:
+    members = await list_members(ctx)
+    if members:
+        patroni = await connect_to_patroni(cluster, ctx)
+        state = await patroni.read_state(members)
+        status.report_members(cluster, ctx, members, state)
+
+
+def _supporting_objects(cluster: PostgresCluster, identity: ClusterIdentity) -> list[kw.Resource]:
+    return [
+        config.files_config_map(cluster, identity),
+        *rbac.member_rbac(cluster),
+        *services.member_services(cluster),
+        workloads.budget(cluster.metadata.name, naming.labels(cluster, "member")),
+    ]
+
+
+async def _check_image(
+    cluster: PostgresCluster, ctx: kw.Context, identity: ClusterIdentity
+) -> None:
+    """Approve a new image once a Job has shown that it can run the data.
+
+    Until then, every pod keeps the old image.
+    """
+    if not identity.image or identity.image == cluster.spec.image:
+        return
+    job = jobs.image_check_job(cluster, identity.major_version)
+    await workloads.run_job(ctx, job, "CheckingImage", "ImageRefused")
+    identity.image = cluster.spec.image
+    await save_identity(cluster, ctx, identity)
+
+
+def _require_primary(ctx: kw.Context, members: list[Member], state: ClusterState) -> Pod:
+    """Return the primary's pod, or raise `kw.Wait` if there is no primary."""
+    ctx.require(state.primary, "NoPrimary", "no member accepts writes", POLL_INTERVAL)
+    return pod_of(members, state.primary)

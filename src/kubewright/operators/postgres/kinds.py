@@ -1,3 +1,5 @@
+"""The PostgresCluster kind. The docstrings here are the descriptions in its CRD."""
+
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -7,83 +9,89 @@ from kubewright.operators.postgres.recovery_kinds import GROUP, Backups, BackupT
 from kubewright.workloads import DeletionPolicy, Placement, Rotation, Storage, naming
 
 MOST_INSTANCES = 9
+"""The upper limit of `spec.instances`."""
 
 SqlName = Annotated[str, kw.Schema(max_length=63, pattern=r"^[^\x00-\x1f\x7f]+$")]
+"""The name of a role, a database or an extension: any text without control characters."""
 SqlNames = Annotated[list[SqlName], kw.Schema(max_length=100, unique=True)]
 Line = Annotated[str, kw.Schema(max_length=1000, pattern=r"^[^\x00-\x1f\x7f]*[^\x00-\x1f\x7f\\]$")]
+"""One line of pg_hba.conf. It must not end in a backslash, which would continue it on the next."""
 Option = Literal["SUPERUSER", "CREATEDB", "CREATEROLE", "REPLICATION", "BYPASSRLS"]
 
 
 class Database(kw.Model):
-    """A database. One that is taken off the list is kept."""
+    """A database to create. It is not dropped when it is removed from the list."""
 
     name: SqlName
-    """Any text."""
+    """The name of the database. It can be any text."""
     owner: SqlName | None = None
-    """By default a user of the same name. One who is not among the users is added."""
+    """The user that owns the database. The default is a user with the database's name. An owner
+    that is not listed in `users` is created too."""
     extensions: SqlNames = kw.field(default_factory=list)
-    """To create in it. They are never dropped."""
+    """The extensions to create in the database. They are never dropped."""
 
 
 class User(kw.Model):
-    """A role that can log in. One that is taken off the list is kept, but can no longer."""
+    """A role that can log in. If it is removed from the list, it stays but loses LOGIN."""
 
     name: SqlName
-    """Any text."""
+    """The name of the role. It can be any text."""
     databases: SqlNames = kw.field(default_factory=list)
-    """Those that it may connect to, beside its own."""
+    """The databases that the user may connect to, besides those that it owns."""
     roles: SqlNames = kw.field(default_factory=list)
-    """Those that it is a member of, such as pg_read_all_data."""
+    """The roles that the user is a member of, such as pg_read_all_data."""
     options: Annotated[list[Option], kw.Schema(unique=True)] = kw.field(default_factory=list)
-    """As in CREATE ROLE."""
+    """The attributes of the role, as in CREATE ROLE."""
     password: kw.SecretRef | None = None
-    """By default one is generated."""
+    """The Secret key that holds the password. By default a password is generated."""
     password_rotation: Rotation = ""
-    """Each new value, such as today's date, replaces the generated password."""
+    """Set this to a new value, such as today's date, to replace the generated password."""
     secret_name: kw.ObjectName | None = None
-    """Of its connection Secret; by default CLUSTER-user-NAME."""
+    """The name of the user's connection Secret. The default is CLUSTER-user-NAME."""
 
 
 class Tls(kw.Model):
-    """The certificate that clients see. Connections without TLS are refused."""
+    """The server certificate that clients see. Connections without TLS are refused."""
 
     secret_name: kw.ObjectName | None = None
-    """Your own, with tls.crt, tls.key and ca.crt. By default one is generated and renewed."""
+    """The name of a Secret with your own tls.crt, tls.key and ca.crt. By default the operator
+    generates a certificate and renews it."""
     hosts: list[Annotated[str, kw.Schema(format="hostname")]] = kw.field(default_factory=list)
-    """Further names for the generated one."""
+    """Additional host names for the generated certificate."""
 
 
 class Exposure(kw.Model):
-    """The Services of the primary and of the pooler."""
+    """How the Services of the primary and of the pooler are exposed."""
 
     type: Literal["ClusterIP", "NodePort", "LoadBalancer"] = "ClusterIP"
-    """Of each."""
+    """The type of both Services."""
     annotations: dict[str, str] = kw.field(default_factory=dict)
-    """Of each."""
+    """The annotations to set on both Services."""
 
 
 class Pooler(kw.Model):
-    """PgBouncer, in front of the primary."""
+    """The PgBouncer connection pooler, which runs in front of the primary."""
 
     replicas: Annotated[int, kw.Schema(ge=1, le=100)] = 2
-    """How many pods."""
+    """The number of PgBouncer pods."""
     mode: Literal["session", "transaction"] = "session"
-    """For how long a client keeps a server's connection."""
+    """PgBouncer's pool_mode: whether a client keeps its server connection for a whole session, or
+    for one transaction."""
     pool_size: Annotated[int, kw.Schema(ge=1, le=10000)] = 20
-    """Connections from each pod, for each user and database."""
+    """The number of server connections that each pod opens for each user and database."""
     max_clients: Annotated[int, kw.Schema(ge=1, le=100000)] = 1000
-    """Connections to each pod."""
+    """The number of client connections that each pod accepts."""
     resources: ResourceRequirements = kw.field(default_factory=ResourceRequirements)
-    """Of each pod."""
+    """The CPU and memory of each PgBouncer pod."""
 
 
 class Switchover(kw.Model):
-    """Hands the primary's role to a replica."""
+    """A request to promote a replica in place of the current primary."""
 
     id: Annotated[str, kw.Schema(min_length=1, max_length=63)]
-    """Each new value, such as today's date, asks for one."""
+    """Set this to a new value, such as today's date, to ask for one switchover."""
     to: kw.Label | None = None
-    """A member, such as db-1. By default the one that is furthest along."""
+    """The member to promote, such as db-1. The default is the replica that lags least."""
 
 
 class ClusterSpec(
@@ -92,98 +100,114 @@ class ClusterSpec(
         kw.Rule("self.replication != 'Strict' || self.instances > 1", "Strict needs 2 instances")
     ],
 ):
-    """What to run."""
+    """The desired state of a PostgreSQL cluster."""
 
     image: Annotated[str, kw.Schema(min_length=1), kw.Column("Image", wide=True)]
-    """Built from the operator's Containerfile. Its major version cannot change."""
+    """The database image, built from the operator's Containerfile. Its major version of PostgreSQL
+    cannot change."""
     image_pull_secrets: list[LocalObjectReference] = kw.field(default_factory=list)
-    """For it."""
+    """The Secrets with which to pull the image."""
     instances: Annotated[int, kw.Schema(ge=1, le=MOST_INSTANCES)] = 2
-    """The primary and its replicas."""
+    """The number of members, counting the primary and its replicas."""
     storage: Storage
+    """The volume of each member."""
     resources: ResourceRequirements = kw.field(default_factory=ResourceRequirements)
-    """Of PostgreSQL's container. shared_buffers defaults to a quarter of the memory limit."""
+    """The CPU and memory of each PostgreSQL container. shared_buffers defaults to a quarter of the
+    memory limit."""
     placement: Placement = kw.field(default_factory=Placement)
     replication: Literal["Synchronous", "Strict", "Asynchronous"] = "Synchronous"
-    """Synchronous: a commit waits for a replica, while there is one. Strict: it always does.
-    Asynchronous: it never does, so a failover can lose commits."""
+    """Whether a commit waits for a replica. With Synchronous it waits whenever a replica is
+    available. With Strict it always waits. With Asynchronous it never waits, so a failover can lose
+    commits."""
     failover_seconds: Annotated[int, kw.Schema(ge=20, le=600)] = 30
-    """How long a primary may be silent before another takes over."""
+    """How long the primary may be unresponsive before a replica is promoted."""
     parameters: dict[str, Any] = kw.field(default_factory=dict)
-    """As in postgresql.conf. Members are reloaded, and restarted if a parameter needs that."""
+    """PostgreSQL's parameters, as in postgresql.conf. After a change the members are reloaded, and
+    restarted if a parameter needs that."""
     pg_hba: list[Line] = kw.field(default_factory=list)
-    """Lines that come before the one that admits passwords over TLS."""
+    """Lines for pg_hba.conf. They come before the default line, which allows password logins over
+    TLS."""
     databases: Annotated[list[Database], kw.Schema(keys=["name"], max_length=100)] = kw.field(
         default_factory=list
     )
-    """Only their owners, and users that name them, can connect."""
+    """The databases to create. Only its owner, and the users that list it, can connect to a
+    database."""
     users: Annotated[list[User], kw.Schema(keys=["name"], max_length=100)] = kw.field(
         default_factory=list
     )
-    """Each gets a connection Secret."""
+    """The users to create. Each one gets a connection Secret."""
     tls: Tls = kw.field(default_factory=Tls)
     service: Exposure = kw.field(default_factory=Exposure)
     pooler: Pooler | None = None
     metrics: bool = False
-    """Run postgres_exporter beside each member, on the port called metrics."""
+    """Whether to run postgres_exporter beside each member, on the port named metrics."""
     backups: Backups = kw.field(default_factory=Backups)
     restore_from: Source | None = None
     switchover: Switchover | None = None
     paused: bool = False
-    """The operator changes nothing, and takes no backups. Failover still works."""
+    """While this is true, the operator changes nothing and takes no scheduled backups. Failover
+    still works."""
     shutdown: bool = False
-    """Stop all pods, and keep all data."""
+    """While this is true, all pods are stopped. All data is kept."""
     deletion_policy: DeletionPolicy = "Retain"
-    """For the members' volumes. Backups and their passphrase are always kept."""
+    """Whether the members' volumes are deleted with the cluster. The backups and their passphrase
+    are always kept."""
 
 
 class MemberStatus(kw.Model):
-    """One member, as Patroni sees it."""
+    """The state of one member, as Patroni reports it."""
 
     name: str = ""
+    """The name of the member's pod."""
     role: Literal["Primary", "SynchronousReplica", "Replica", "Unknown"] = "Unknown"
+    """The member's role in replication."""
     state: str = ""
-    """Such as running, streaming or creating replica."""
+    """Patroni's word for its state, such as running, streaming or creating replica."""
 
 
 class StoredBackup(kw.Model):
     """One backup in the repository."""
 
     label: str = ""
+    """pgBackRest's name for the backup."""
     type: BackupType = "Full"
+    """The type of the backup."""
     finished_at: datetime | None = None
+    """When the backup ended."""
 
 
 class SwitchoverStatus(kw.Model):
-    """The last one that was asked for."""
+    """The progress of the last switchover that was asked for."""
 
     id: str = ""
+    """The id of that request."""
     leaving: str = ""
-    """The member that is to step down, until it has."""
+    """The primary that is to step down. It is empty once the switchover is done."""
 
 
 class ClusterStatus(kw.Status):
-    """How it is running."""
+    """The observed state of a PostgreSQL cluster."""
 
     primary: Annotated[str, kw.Column("Primary")] = ""
-    """The member that takes writes."""
+    """The member that accepts writes."""
     ready_instances: Annotated[int, kw.Column("Members")] = 0
-    """How many members are ready."""
+    """The number of members that are ready."""
     lag: Annotated[kw.Quantity, kw.Column("Lag")] = kw.Quantity("0")
-    """Of the replica that is furthest behind, in whole MiB."""
+    """The replication lag of the replica that is furthest behind, in whole MiB."""
     last_backup_at: Annotated[datetime | None, kw.Column("Backup")] = None
     """When the last backup ended."""
     restorable_after: datetime | None = None
-    """The earliest time that can be restored."""
+    """The earliest time to which the cluster can be restored."""
     backups: list[StoredBackup] = kw.field(default_factory=list)
-    """The last twenty."""
+    """The last twenty backups, oldest first."""
     members: list[MemberStatus] = kw.field(default_factory=list)
+    """The state of each member."""
     version: Annotated[str, kw.Column("Version", wide=True)] = ""
-    """Of the primary."""
+    """The version of PostgreSQL that the primary runs."""
     system_identifier: str = ""
-    """PostgreSQL's own id of the data."""
+    """The id that PostgreSQL gave to the database when it was initialized."""
     stanza: str = ""
-    """The name of this cluster's part of the repository."""
+    """The pgBackRest stanza, which is this cluster's part of the backup repository."""
     configuration: str = ""
     """A hash of the settings that every member has loaded."""
     switchover: SwitchoverStatus | None = None

@@ -1,4 +1,7 @@
-"""Where backups go, and the requests to take and to restore one."""
+"""The PostgresBackup and PostgresRestore kinds, and the backup settings of a PostgresCluster.
+
+The docstrings here are the descriptions in the CRDs.
+"""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -12,49 +15,53 @@ GROUP = "postgres.kubewright.dev"
 BackupType = Literal["Full", "Differential", "Incremental"]
 Cron = Annotated[str, kw.Schema(max_length=100)]
 Word = Annotated[str, kw.Schema(max_length=253, pattern=r"^[A-Za-z0-9][-._A-Za-z0-9]*$")]
+"""A name that is safe to write into pgBackRest's configuration and command line."""
 Endpoint = Annotated[str, kw.Schema(max_length=260, pattern=r"^[a-z0-9][-.a-z0-9]*(:[0-9]{1,5})?$")]
 Path = Annotated[str, kw.Schema(max_length=500, pattern=r"^(/[-_A-Za-z0-9][-._A-Za-z0-9]*)+$")]
 
 
 class S3(kw.Model):
-    """A bucket that exists, reached over HTTPS."""
+    """An existing S3 bucket, which is reached over HTTPS."""
 
     bucket: Word
-    """Its name."""
+    """The name of the bucket."""
     endpoint: Endpoint
-    """A host and perhaps a port, such as s3.eu-west-1.amazonaws.com."""
+    """The host of the S3 API, with an optional port, such as s3.eu-west-1.amazonaws.com."""
     region: Word = "us-east-1"
-    """The bucket's."""
+    """The region of the bucket."""
     path: Path | None = None
-    """In the bucket. The default is /NAMESPACE/NAME, of the cluster."""
+    """The repository's path in the bucket. The default is the cluster's /NAMESPACE/NAME."""
     path_style: bool = False
-    """Put the bucket in the URL's path instead of its host, as MinIO needs."""
+    """Whether to put the bucket in the URL's path instead of its host, as MinIO needs."""
     access_key: kw.SecretRef
-    """The key's id."""
+    """The Secret key that holds the access key id."""
     secret_key: kw.SecretRef
-    """The key."""
+    """The Secret key that holds the secret access key."""
     ca: kw.SecretRef | None = None
-    """The endpoint's certificate authority, if it is not a public one."""
+    """The Secret key that holds the endpoint's CA certificate, if that is not a public one."""
 
 
 class Schedule(kw.Model):
-    """When to take each type of backup, in cron's five fields and in UTC. "" is never."""
+    """When to take each type of backup, as five cron fields in UTC. "" means never."""
 
     full: Cron = "0 1 * * 0"
-    """Of everything."""
+    """The schedule of full backups, which copy everything."""
     differential: Cron = "0 1 * * 1-6"
-    """Of what changed since the last full one."""
+    """The schedule of differential backups, which copy what has changed since the last full
+    backup."""
     incremental: Cron = ""
-    """Of what changed since the last one of any type."""
+    """The schedule of incremental backups, which copy what has changed since the last backup of any
+    type."""
 
 
 class Retention(kw.Model):
-    """A backup goes once this many newer ones are complete, and with it the WAL that it needs."""
+    """How many complete backups to keep. Older ones expire, together with their WAL."""
 
     full: Annotated[int, kw.Schema(ge=1, le=9999)] = 2
-    """Full backups. Those that build on one go with it."""
+    """The number of full backups to keep. The backups that depend on one expire with it."""
     differential: Annotated[int | None, kw.Schema(ge=1, le=9999)] = None
-    """Differential backups, among which a full one counts. By default all are kept."""
+    """The number of differential backups to keep, in which a full backup counts as one. By default
+    all are kept."""
 
 
 class Backups(
@@ -64,33 +71,38 @@ class Backups(
         kw.Rule("self.encrypted || !has(self.passphrase)", "a passphrase needs encrypted: true"),
     ],
 ):
-    """The repository of backups and archived WAL. It outlives the cluster."""
+    """The repository of backups and archived WAL. It is kept when the cluster is deleted."""
 
     volume: Storage | None = None
-    """By default it is twice the size of a member's, and of the same class."""
+    """The volume that holds the repository. By default it is twice the size of a member's volume,
+    and has the same StorageClass."""
     s3: S3 | None = None
-    """Instead of a volume."""
+    """A bucket that holds the repository, instead of a volume."""
     schedule: Schedule = kw.field(default_factory=Schedule)
     retention: Retention = kw.field(default_factory=Retention)
     encrypted: Annotated[bool, kw.Schema(immutable=True)] = True
-    """With AES-256. Nothing can be restored without the passphrase, so keep a copy elsewhere."""
+    """Whether to encrypt the repository with AES-256. Nothing can then be restored without the
+    passphrase, so keep a copy of that elsewhere."""
     passphrase: kw.SecretRef | None = None
-    """By default one is generated, in the Secret NAME-repository. It can never change."""
+    """The Secret key that holds the passphrase, which can never change. By default one is
+    generated, and stored in the Secret NAME-repository."""
     stale_after: kw.Duration = kw.Duration("6h")
-    """How long a backup may be overdue before that is reported."""
+    """How long a backup may be overdue before the Backups condition and an alert report it."""
     drop_wal_above: kw.Quantity | None = None
-    """Give up unarchived WAL beyond this much. That saves the volume, and breaks restores."""
+    """Discard WAL that cannot be archived, once there is more than this. That keeps the primary's
+    volume from filling up, but leaves a gap that no restore can cross."""
     resources: ResourceRequirements = kw.field(default_factory=ResourceRequirements)
-    """Of the repository's pod, which runs the backups."""
+    """The CPU and memory of the repository's pod, which runs the backups."""
 
 
 class Target(kw.Model, rules=[kw.Rule.one_of("time", "backup", optional=True)]):
-    """A point to go back to. By default it is the end of the archive."""
+    """The point to which to restore. The default is the end of the WAL archive."""
 
     time: datetime | None = None
-    """Keep what was committed before this, such as 2026-03-01T09:30:00.25Z."""
+    """Restore what was committed before this time, such as 2026-03-01T09:30:00.25Z."""
     backup: Word | None = None
-    """The state as a backup ended: its label, or the name of its PostgresBackup."""
+    """Restore the state at the end of this backup. Give its label, or the name of its
+    PostgresBackup."""
 
 
 class Source(
@@ -100,79 +112,81 @@ class Source(
         kw.Rule("!has(self.s3) || has(self.s3.path)", "s3 needs the path"),
     ],
 ):
-    """Backups to start from. They are only read, and only until the cluster has its data."""
+    """The backups from which a new cluster gets its data. They are only read, and only once."""
 
     cluster: kw.Label | None = None
-    """One in this namespace. It may have been deleted."""
+    """The name of a PostgresCluster in this namespace. It may have been deleted."""
     s3: S3 | None = None
-    """Instead of a cluster."""
+    """A repository in a bucket to restore from, instead of a cluster."""
     passphrase: kw.SecretRef | None = None
-    """Of the repository in s3, if it is encrypted."""
+    """The Secret key that holds the passphrase of the repository in s3, if it is encrypted."""
     stanza: Word | None = None
-    """Which one, if several clusters have used the repository. By default the latest."""
+    """The pgBackRest stanza to restore, if several clusters have used the repository. The default
+    is the latest one."""
     target: Target = kw.field(default_factory=Target)
 
 
 class BackupSpec(kw.Model):
-    """What to back up."""
+    """The backup to take."""
 
     cluster: Annotated[kw.Label, kw.Column("Cluster")]
-    """A PostgresCluster in this namespace."""
+    """The name of a PostgresCluster in this namespace."""
     type: Annotated[BackupType, kw.Column("Type")] = "Full"
-    """While there is no full backup, any type gives a full one."""
+    """The type of backup. While the repository has no full backup, every type gives a full one."""
 
 
 class BackupStatus(kw.Status):
-    """The result."""
+    """The result of the backup."""
 
     label: Annotated[str, kw.Column("Label")] = ""
-    """Its name in the repository."""
+    """pgBackRest's name for the backup."""
     finished_at: datetime | None = None
-    """Any later time can be restored from it."""
+    """When the backup ended. Any later time can be restored from it."""
     size_bytes: int = 0
-    """What it added to the repository."""
+    """The number of bytes that the backup added to the repository."""
 
 
 class PostgresBackup(kw.Resource, group=GROUP, version="v1", short_names=["pgbackup"]):
-    """Takes one backup now. Deleting it leaves the backup in the repository."""
+    """A request for one backup now. Deleting it leaves the backup in the repository."""
 
     spec: Annotated[BackupSpec, kw.Schema(immutable=True)]
     status: BackupStatus = kw.field(default_factory=BackupStatus)
 
 
 class Plan(kw.Model):
-    """A target, worked out against the repository."""
+    """How a restore reaches its target, as worked out from the repository's contents."""
 
     stanza: str = ""
-    """Whose backups are used."""
+    """The pgBackRest stanza whose backups are used."""
     label: Annotated[str, kw.Column("Backup")] = ""
-    """The backup to start from."""
+    """The label of the backup to start from."""
     timeline: str = ""
-    """The one to follow from there."""
+    """The PostgreSQL timeline to follow from that backup."""
     system_identifier: str = ""
-    """Of the data."""
+    """PostgreSQL's id of the database in the backup."""
     major_version: int = 0
-    """Of the data."""
+    """The major version of PostgreSQL that wrote the backup."""
     target: Target = kw.field(default_factory=Target)
 
 
 class RestoreSpec(kw.Model):
-    """What to restore."""
+    """The restore to run."""
 
     cluster: Annotated[kw.Label, kw.Column("Cluster")]
-    """A PostgresCluster in this namespace. It is down meanwhile, and its data is replaced."""
+    """The name of a PostgresCluster in this namespace. It is down during the restore, and its data
+    is replaced."""
     target: Target = kw.field(default_factory=Target)
 
 
 class RestoreStatus(kw.Status):
-    """How far it is."""
+    """The progress of the restore."""
 
     plan: Plan | None = None
-    """Set once the target has been checked."""
+    """The backup and the timeline to restore. It is set once the target has been checked."""
 
 
 class PostgresRestore(kw.Resource, group=GROUP, version="v1", short_names=["pgrestore"]):
-    """Restores a cluster in place. A cluster acts on each name once, and never again."""
+    """A request to restore a cluster in place. A cluster acts on each name only once."""
 
     spec: Annotated[RestoreSpec, kw.Schema(immutable=True)]
     status: RestoreStatus = kw.field(default_factory=RestoreStatus)

@@ -1,14 +1,21 @@
-"""The operator, with its figures and alerts."""
+"""The `postgres` operator object, with its Prometheus metrics and alerts."""
 
 from datetime import timedelta
 
 import kubewright as kw
 
-AVAILABLE = kw.Gauge("postgres_cluster_available", "1 while it has a primary.")
-LAG = kw.Gauge("postgres_cluster_lag_bytes", "WAL that a replica has yet to replay.", by="member")
-ARCHIVING = kw.Gauge("postgres_cluster_archiving", "1 while WAL reaches the repository.")
-BACKUP_DUE = kw.Gauge("postgres_cluster_backup_stale_timestamp_seconds", "When backups go stale.")
-LAST_BACKUP = kw.Gauge("postgres_cluster_last_backup_timestamp_seconds", "When the last one ended.")
+AVAILABLE = kw.Gauge("postgres_cluster_available", "1 while the cluster has a ready primary.")
+LAG = kw.Gauge(
+    "postgres_cluster_lag_bytes", "The bytes of WAL that a replica has yet to replay.", by="member"
+)
+ARCHIVING = kw.Gauge("postgres_cluster_archiving", "1 while WAL reaches the backup repository.")
+BACKUP_STALE_AT = kw.Gauge(
+    "postgres_cluster_backup_stale_timestamp_seconds",
+    "The time at which the next backup, if it is still missing, counts as overdue.",
+)
+LAST_BACKUP_AT = kw.Gauge(
+    "postgres_cluster_last_backup_timestamp_seconds", "The time at which the last backup ended."
+)
 
 operator = kw.Operator(
     "postgres",
@@ -25,7 +32,7 @@ operator = kw.Operator(
         ),
         kw.Alert(
             "PostgresBackupStale",
-            f"{BACKUP_DUE.name}{{JOB}} < time()",
+            f"{BACKUP_STALE_AT.name}{{JOB}} < time()",
             "A backup that was due is still missing. The Backups condition says why.",
         ),
         kw.Alert(

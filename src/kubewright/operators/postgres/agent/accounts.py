@@ -1,26 +1,53 @@
-"""In the primary: roles and databases. Nothing is ever dropped."""
+"""Creates and updates roles and databases. This script runs in the primary's pod.
+
+Nothing is ever dropped. The comment on each managed role records what the operator gave it, so that
+the operator revokes only its own grants, and sets the password only when that has changed.
+"""
+
+from __future__ import annotations
 
 import contextlib
 import hashlib
 import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-import psycopg
-from psycopg.sql import SQL, Identifier, Literal
+if TYPE_CHECKING:
+    import psycopg
 
-Json = dict[str, Any]
-Db = psycopg.Connection[Any]
+    Connection = psycopg.Connection[Any]
 
-MARK = "kubewright "
-"""Starts the comment on each role of ours. The rest records what we gave it."""
+COMMENT_PREFIX = "kubewright "
+"""Starts the comment on each managed role. The rest of the comment is a `RoleRecord` in JSON."""
 POOLER = "_kw_pooler"
-OPTIONS = {"LOGIN": "canlogin", "SUPERUSER": "super"}
-OPTIONS |= {o: o.lower() for o in ("CREATEDB", "CREATEROLE", "REPLICATION", "BYPASSRLS")}
-# A database's owner can set any of these for it. With no replica, Strict would hold up each commit.
-SESSION = "search_path=pg_catalog", "role=none", "synchronous_commit=local", "lock_timeout=10s"
-SESSION_TOO = "default_transaction_read_only=off", "log_statement=none", "statement_timeout=0"
-LOOK_UP = """
+"""The name of PgBouncer's role, and of the schema that holds its authentication function."""
+
+ROLE_OPTION_COLUMNS = {
+    "LOGIN": "rolcanlogin",
+    "SUPERUSER": "rolsuper",
+    "CREATEDB": "rolcreatedb",
+    "CREATEROLE": "rolcreaterole",
+    "REPLICATION": "rolreplication",
+    "BYPASSRLS": "rolbypassrls",
+}
+"""The column of pg_authid that shows each option of CREATE ROLE."""
+
+SESSION_SETTINGS = (
+    "search_path=pg_catalog",
+    "role=none",
+    "synchronous_commit=local",  # Strict replication with no replica would block each commit.
+    "lock_timeout=10s",
+    "default_transaction_read_only=off",
+    "log_statement=none",
+    "statement_timeout=0",
+)
+"""These are set on each connection, because a database's owner can change their defaults."""
+
+TRANSIENT_SQLSTATE_CLASSES = ("08", "25", "55", "57")
+"""The errors for which the server's state is at fault, and not the request: a lost connection, a
+read-only transaction, a lock that is not available, and a shutdown."""
+
+CREATE_POOLER_AUTH_FUNCTION = """
 CREATE SCHEMA _kw_pooler;
 CREATE FUNCTION _kw_pooler.look_up(text) RETURNS TABLE (name name, password text)
   LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -30,129 +57,224 @@ REVOKE ALL ON FUNCTION _kw_pooler.look_up FROM PUBLIC;
 GRANT USAGE ON SCHEMA _kw_pooler TO _kw_pooler;
 GRANT EXECUTE ON FUNCTION _kw_pooler.look_up TO _kw_pooler
 """
+SELECT_MEMBERSHIPS = """SELECT rolname, EXISTS (SELECT FROM pg_auth_members WHERE roleid = r.oid
+        AND member = (SELECT oid FROM pg_roles WHERE rolname = %s)) FROM pg_roles r"""
+SELECT_CONNECT_PRIVILEGES = (
+    "SELECT datname, has_database_privilege(%s, oid, 'CONNECT') FROM pg_database"
+)
+SELECT_DATABASE = """SELECT pg_get_userbyid(datdba),
+        has_database_privilege('public', oid, 'CONNECT')
+        FROM pg_database WHERE datname = %s"""
 
 
-def converge(users: list[Json], databases: list[Json]) -> str:
-    """What was refused. One refusal does not keep the rest from being done."""
-    refused = []
+class Role(TypedDict):
+    """A login role as it should be."""
 
-    @contextlib.contextmanager
-    def attempt(what: str) -> Iterator[None]:
-        try:
-            yield
-        except psycopg.Error as error:
-            if not error.sqlstate or error.sqlstate[:2] in ("08", "25", "55", "57"):
-                raise  # the server's state, and not the request, is at fault
-            refused.append(f"{what}: {error.diag.message_primary}")
+    name: str
+    databases: list[str]
+    """The databases to which it may connect."""
+    roles: list[str]
+    """The roles of which it is a member."""
+    options: Sequence[str]
+    password: str | None
 
+
+class Database(TypedDict):
+    """A database as it should be."""
+
+    name: str
+    owner: str
+    extensions: list[str]
+
+
+class RoleRecord(TypedDict, total=False):
+    """What the operator has given to a role. It is stored in the role's comment."""
+
+    seal: str
+    """The `_password_fingerprint` of the password that was last set."""
+    roles: list[str]
+    databases: list[str]
+
+
+def reconcile(roles: list[Role], databases: list[Database]) -> str:
+    """Create and update these, and return the errors for those that PostgreSQL refused.
+
+    One refusal does not keep the rest from being done.
+    """
+    errors: list[str] = []
+    wanted_names = {role["name"] for role in roles}
     with _connect("postgres") as db:
-        ours, wanted = _ours(db), {user["name"] for user in users}
-        for name in ours.keys() - wanted:
-            if db.execute(
-                "SELECT FROM pg_roles WHERE rolname = %s AND rolcanlogin", [name]
-            ).rowcount:
-                db.execute(SQL("ALTER ROLE {} NOLOGIN").format(Identifier(name)))
-        for user in users:
-            if not db.execute("SELECT FROM pg_roles WHERE rolname = %s", [user["name"]]).rowcount:
-                db.execute(SQL("CREATE ROLE {}").format(Identifier(user["name"])))
+        records = _read_records(db)
+        for name in records.keys() - wanted_names:
+            _disable_login(db, name)
+        for role in roles:  # A database's owner must exist before the database does.
+            _ensure_role_exists(db, role["name"])
         for database in databases:
-            with attempt(f"the database {database['name']!r}"):
-                _database(db, database, pooled=POOLER in wanted)
-        for user in users:
-            noted = ours.get(user["name"], {})
-            noted = _log_in(db, user, noted)
-            with attempt(f"the user {user['name']!r}"), db.transaction():
-                _grant(db, user, noted)
-    return "; ".join(refused)
+            with _collect_error(errors, f"the database {database['name']!r}"):
+                _reconcile_database(db, database)
+                _reconcile_database_contents(database, has_pooler=POOLER in wanted_names)
+        for role in roles:
+            record = _reconcile_login(db, role, records.get(role["name"], {}))
+            with _collect_error(errors, f"the user {role['name']!r}"), db.transaction():
+                _reconcile_grants(db, role, record)
+    return "; ".join(errors)
 
 
-def _connect(database: str) -> Db:
-    options = " ".join(f"-c {setting}" for setting in (*SESSION, *SESSION_TOO))
+def _connect(database: str) -> Connection:
+    import psycopg
+
+    options = " ".join(f"-c {setting}" for setting in SESSION_SETTINGS)
     return psycopg.connect(dbname=database, user="postgres", options=options, autocommit=True)
 
 
-def _ours(db: Db) -> dict[str, Json]:
-    found: dict[str, Json] = {}
-    for name, comment in db.execute(
-        "SELECT rolname, shobj_description(oid, 'pg_authid') FROM pg_roles"
-    ):
-        with contextlib.suppress(ValueError):
-            found |= {name: json.loads(comment[len(MARK) :])} if MARK in (comment or "") else {}
-    return found
+def _execute(db: Connection, template: str, *names: str, value: str | None = None) -> None:
+    """Run a statement, with a quoted name for each `{}` and a quoted literal for `{value}`."""
+    from psycopg import sql
+
+    identifiers = [sql.Identifier(name) for name in names]
+    db.execute(sql.SQL(template).format(*identifiers, value=sql.Literal(value)))
 
 
-def _note(db: Db, name: str, noted: Json) -> None:
-    db.execute(SQL("COMMENT ON ROLE {} IS {}").format(Identifier(name), MARK + json.dumps(noted)))
+def _has_rows(db: Connection, query: str, argument: str) -> bool:
+    return bool(db.execute(query, [argument]).rowcount)
 
 
-def _log_in(db: Db, user: Json, noted: Json) -> Json:
-    """The verifier has a salt that only superusers can read, so the seal gives nothing away."""
-    name, password, wanted = user["name"], user["password"], {"LOGIN", *user["options"]}
-    columns = SQL(", ").join(Identifier(f"rol{column}") for column in OPTIONS.values())
-    query = SQL("SELECT rolpassword, {} FROM pg_authid WHERE rolname = %s").format(columns)
-    [(verifier, *flags)] = db.execute(query, [name])
-    if flags != [option in wanted for option in OPTIONS]:
-        words = " ".join(option if option in wanted else f"NO{option}" for option in OPTIONS)
-        db.execute(SQL("ALTER ROLE {} {}").format(Identifier(name), SQL(words)))
+@contextlib.contextmanager
+def _collect_error(errors: list[str], subject: str) -> Iterator[None]:
+    """Add PostgreSQL's refusal of a statement to `errors`. A transient error is raised instead."""
+    import psycopg
 
-    def seal(verifier: str | None) -> str:
-        return hashlib.sha256(f"{verifier} {password}".encode()).hexdigest()
-
-    if noted.get("seal") != seal(verifier):
-        encrypt = db.pgconn.encrypt_password  # so that no log can hold the password
-        verifier = password and encrypt(password.encode(), b"", b"scram-sha-256").decode()
-        with db.transaction():
-            db.execute(SQL("ALTER ROLE {} PASSWORD {}").format(Identifier(name), Literal(verifier)))
-            _note(db, name, noted := noted | {"seal": seal(verifier)})
-    return noted
+    try:
+        yield
+    except psycopg.Error as error:
+        if not error.sqlstate or error.sqlstate[:2] in TRANSIENT_SQLSTATE_CLASSES:
+            raise
+        errors.append(f"{subject}: {error.diag.message_primary}")
 
 
-def _grant(db: Db, user: Json, noted: Json) -> None:
-    """Give what is missing, and take back only what we gave."""
-    name = user["name"]
-    roles = """SELECT rolname, EXISTS (SELECT FROM pg_auth_members WHERE roleid = r.oid
-        AND member = (SELECT oid FROM pg_roles WHERE rolname = %s)) FROM pg_roles r"""
-    databases = "SELECT datname, has_database_privilege(%s, oid, 'CONNECT') FROM pg_database"
-    for key, query, what in (("roles", roles, ""), ("databases", databases, "CONNECT ON DATABASE")):
-        held = dict(db.execute(query, [name]).fetchall())
-        for item in user[key]:
-            if not held.get(item):
-                db.execute(
-                    SQL("GRANT {} {} TO {}").format(SQL(what), Identifier(item), Identifier(name))
-                )
-        for item in set(noted.get(key, ())) - set(user[key]):
-            if held.get(item):
-                db.execute(
-                    SQL("REVOKE {} {} FROM {}").format(
-                        SQL(what), Identifier(item), Identifier(name)
-                    )
-                )
-    if (given := noted | {key: user[key] for key in ("roles", "databases")}) != noted:
-        _note(db, name, given)
+def _read_records(db: Connection) -> dict[str, RoleRecord]:
+    """Return the record of each role that the operator manages, by the role's name."""
+    records = {}
+    rows = db.execute("SELECT rolname, shobj_description(oid, 'pg_authid') FROM pg_roles")
+    for name, comment in rows:
+        if comment and COMMENT_PREFIX in comment:
+            with contextlib.suppress(ValueError):
+                records[name] = json.loads(comment[len(COMMENT_PREFIX) :])
+    return records
 
 
-def _database(db: Db, database: Json, pooled: bool) -> None:
-    name, owner = Identifier(database["name"]), Identifier(database["owner"])
-    query = """SELECT pg_get_userbyid(datdba), has_database_privilege('public', oid, 'CONNECT')
-        FROM pg_database WHERE datname = %s"""
-    if not (found := db.execute(query, [database["name"]]).fetchone()):
-        db.execute(SQL("CREATE DATABASE {} OWNER {} TEMPLATE template0").format(name, owner))
-    elif found[0] != database["owner"]:
-        db.execute(SQL("ALTER DATABASE {} OWNER TO {}").format(name, owner))
-    if not found or found[1]:
-        db.execute(SQL("REVOKE CONNECT ON DATABASE {} FROM PUBLIC").format(name))
-    if not (pooled or database["extensions"]):
+def _write_record(db: Connection, name: str, record: RoleRecord) -> None:
+    _execute(db, "COMMENT ON ROLE {} IS {value}", name, value=COMMENT_PREFIX + json.dumps(record))
+
+
+def _disable_login(db: Connection, name: str) -> None:
+    if _has_rows(db, "SELECT FROM pg_roles WHERE rolname = %s AND rolcanlogin", name):
+        _execute(db, "ALTER ROLE {} NOLOGIN", name)
+
+
+def _ensure_role_exists(db: Connection, name: str) -> None:
+    if not _has_rows(db, "SELECT FROM pg_roles WHERE rolname = %s", name):
+        _execute(db, "CREATE ROLE {}", name)
+
+
+def _reconcile_login(db: Connection, role: Role, record: RoleRecord) -> RoleRecord:
+    """Set a role's options and password where they differ, and return its updated record."""
+    columns = ", ".join(ROLE_OPTION_COLUMNS.values())
+    query = f"SELECT rolpassword, {columns} FROM pg_authid WHERE rolname = %s"
+    [(verifier, *flags)] = db.execute(query, [role["name"]])
+
+    wanted = {"LOGIN", *role["options"]}
+    if flags != [option in wanted for option in ROLE_OPTION_COLUMNS]:
+        words = [option if option in wanted else f"NO{option}" for option in ROLE_OPTION_COLUMNS]
+        _execute(db, "ALTER ROLE {} " + " ".join(words), role["name"])
+
+    if record.get("seal") == _password_fingerprint(verifier, role["password"]):
+        return record
+    return _set_password(db, role, record)
+
+
+def _set_password(db: Connection, role: Role, record: RoleRecord) -> RoleRecord:
+    password = role["password"]
+    verifier = None
+    if password:
+        # Only the SCRAM verifier is sent to the server, so that no log can hold the password.
+        verifier = db.pgconn.encrypt_password(password.encode(), b"", b"scram-sha-256").decode()
+    updated = record.copy()
+    updated["seal"] = _password_fingerprint(verifier, password)
+    with db.transaction():
+        _execute(db, "ALTER ROLE {} PASSWORD {value}", role["name"], value=verifier)
+        _write_record(db, role["name"], updated)
+    return updated
+
+
+def _password_fingerprint(verifier: str | None, password: str | None) -> str:
+    """Return a hash that changes with the wanted password, and with the one that is set.
+
+    Anyone can read a role's comment. The hash gives nothing away, because the verifier contains a
+    random salt that only superusers can read.
+    """
+    return hashlib.sha256(f"{verifier} {password}".encode()).hexdigest()
+
+
+def _reconcile_grants(db: Connection, role: Role, record: RoleRecord) -> None:
+    """Grant what a role lacks, and revoke only what the operator itself granted earlier."""
+    _grant_and_revoke(db, role, record, "roles", SELECT_MEMBERSHIPS, "{}")
+    _grant_and_revoke(
+        db, role, record, "databases", SELECT_CONNECT_PRIVILEGES, "CONNECT ON DATABASE {}"
+    )
+    updated = record.copy()
+    updated["roles"] = role["roles"]
+    updated["databases"] = role["databases"]
+    if updated != record:
+        _write_record(db, role["name"], updated)
+
+
+def _grant_and_revoke(
+    db: Connection,
+    role: Role,
+    record: RoleRecord,
+    field: Literal["roles", "databases"],
+    select_granted: str,
+    privilege: str,
+) -> None:
+    """Reconcile one of a role's lists. `privilege` is the SQL for one item, with `{}` for it."""
+    name = role["name"]
+    is_granted = dict(db.execute(select_granted, [name]).fetchall())
+    for item in role[field]:
+        if not is_granted.get(item):
+            _execute(db, f"GRANT {privilege} TO {{}}", item, name)
+    no_longer_wanted = set(record.get(field, ())) - set(role[field])
+    for item in no_longer_wanted:
+        if is_granted.get(item):
+            _execute(db, f"REVOKE {privilege} FROM {{}}", item, name)
+
+
+def _reconcile_database(db: Connection, database: Database) -> None:
+    """Create a database or correct its owner, and close it to roles that were not granted it."""
+    name = database["name"]
+    owner = database["owner"]
+    row = db.execute(SELECT_DATABASE, [name]).fetchone()
+    if row is None:
+        _execute(db, "CREATE DATABASE {} OWNER {} TEMPLATE template0", name, owner)
+        is_public = True
+    else:
+        current_owner, is_public = row
+        if current_owner != owner:
+            _execute(db, "ALTER DATABASE {} OWNER TO {}", name, owner)
+    if is_public:
+        _execute(db, "REVOKE CONNECT ON DATABASE {} FROM PUBLIC", name)
+
+
+def _reconcile_database_contents(database: Database, has_pooler: bool) -> None:
+    """Create PgBouncer's authentication function and the extensions inside a database."""
+    if not has_pooler and not database["extensions"]:
         return
-    with _connect(database["name"]) as inside:
-        if (
-            pooled
-            and not inside.execute("SELECT FROM pg_namespace WHERE nspname = %s", [POOLER]).rowcount
-        ):
-            with inside.transaction():
-                inside.execute(LOOK_UP)
-        present = {name for (name,) in inside.execute("SELECT extname FROM pg_extension")}
-        inside.execute("SET search_path = public")  # where an extension goes that names no schema
-        for extension in (e for e in database["extensions"] if e not in present):
-            inside.execute(
-                SQL("CREATE EXTENSION IF NOT EXISTS {} CASCADE").format(Identifier(extension))
-            )
+    with _connect(database["name"]) as db:
+        if has_pooler and not _has_rows(db, "SELECT FROM pg_namespace WHERE nspname = %s", POOLER):
+            with db.transaction():
+                db.execute(CREATE_POOLER_AUTH_FUNCTION)
+        installed = {name for (name,) in db.execute("SELECT extname FROM pg_extension")}
+        db.execute("SET search_path = public")  # An extension that names no schema goes there.
+        for extension in database["extensions"]:
+            if extension not in installed:
+                _execute(db, "CREATE EXTENSION IF NOT EXISTS {} CASCADE", extension)

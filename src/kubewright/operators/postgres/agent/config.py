@@ -1,4 +1,4 @@
-"""In any member: whether settings are sound, and whether they have arrived."""
+"""Checks whether a configuration is valid, and whether it is loaded. This runs in any member."""
 
 import json
 import re
@@ -6,41 +6,71 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+LIBRARY_DIRECTORY = Path("/opt/postgresql/lib")
+PATRONI_CONFIG_CACHE = Path("/pgdata/data/patroni.dynamic.json")
+HBA_FILE = Path("/pgdata/data/pg_hba.conf")
 
-def refusal(parameters: dict[str, str], hba: list[str]) -> str:
-    """`postgres -C` parses them as at a start, but loads no library."""
-    for kind in ("shared", "session"):
-        for name in parameters.get(f"{kind}_preload_libraries", "").split(","):
-            stem = name.strip(' "').removeprefix("$libdir/").removesuffix(".so")
-            if stem and not Path("/opt/postgresql/lib", f"{stem}.so").is_file():
-                return f"the image has no library called {stem}"
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "postgresql.conf").touch()
-        flags = [f"--{name}={value}" for name, value in parameters.items()]
-        command = ["postgres", "-D", folder, "-C", "port", *flags]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-    words = [line.partition(":  ")[2] or line for line in done.stderr.splitlines()]
-    return " ".join(words) if done.returncode else _misread(hba) if hba else ""
-
-
-def _misread(hba: list[str]) -> str:
-    """Only a server can parse these, and a running one only once they are in force."""
-    query = """SELECT 'pgHba line ' || line_number || ': ' || error AS problem
+# The scratch server has no TLS, so it objects to every `hostssl` line.
+SELECT_HBA_ERRORS = """SELECT 'pgHba line ' || line_number || ': ' || error AS problem
         FROM pg_hba_file_rules WHERE error NOT LIKE '%SSL is disabled'"""
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["initdb", "--no-sync", folder], capture_output=True, check=True)
-        Path(folder, "pg_hba.conf").write_text("".join(f"{line}\n" for line in hba))
-        command = ["postgres", "--single", "-j", "-D", folder, "--shared_buffers=1MB", "postgres"]
-        done = subprocess.run(command, input=query, capture_output=True, text=True, check=True)
-    return "; ".join(re.findall(r'problem = "(.*)"\t', done.stdout))
+
+
+def validate(parameters: dict[str, str], hba: list[str]) -> str:
+    """Return the first error in these parameters and pg_hba lines, or "" if there is none."""
+    library = _find_missing_library(parameters)
+    if library:
+        return f"the image has no library called {library}"
+    parsed = _parse_parameters(parameters)
+    if parsed.returncode:
+        return " ".join(_without_log_prefix(line) for line in parsed.stderr.splitlines())
+    if hba:
+        return _find_hba_errors(hba)
+    return ""
 
 
 def has_loaded(config: object) -> bool:
-    """Patroni has taken it up, and has since written all of PostgreSQL's files.
+    """Tell whether Patroni has seen this configuration, and has since written PostgreSQL's files.
 
-    It writes the cache once it has seen what needs a restart. But it writes nothing else for a
-    configuration that arrives while PostgreSQL is starting, until it is told to reload.
+    Patroni writes its cache once it knows which parameters need a restart. But if a configuration
+    arrives while PostgreSQL is starting, it writes no other file until it is told to reload.
     """
-    cache, rules = Path("/pgdata/data/patroni.dynamic.json"), Path("/pgdata/data/pg_hba.conf")
-    is_known = cache.exists() and json.loads(cache.read_text()) == config
-    return is_known and rules.stat().st_mtime_ns > cache.stat().st_mtime_ns
+    if not PATRONI_CONFIG_CACHE.exists():
+        return False
+    if json.loads(PATRONI_CONFIG_CACHE.read_text()) != config:
+        return False
+    return HBA_FILE.stat().st_mtime_ns > PATRONI_CONFIG_CACHE.stat().st_mtime_ns
+
+
+def _find_missing_library(parameters: dict[str, str]) -> str | None:
+    for parameter in ("shared_preload_libraries", "session_preload_libraries"):
+        for entry in parameters.get(parameter, "").split(","):
+            library = entry.strip(' "').removeprefix("$libdir/").removesuffix(".so")
+            if library and not (LIBRARY_DIRECTORY / f"{library}.so").is_file():
+                return library
+    return None
+
+
+def _parse_parameters(parameters: dict[str, str]) -> subprocess.CompletedProcess[str]:
+    """Run `postgres -C`, which parses parameters as a real start does, but loads no library."""
+    flags = [f"--{name}={value}" for name, value in parameters.items()]
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "postgresql.conf").touch()
+        command = ["postgres", "-D", directory, "-C", "port", *flags]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def _without_log_prefix(line: str) -> str:
+    """Return what follows `FATAL:  ` or its like in a line of PostgreSQL's log."""
+    return line.partition(":  ")[2] or line
+
+
+def _find_hba_errors(hba: list[str]) -> str:
+    """Have a scratch server parse the lines. The real one could only once they are in its file."""
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run(["initdb", "--no-sync", scratch], capture_output=True, check=True)
+        Path(scratch, "pg_hba.conf").write_text("".join(f"{line}\n" for line in hba))
+        command = ["postgres", "--single", "-j", "-D", scratch, "--shared_buffers=1MB", "postgres"]
+        result = subprocess.run(
+            command, input=SELECT_HBA_ERRORS, capture_output=True, text=True, check=True
+        )
+    return "; ".join(re.findall(r'problem = "(.*)"\t', result.stdout))

@@ -1,121 +1,182 @@
-"""For `kubewright verify`: Patroni, PostgreSQL and pgBackRest, in memory."""
+"""In-memory fakes of Patroni, PostgreSQL and pgBackRest, for `kubewright verify` and for tests."""
 
 import time
-from typing import Any
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import Pod
+from kubewright.operators.postgres import names
+from kubewright.operators.postgres.agent.accounts import Database, Role
 from kubewright.operators.postgres.catalog import Backup, Stanza
-from kubewright.operators.postgres.patroni import SOON, Position, State, Survey, patroni
-from kubewright.operators.postgres.remote import Progress, Vitals, agent
+from kubewright.operators.postgres.clients.patroni import (
+    POLL_INTERVAL,
+    ClusterState,
+    MemberState,
+    PatroniClient,
+    patroni_client,
+)
+from kubewright.operators.postgres.clients.pod_exec import (
+    AgentClient,
+    ArchiverStatus,
+    BackupProgress,
+    agent_client,
+)
 from kubewright.testing import StandIn
 from kubewright.workloads import Member
 
 Json = dict[str, Any]
 
-# Who leads, and which backups were taken, is history. So is a size, since a volume cannot shrink.
 IGNORE = ["status.primary", "status.members", "status.backups", "PostgresCluster.spec.storage.size"]
-IDENTIFIER = "7000000000000000001"
-NEED_RESTART = "max_connections", "shared_buffers"
+"""The fields that `verify` leaves out, because they rightly depend on a cluster's past: which
+member is primary, which backups were taken, and the size of a volume, which cannot shrink."""
+
+SYSTEM_IDENTIFIER = "7000000000000000001"
+RESTART_PARAMETERS = ("max_connections", "shared_buffers")
+"""The parameters that need a restart in this fake."""
 
 
-def _cluster(pod: Pod) -> str:
-    return pod.metadata.labels["postgres.kubewright.dev/cluster"]
+class _Start(NamedTuple):
+    """The last start of PostgreSQL in a member: in which pod, and with which parameters."""
+
+    pod_uid: str
+    parameters: Json
 
 
-class Members(StandIn, provider=patroni, retains=True):
+def _cluster_of(pod: Pod) -> str:
+    return pod.metadata.labels[names.CLUSTER]
+
+
+class FakePatroni(StandIn, provider=patroni_client, retains=True):
+    """A Patroni in which every ready pod is a healthy member, and no replica lags."""
+
     def __init__(self) -> None:
         self.configs: dict[str, Json] = {}
-        self._leaders: dict[str, str] = {}
-        self._started: dict[str, tuple[str, Json]] = {}
-        """For each member, its pod's UID and the parameters that it started with."""
+        """The dynamic configuration of each cluster."""
+        self._primaries: dict[str, str] = {}
+        self._starts: dict[str, _Start] = {}
 
-    async def survey(self, members: list[Member]) -> Survey:
-        pods = {m.name: m.pod for m in members if m.pod and m.ready}
+    async def read_state(self, members: list[Member]) -> ClusterState:
+        pods = {member.name: member.pod for member in members if member.pod and member.ready}
         if not pods:
-            return Survey()
-        name = _cluster(next(iter(pods.values())))
-        if self._leaders.get(name) not in pods:
-            self._leaders[name] = min(pods)
-        found = Survey(primary=self._leaders[name], config=self.configs.get(name, {"ttl": 30}))
-        for member, pod in pods.items():
-            if self._started.get(member, ("",))[0] != pod.metadata.uid:
-                self._start(pod)
-            old, new = self._started[member][1], self._parameters(pod)
-            state = found.states[member] = State("running", "primary", "", 150000, IDENTIFIER)
-            state.pending_restart_reason = {
-                key: {"old_value": old[key], "new_value": new[key]}
-                for key in new
-                if old[key] != new[key]
-            }
-            if member != found.primary:
-                state.role, state.replication_state, state.xlog = "replica", "streaming", Position()
-                found.synchronous.append(member)
-        return found
+            return ClusterState()
+        cluster = _cluster_of(next(iter(pods.values())))
+        if self._primaries.get(cluster) not in pods:
+            self._primaries[cluster] = min(pods)  # This is a failover.
+        config = self.configs.get(cluster, {"ttl": 30})
+        state = ClusterState(primary=self._primaries[cluster], config=config)
+        for name, pod in pods.items():
+            member = MemberState(
+                state="running",
+                role="primary",
+                server_version=150000,
+                database_system_identifier=SYSTEM_IDENTIFIER,
+                pending_restart_reason=self._pending_parameters(pod),
+            )
+            if name != state.primary:
+                member.role = "replica"
+                member.replication_state = "streaming"
+                state.synchronous_replicas.append(name)
+            state.members[name] = member
+        return state
 
-    async def configure(self, pod: Pod, config: Json) -> None:
-        self.configs[_cluster(pod)] = config
+    async def set_config(self, pod: Pod, config: Json) -> None:
+        self.configs[_cluster_of(pod)] = config
 
     async def reload(self, pod: Pod) -> None:
-        """These members miss no configuration."""
+        """Do nothing, because these members never miss a configuration."""
 
     async def switch_over(self, primary: Pod, candidate: str) -> None:
-        self._leaders[_cluster(primary)] = candidate
-        self._start(primary)
+        self._primaries[_cluster_of(primary)] = candidate
+        self._start_postgres(primary)
 
     async def restart(self, pod: Pod, role: str) -> None:
-        self._start(pod)
+        self._start_postgres(pod)
 
-    def _start(self, pod: Pod) -> None:
-        self._started[pod.metadata.name] = pod.metadata.uid, self._parameters(pod)
-
-    def _parameters(self, pod: Pod) -> Json:
-        given = self.configs.get(_cluster(pod), {}).get("postgresql", {}).get("parameters", {})
-        return {key: given.get(key, "100") for key in NEED_RESTART}
+    async def reinitialize(self, replica: Pod) -> None:
+        self._start_postgres(replica)
 
     def state(self) -> object:
-        """But for the setting that a shutdown changes if the primary answers."""
-        return {name: c | {"maximum_lag_on_failover": 0} for name, c in self.configs.items()}
+        """Leave out the setting that a shutdown changes only if the primary answers."""
+        return {
+            cluster: config | {"maximum_lag_on_failover": 0}
+            for cluster, config in self.configs.items()
+        }
 
     def failure(self) -> Exception:
-        return kw.Wait("PatroniUnreachable", "", SOON)
+        return kw.Wait("PatroniUnreachable", "", POLL_INTERVAL)
+
+    def _start_postgres(self, pod: Pod) -> None:
+        self._starts[pod.metadata.name] = _Start(pod.metadata.uid, self._configured_parameters(pod))
+
+    def _configured_parameters(self, pod: Pod) -> Json:
+        config = self.configs.get(_cluster_of(pod), {})
+        parameters = config.get("postgresql", {}).get("parameters", {})
+        return {name: parameters.get(name, "100") for name in RESTART_PARAMETERS}
+
+    def _pending_parameters(self, pod: Pod) -> dict[str, Json]:
+        start = self._starts.get(pod.metadata.name)
+        if start is None or start.pod_uid != pod.metadata.uid:
+            self._start_postgres(pod)
+        running = self._starts[pod.metadata.name].parameters
+        return {
+            name: {"old_value": running[name], "new_value": value}
+            for name, value in self._configured_parameters(pod).items()
+            if running[name] != value
+        }
 
 
-class Scripts(StandIn, provider=agent, retains=True):
+class FakeAgent(StandIn, provider=agent_client, retains=True):
+    """An agent for which every configuration is valid, and archiving and backups always work."""
+
     def __init__(self) -> None:
-        self.users: dict[str, Json] = {}
+        self.roles: dict[str, dict[str, Role]] = {}
+        """The roles of each cluster, by name."""
         self._backups: dict[str, dict[str, Backup | None]] = {}
+        """The backups of each stanza, by id. One that is still running is None."""
 
-    async def refusal(self, member: Pod, parameters: Json, hba: list[str]) -> str:
+    async def validate_config(self, member: Pod, parameters: Json, hba: list[str]) -> str:
         return ""
 
-    async def has_loaded(self, member: Pod, config: Json) -> bool:
+    async def has_loaded_config(self, member: Pod, dynamic_config: Json) -> bool:
         return True
 
-    async def set_accounts(self, primary: Pod, users: list[Json], databases: list[Json]) -> str:
-        self.users[_cluster(primary)] = {user["name"]: user for user in users}
+    async def reconcile_accounts(
+        self, primary: Pod, roles: list[Role], databases: list[Database]
+    ) -> str:
+        self.roles[_cluster_of(primary)] = {role["name"]: role for role in roles}
         return ""
 
-    async def vitals(self, primary: Pod) -> Vitals:
-        return Vitals()
+    async def read_archiver_status(self, primary: Pod) -> ArchiverStatus:
+        return ArchiverStatus()
 
-    async def flush(self, primary: Pod, time: object) -> None:
+    async def archive_wal(self, primary: Pod, after: datetime | None) -> None:
         pass
 
-    async def catalog(self, repository: Pod, stanza: str, histories: bool) -> list[Stanza]:
-        if not stanza:  # any source has one backup
-            return [Stanza("db-source", IDENTIFIER, 15, [Backup("20260101-010000F", "full", 1, 2)])]
-        done = [backup for backup in self._backups.get(stanza, {}).values() if backup]
-        return [Stanza(stanza, IDENTIFIER, 15, done)]
+    async def read_catalog(self, repository_pod: Pod, stanza: str, with_wal: bool) -> list[Stanza]:
+        if not stanza:  # This is the source of a restore, which always has one backup.
+            old_backup = Backup("20260101-010000F", "full", start=1, stop=2)
+            return [Stanza("db-source", SYSTEM_IDENTIFIER, major_version=15, backups=[old_backup])]
+        finished = [backup for backup in self._backups.get(stanza, {}).values() if backup]
+        return [Stanza(stanza, SYSTEM_IDENTIFIER, major_version=15, backups=finished)]
 
-    async def back_up(
-        self, repository: Pod, stanza: str, primary: str, type: str, id: str, name: str = ""
-    ) -> Progress:
-        """It is done when it is next asked about."""
-        known, now = self._backups.setdefault(stanza, {}), int(time.time()) + 1
-        label = time.strftime("%Y%m%d-%H%M%S") + type[0].upper()
-        known[id] = known[id] or Backup(label, type, now, now, name=name) if id in known else None
-        return Progress(known[id])
+    async def ensure_backup(
+        self, repository_pod: Pod, stanza: str, host: str, type: str, id: str, name: str = ""
+    ) -> BackupProgress:
+        """Start the backup at the first call, and finish it at the second."""
+        backups = self._backups.setdefault(stanza, {})
+        if id not in backups:
+            backups[id] = None
+        elif backups[id] is None:
+            label = time.strftime("%Y%m%d-%H%M%S") + type[0].upper()
+            next_second = int(time.time()) + 1
+            backups[id] = Backup(label, type, start=next_second, stop=next_second, name=name)
+        return BackupProgress(backups[id])
 
     def failure(self) -> Exception:
-        return kw.Wait("PodUnreachable", "", SOON)
+        return kw.Wait("PodUnreachable", "", POLL_INTERVAL)
+
+
+if TYPE_CHECKING:  # These lines make mypy check that each fake has all of its client's methods.
+    _patroni: PatroniClient = FakePatroni()
+    _agent: AgentClient = FakeAgent()

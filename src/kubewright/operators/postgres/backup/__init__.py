@@ -1,0 +1,1 @@
+"""The pgBackRest repository, and the backups and restores that use it."""

@@ -1,0 +1,294 @@
+"""The pod that serves a pgBackRest repository, which holds backups and archived WAL.
+
+The repository is on a PVC or in an S3 bucket. Members reach it only through this pod, so they hold
+neither the passphrase nor the bucket's key. A cluster has up to two such pods:
+
+- `NAME-repository` serves the cluster's own repository.
+- `NAME-source` serves the repository that `spec.restoreFrom` names, until that restore is done.
+
+Each has a Secret of the same name, with its pgbackrest.conf. The first Secret is retained. It
+holds all that a restore needs to know, so a cluster can be restored after it was deleted.
+"""
+
+import secrets
+from typing import Literal
+
+import kubewright as kw
+from kubewright import workloads
+from kubewright.k8s.apps.v1 import Deployment
+from kubewright.k8s.core import v1 as core
+from kubewright.k8s.core.v1 import PersistentVolumeClaim, Pod, Secret
+from kubewright.k8s.meta.v1 import LabelSelector
+from kubewright.operators.postgres import names
+from kubewright.operators.postgres.identity import ClusterIdentity, approved_image, save_identity
+from kubewright.operators.postgres.kinds import PostgresCluster
+from kubewright.operators.postgres.recovery_kinds import S3, Source
+from kubewright.operators.postgres.specs import config, pods, services
+from kubewright.workloads import naming
+
+Component = Literal["repository", "source"]
+
+# The keys of a repository's Secret.
+CONFIG_KEY = "pgbackrest.conf"
+PASSPHRASE_KEY = "passphrase"
+S3_CA_KEY = "s3-ca.crt"
+
+PVC_ANNOTATION = f"{names.CLUSTER}-claim"
+"""On a repository's Secret, this names the PVC. It is absent if the repository is in S3."""
+SETTINGS_HASH_ANNOTATION = f"{names.CLUSTER}-settings"
+"""On the pod, this is a salted hash of the Secret, so that a change of it replaces the pod."""
+MOUNT_PATH = "/repository"
+KEEP_ALL = 9999
+"""A retention count that is never reached."""
+
+
+async def reconcile(
+    cluster: PostgresCluster, ctx: kw.Context, identity: ClusterIdentity, salt: bytes
+) -> None:
+    """Apply the cluster's own repository. `salt` is a secret value for the settings hash."""
+    secret = await _apply_own_secret(cluster, ctx, identity)
+    identity.has_repository = True
+    await save_identity(cluster, ctx, identity)
+
+    pvc = None
+    if not cluster.spec.backups.s3:
+        labels = naming.labels(cluster, "repository")
+        pvc = await ctx.ensure(_storage(cluster).claim(secret.metadata.name, labels), retain=True)
+    await _apply_server(cluster, ctx, identity, "repository", secret, salt)
+    with ctx.stage("BackupVolume"):
+        if pvc:
+            await _grow_volume(cluster, ctx, pvc)
+
+
+async def reconcile_source(
+    cluster: PostgresCluster,
+    ctx: kw.Context,
+    identity: ClusterIdentity,
+    source: Source,
+    salt: bytes,
+) -> None:
+    """Apply the pod that serves the repository from which this cluster is being restored."""
+    secret = await _source_secret(cluster, ctx, source)
+    await ctx.apply(secret)
+
+    # Two pods can share a volume only on one node, so join the source cluster's pod if it runs.
+    same_node_as = None
+    if PVC_ANNOTATION in secret.metadata.annotations:
+        labels = {names.CLUSTER: source.cluster or "", names.COMPONENT: "repository"}
+        if await ctx.list(Pod, labels=labels):
+            same_node_as = labels
+    await _apply_server(cluster, ctx, identity, "source", secret, salt, same_node_as)
+
+
+async def require_ready_pod(
+    cluster: PostgresCluster, ctx: kw.Context, component: Component = "repository"
+) -> Pod:
+    """Return a repository's pod. Raise `kw.Wait` until it is ready and has the latest settings."""
+    name = naming.name(cluster, component)
+    found = await ctx.list(Pod, labels=naming.labels(cluster, component))
+    deployment = await ctx.get(Deployment, name)
+    if kw.is_ready(deployment) and len(found) == 1 and kw.is_ready(found[0]):
+        return found[0]
+    problem = workloads.trouble(found[-1]) if found else "does not exist"
+    raise kw.Wait("RepositoryNotReady", f"the pod of {name} {problem}")
+
+
+async def _apply_own_secret(
+    cluster: PostgresCluster, ctx: kw.Context, identity: ClusterIdentity
+) -> Secret:
+    backups = cluster.spec.backups
+    secret = Secret(metadata=naming.metadata(cluster, "repository"))
+    existing = await ctx.get(Secret, secret.metadata.name)
+    passphrase = await _choose_passphrase(cluster, ctx, identity, existing)
+    backup_options = {
+        "repo1-retention-full": backups.retention.full,
+        "repo1-retention-diff": backups.retention.differential or KEEP_ALL,
+        "repo1-bundle": "y",
+        "start-fast": "y",
+    }
+    default_path = f"/{cluster.metadata.namespace}/{cluster.metadata.name}"
+    secret.data = await _secret_data(ctx, backups.s3, default_path, passphrase, backup_options)
+    if not backups.s3:
+        secret.metadata.annotations[PVC_ANNOTATION] = secret.metadata.name
+    # The runbook has a person put a lost Secret back, with this label.
+    may_adopt = existing is not None and _belongs_to(existing, cluster.metadata.name)
+    await ctx.apply(secret, retain=True, adopt=may_adopt)
+    return secret
+
+
+async def _source_secret(cluster: PostgresCluster, ctx: kw.Context, source: Source) -> Secret:
+    secret = Secret(metadata=naming.metadata(cluster, "source"))
+    if not source.cluster:
+        passphrase = ""
+        if source.passphrase:
+            passphrase = await _read_one_line(ctx, source.passphrase)
+        secret.data = await _secret_data(ctx, source.s3, "", passphrase, {})
+        return secret
+
+    original = await ctx.need(Secret, f"{source.cluster}-repository")
+    if not _belongs_to(original, source.cluster):
+        message = f"Secret {original.metadata.name} does not belong to a backup repository"
+        raise kw.Failed("NoBackup", message)
+    secret.data = original.data
+    pvc_name = original.metadata.annotations.get(PVC_ANNOTATION)
+    if pvc_name:
+        secret.metadata.annotations[PVC_ANNOTATION] = pvc_name
+    return secret
+
+
+def _belongs_to(secret: Secret, cluster_name: str) -> bool:
+    return secret.metadata.labels.get(names.CLUSTER) == cluster_name
+
+
+async def _choose_passphrase(
+    cluster: PostgresCluster, ctx: kw.Context, identity: ClusterIdentity, existing: Secret | None
+) -> str:
+    """Return the repository's passphrase, or "" if it is not encrypted.
+
+    A new passphrase would make the existing backups unreadable, so a change raises `kw.Failed`.
+    """
+    backups = cluster.spec.backups
+    name = naming.name(cluster, "repository")
+    stored = ""
+    if existing:
+        stored = existing.data.get(PASSPHRASE_KEY, b"").decode(errors="replace").strip()
+    supplied = ""
+    if backups.passphrase:
+        supplied = await _read_one_line(ctx, backups.passphrase)
+
+    if stored:
+        if not backups.encrypted or supplied not in ("", stored):
+            message = f"the existing backups need the passphrase in Secret {name}"
+            raise kw.Failed("PassphraseChanged", message)
+        return stored
+    if supplied or not backups.encrypted:
+        return supplied
+    if existing and CONFIG_KEY in existing.data:
+        raise kw.Failed("PassphraseChanged", "the existing backups are not encrypted")
+    if identity.has_repository:
+        message = f"Secret {name} is gone; put it back, as the runbook says"
+        raise kw.Failed("PassphraseLost", message)
+    return secrets.token_urlsafe(32)
+
+
+async def _read_one_line(ctx: kw.Context, ref: kw.SecretRef) -> str:
+    """Read a value for pgbackrest.conf, in which a line break would start another option."""
+    text = (await ctx.secret(ref)).strip()
+    if not text or not text.isprintable():
+        raise kw.Failed("InvalidSecret", f"{ref.key} in Secret {ref.name} is not one line of text")
+    return text
+
+
+async def _secret_data(
+    ctx: kw.Context,
+    s3: S3 | None,
+    default_s3_path: str,
+    passphrase: str,
+    backup_options: dict[str, object],
+) -> dict[str, bytes]:
+    """Return the files of a repository's pod: pgbackrest.conf, the passphrase and the S3 CA."""
+    options = {**config.PGBACKREST_OPTIONS, **backup_options, "repo1-path": MOUNT_PATH}
+    files = {}
+    if passphrase:
+        files[PASSPHRASE_KEY] = passphrase
+        options["repo1-cipher-type"] = "aes-256-cbc"
+        options["repo1-cipher-pass"] = passphrase
+    if s3:
+        options |= await _s3_options(ctx, s3, default_s3_path)
+        if s3.ca:
+            files[S3_CA_KEY] = f"{await ctx.secret(s3.ca)}\n"
+            options["repo1-storage-ca-file"] = f"{names.FILES}/{S3_CA_KEY}"
+    files[CONFIG_KEY] = config.ini_section("global", options)
+    return {key: text.encode() for key, text in files.items()}
+
+
+async def _s3_options(ctx: kw.Context, s3: S3, default_path: str) -> dict[str, object]:
+    host, _, port = s3.endpoint.partition(":")
+    return {
+        "repo1-type": "s3",
+        "repo1-path": s3.path or default_path,
+        "repo1-s3-bucket": s3.bucket,
+        "repo1-s3-endpoint": host,
+        "repo1-storage-port": port or 443,
+        "repo1-s3-region": s3.region,
+        "repo1-s3-uri-style": "path" if s3.path_style else "host",
+        "repo1-s3-key": await _read_one_line(ctx, s3.access_key),
+        "repo1-s3-key-secret": await _read_one_line(ctx, s3.secret_key),
+    }
+
+
+def _storage(cluster: PostgresCluster) -> workloads.Storage:
+    """Return the repository's storage. By default it is like a member's, and twice the size."""
+    if cluster.spec.backups.volume:
+        return cluster.spec.backups.volume
+    member_storage = cluster.spec.storage
+    return workloads.Storage(size=member_storage.size * 2, class_name=member_storage.class_name)
+
+
+async def _grow_volume(
+    cluster: PostgresCluster, ctx: kw.Context, pvc: PersistentVolumeClaim
+) -> None:
+    size = _storage(cluster).size
+    if not cluster.spec.backups.volume:  # A PVC that is larger than the default is no error.
+        size = max(size, pvc.spec.resources.requests["storage"])
+    await workloads.grow(ctx, [pvc], size)
+
+
+async def _apply_server(
+    cluster: PostgresCluster,
+    ctx: kw.Context,
+    identity: ClusterIdentity,
+    component: Component,
+    secret: Secret,
+    salt: bytes,
+    same_node_as: dict[str, str] | None = None,
+) -> None:
+    """Apply the Deployment and the Service of a pgBackRest server."""
+    image = await _server_image(cluster, ctx, identity)
+    template = _server_template(cluster, component, image, secret)
+    template.metadata.annotations[SETTINGS_HASH_ANNOTATION] = workloads.digest(salt, secret.data)
+    if same_node_as:
+        term = core.PodAffinityTerm(
+            label_selector=LabelSelector(match_labels=same_node_as),
+            topology_key="kubernetes.io/hostname",
+        )
+        affinity = template.spec.affinity.pod_affinity
+        affinity.required_during_scheduling_ignored_during_execution = [term]
+    deployment = pods.deployment_for(cluster, template, replicas=1)
+    deployment.spec.strategy.type = "Recreate"
+    await ctx.apply(deployment)
+    await ctx.apply(services.repository_service(cluster, component))
+
+
+async def _server_image(
+    cluster: PostgresCluster, ctx: kw.Context, identity: ClusterIdentity
+) -> str:
+    """Return the primary's image, so that it can go on archiving during an image change.
+
+    pgBackRest talks only to a server of its own version.
+    """
+    if cluster.status.primary:
+        primary = await ctx.get(Pod, cluster.status.primary)
+        if primary:
+            return primary.spec.containers[0].image
+    return approved_image(cluster, identity)
+
+
+def _server_template(
+    cluster: PostgresCluster, component: Component, image: str, secret: Secret
+) -> core.PodTemplateSpec:
+    container = pods.container("pgbackrest", image, pods.PGBACKREST_SERVER)
+    container.resources = workloads.sized(cluster.spec.backups.resources, cpu="50m", memory="64Mi")
+    ping = core.ExecAction(command=["pgbackrest", "server-ping"])
+    container.startup_probe = core.Probe(exec=ping, period_seconds=1, failure_threshold=60)
+    files = [
+        pods.reload_wrapper_file(cluster),
+        pods.secret_files(secret.metadata.name),
+        pods.certificate_files(cluster, "member"),
+    ]
+    template = pods.pod_template(cluster, component, [container], files)
+    template.spec.termination_grace_period_seconds = 5
+    pvc_name = secret.metadata.annotations.get(PVC_ANNOTATION)
+    if pvc_name:
+        pods.mount_pvc(template.spec, pvc_name, MOUNT_PATH, read_only=component == "source")
+    return template

@@ -1,0 +1,1 @@
+"""The clients through which the operator talks to a cluster's pods."""

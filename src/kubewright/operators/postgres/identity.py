@@ -1,0 +1,132 @@
+"""The stored record of which database a cluster's volumes hold.
+
+The volumes outlive the PostgresCluster and its status, so the record is kept in a retained
+ConfigMap, `NAME-lineage`. It lets the operator tell a new cluster from one that has lost its data,
+so that it never runs `initdb` in place of a database that existed.
+"""
+
+import secrets
+from typing import Literal
+
+import kubewright as kw
+from kubewright import workloads
+from kubewright.k8s.core.v1 import ConfigMap, PersistentVolumeClaim
+from kubewright.operators.postgres.kinds import PostgresCluster
+from kubewright.operators.postgres.recovery_kinds import Plan
+from kubewright.workloads import naming
+
+CONFIG_MAP_SUFFIX = "lineage"
+
+
+class Restore(kw.Model):
+    """A restore that has begun. It is recorded before any data is touched."""
+
+    name: str
+    """The name of its PostgresRestore, or for `spec.restoreFrom` a hash of that field."""
+    uid: str = ""
+    """The UID of its PostgresRestore. It is empty for `spec.restoreFrom`."""
+    plan: Plan
+    epoch: int
+    """The Unix time at which it began. Each member's volume records an epoch too. Once the restore
+    is done, a member with an earlier epoch sets its data aside and clones the new primary."""
+    done: bool = False
+    error: str = ""
+    """Why it failed, if it did."""
+    abandoned: bool = False
+    """It failed, and the user has deleted the half-restored volume."""
+
+    @property
+    def is_in_place(self) -> bool:
+        """Tell whether it reads the cluster's own repository, and not `spec.restoreFrom`."""
+        return bool(self.uid)
+
+
+class ClusterIdentity(kw.Model):
+    """What the operator must remember about a cluster's data for as long as its volumes last."""
+
+    stanza: str
+    """The pgBackRest stanza, which is this cluster's part of the backup repository. The name is
+    random, so that a new cluster never archives over the WAL of an old one with the same name."""
+    origin: Literal["initdb", "backup", "volumes"] = "volumes"
+    """Where the first data comes from: `initdb`, a backup, or volumes that already existed."""
+    system_identifier: str = ""
+    """PostgreSQL's own id of the database. It is empty until the cluster has had data."""
+    major_version: int = 0
+    image: str = ""
+    """The last image that was found to be compatible with the data."""
+    has_repository: bool = False
+    """The repository has been set up, so a missing passphrase must not be replaced by a new one."""
+    restores: list[Restore] = kw.field(default_factory=list)
+    """Every restore that has begun, oldest first."""
+
+    @property
+    def may_initdb(self) -> bool:
+        return self.origin == "initdb" and not self.system_identifier
+
+    @property
+    def unfinished_restore(self) -> Restore | None:
+        """Return the restore that is running or has failed, if there is one.
+
+        While there is one, PostgreSQL must not start from the first member's volume.
+        """
+        if not self.restores:
+            return None
+        last = self.restores[-1]
+        if last.done or last.abandoned:
+            return None
+        return last
+
+    @property
+    def epoch(self) -> int:
+        """Return the epoch of the last restore that succeeded, or 0 if none has."""
+        return max((restore.epoch for restore in self.restores if restore.done), default=0)
+
+
+def approved_image(cluster: PostgresCluster, identity: ClusterIdentity) -> str:
+    """Return the image that pods may run: the last one checked, or the spec's for a new cluster."""
+    return identity.image or cluster.spec.image
+
+
+async def read_identity(ctx: kw.Context, cluster_name: str) -> ClusterIdentity | None:
+    """Return the stored identity of a cluster in this namespace, even of a deleted one."""
+    return await workloads.read_record(ctx, f"{cluster_name}-{CONFIG_MAP_SUFFIX}", ClusterIdentity)
+
+
+async def ensure_identity(cluster: PostgresCluster, ctx: kw.Context) -> ClusterIdentity:
+    """Return the stored identity. If there is none, rebuild it from the status, or create it."""
+    identity = await read_identity(ctx, cluster.metadata.name)
+    if identity is None:
+        identity = ClusterIdentity(
+            stanza=cluster.status.stanza or f"db-{secrets.token_hex(4)}",
+            system_identifier=cluster.status.system_identifier,
+        )
+    if not await _may_have_data(cluster, ctx, identity):
+        is_restored = cluster.spec.restore_from or identity.restores
+        identity.origin = "backup" if is_restored else "initdb"
+    await save_identity(cluster, ctx, identity)
+    return identity
+
+
+async def save_identity(
+    cluster: PostgresCluster, ctx: kw.Context, identity: ClusterIdentity
+) -> None:
+    """Store the identity, and copy its key fields to the status in case the ConfigMap is lost."""
+    await workloads.write_record(ctx, naming.metadata(cluster, CONFIG_MAP_SUFFIX), identity)
+    cluster.status.stanza = identity.stanza
+    cluster.status.system_identifier = identity.system_identifier
+
+
+async def delete_identity(cluster: PostgresCluster, ctx: kw.Context) -> None:
+    """Delete the stored identity, so that a later cluster of this name starts empty."""
+    if await read_identity(ctx, cluster.metadata.name):
+        config_map = await ctx.need(ConfigMap, naming.name(cluster, CONFIG_MAP_SUFFIX))
+        await ctx.delete(config_map)
+
+
+async def _may_have_data(
+    cluster: PostgresCluster, ctx: kw.Context, identity: ClusterIdentity
+) -> bool:
+    if identity.system_identifier:
+        return True
+    pvcs = await ctx.list(PersistentVolumeClaim, labels=naming.labels(cluster, "member"))
+    return bool(pvcs)

@@ -1,0 +1,51 @@
+"""Finds a cluster's members, and decides how many its StatefulSet must have."""
+
+from collections.abc import Sequence
+
+import kubewright as kw
+from kubewright import workloads
+from kubewright.k8s.apps.v1 import StatefulSet
+from kubewright.k8s.core.v1 import PersistentVolumeClaim, Pod
+from kubewright.operators.postgres.kinds import PostgresCluster
+from kubewright.workloads import Member, naming
+
+
+async def find_statefulset(ctx: kw.Context) -> StatefulSet | None:
+    """Return the StatefulSet of the cluster that is being reconciled, if it exists."""
+    owned = await ctx.list(StatefulSet, owned=True)
+    return owned[0] if owned else None
+
+
+async def list_members(ctx: kw.Context) -> list[Member]:
+    """Return the members of the cluster that is being reconciled, by ordinal."""
+    return await workloads.members_of(ctx, await find_statefulset(ctx))
+
+
+def pod_of(members: list[Member], name: str) -> Pod:
+    """Return the pod of a member that is known to have one, such as one that has just answered."""
+    return next(member.pod for member in members if member.name == name and member.pod)
+
+
+async def desired_replicas(cluster: PostgresCluster, ctx: kw.Context) -> int:
+    """Return the size to give the StatefulSet, which is never less than the members that exist.
+
+    Only the rollout removes a member, once it has checked that this is safe. After a shutdown, any
+    PVC may be the last primary's, so a member is started for each.
+    """
+    instances = cluster.spec.instances
+    statefulset = await find_statefulset(ctx)
+    if statefulset:
+        return max(instances, statefulset.spec.replicas or 0)
+
+    labels = naming.labels(cluster, "member")
+    pods = await ctx.list(Pod, labels=labels)
+    running = [pod for pod in pods if not pod.metadata.deletion_timestamp]
+    if running:  # The StatefulSet is being recreated, and has left its pods behind.
+        return max(instances, _size_that_includes(running))
+    pvcs = await ctx.list(PersistentVolumeClaim, labels=labels)
+    return max(instances, _size_that_includes(pvcs))
+
+
+def _size_that_includes(pods_or_pvcs: Sequence[kw.Resource]) -> int:
+    ordinals = [int(obj.metadata.name.rpartition("-")[2]) for obj in pods_or_pvcs]
+    return max(ordinals, default=-1) + 1

@@ -1,0 +1,76 @@
+"""PgBouncer, the optional connection pooler in front of the primary.
+
+It holds no password but its own. To authenticate a client, it asks the primary for that user's
+SCRAM verifier, through a function that `agent/accounts.py` creates in each database.
+"""
+
+import kubewright as kw
+from kubewright import workloads
+from kubewright.k8s.core import v1 as core
+from kubewright.operators.postgres import names
+from kubewright.operators.postgres.instances import accounts
+from kubewright.operators.postgres.kinds import Pooler, PostgresCluster
+from kubewright.operators.postgres.specs import config, pods, services
+from kubewright.workloads import naming
+
+
+async def reconcile(cluster: PostgresCluster, ctx: kw.Context, image: str) -> None:
+    """Apply PgBouncer's objects if the spec asks for it, and wait until it is ready."""
+    pooler = cluster.spec.pooler
+    if not pooler:
+        return
+    name = naming.name(cluster, "pooler")
+    passwords = await accounts.reconcile_passwords(cluster, ctx)
+    files = {
+        "pgbouncer.ini": _pgbouncer_ini(cluster, pooler),
+        "users.txt": f'"{names.POOLER}" "{passwords[names.POOLER]}"\n',
+    }
+    await ctx.apply(core.Secret(metadata=naming.metadata(cluster, "pooler"), string_data=files))
+
+    template = _pod_template(cluster, pooler, image, secret_name=name)
+    deployment = await ctx.apply(pods.deployment_for(cluster, template, pooler.replicas))
+    await ctx.apply(services.pooler_service(cluster))
+    await ctx.apply(workloads.budget(name, template.metadata.labels))
+    ctx.require(kw.is_ready(deployment), "RollingOut", f"Deployment {name} is not ready")
+
+
+def _pgbouncer_ini(cluster: PostgresCluster, pooler: Pooler) -> str:
+    databases = {"*": f"host={naming.host(cluster)}"}
+    options = {
+        "listen_addr": "*",
+        "listen_port": names.POSTGRES,
+        "unix_socket_dir": "",
+        "auth_type": "scram-sha-256",
+        "auth_file": f"{names.FILES}/users.txt",
+        "auth_user": names.POOLER,
+        "auth_query": "SELECT * FROM _kw_pooler.look_up($1)",
+        "pool_mode": pooler.mode,
+        "default_pool_size": pooler.pool_size,
+        "max_client_conn": pooler.max_clients,
+        "ignore_startup_parameters": "extra_float_digits",
+        "server_login_retry": 1,
+        "log_connections": 0,
+        "log_disconnections": 0,
+        "client_tls_sslmode": "require",
+        "client_tls_cert_file": config.SERVER_CERT,
+        "client_tls_key_file": config.SERVER_KEY,
+        "server_tls_sslmode": "verify-ca",
+        "server_tls_ca_file": config.SERVER_CA,
+    }
+    return config.ini_section("databases", databases) + config.ini_section("pgbouncer", options)
+
+
+def _pod_template(
+    cluster: PostgresCluster, pooler: Pooler, image: str, secret_name: str
+) -> core.PodTemplateSpec:
+    command = [*pods.RELOAD_WRAPPER, "pgbouncer", f"{names.FILES}/pgbouncer.ini"]
+    container = pods.container("pgbouncer", image, command)
+    container.resources = workloads.sized(pooler.resources, cpu="20m", memory="32Mi")
+    is_listening = core.TCPSocketAction(port=names.POSTGRES)
+    container.readiness_probe = core.Probe(tcp_socket=is_listening, period_seconds=2)
+    files = [
+        pods.reload_wrapper_file(cluster),
+        pods.secret_files(secret_name),
+        pods.certificate_files(cluster, "server"),
+    ]
+    return pods.pod_template(cluster, "pooler", [container], files)

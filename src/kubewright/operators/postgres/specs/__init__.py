@@ -1,0 +1,1 @@
+"""Functions that build a cluster's Kubernetes objects and configuration, and do no I/O."""

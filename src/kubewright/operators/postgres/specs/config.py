@@ -1,0 +1,231 @@
+"""The configuration of Patroni, PostgreSQL and pgBackRest.
+
+Patroni has two configurations. The local one is the file `patroni.yaml`, which each member mounts
+from a ConfigMap. The dynamic one holds PostgreSQL's parameters and pg_hba lines. Patroni stores it
+in Kubernetes for all members, and the operator changes it through Patroni's REST API.
+
+The order of the keys in this module is the order in the files. Changing it makes all pods reload.
+"""
+
+import json
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import Any
+
+import kubewright as kw
+from kubewright.k8s.core.v1 import ConfigMap
+from kubewright.operators.postgres import agent, names
+from kubewright.operators.postgres.identity import ClusterIdentity
+from kubewright.operators.postgres.kinds import PostgresCluster
+from kubewright.operators.postgres.specs.parameters import user_parameters
+from kubewright.workloads import naming
+
+Json = dict[str, Any]
+
+MIB = 1024 * 1024
+
+MEMBER_SUBJECT = "member"
+"""The common name in the certificate that the cluster's own pods, and the operator, present."""
+MEMBER_CA = f"{names.FILES}/member/ca.crt"
+MEMBER_CERT = f"{names.FILES}/member/tls.crt"
+MEMBER_KEY = f"{names.FILES}/member/tls.key"
+# The server certificate is the one that PostgreSQL and PgBouncer show to clients.
+SERVER_CA = f"{names.FILES}/server/ca.crt"
+SERVER_CERT = f"{names.FILES}/server/tls.crt"
+SERVER_KEY = f"{names.FILES}/server/tls.key"
+
+PGBACKREST_OPTIONS = {
+    "log-level-file": "off",
+    "tls-server-address": "*",
+    "tls-server-ca-file": MEMBER_CA,
+    "tls-server-cert-file": MEMBER_CERT,
+    "tls-server-key-file": MEMBER_KEY,
+    "tls-server-auth": f"{MEMBER_SUBJECT}=*",
+    "compress-type": "zst",
+    "compress-level": "3",
+}
+"""The options that the members and the repository's pod share. Each runs a pgBackRest server."""
+
+
+def files_config_map(cluster: PostgresCluster, identity: ClusterIdentity) -> ConfigMap:
+    """Return the ConfigMap `NAME-files`, with the configuration and scripts that pods mount."""
+    try:
+        parameters = user_parameters(cluster)
+    except kw.Failed:  # The Parameters condition reports it, and the cluster starts without them.
+        parameters = {}
+    initial_config = dynamic_config(cluster, identity, parameters, hba=[])
+    local_config = _local_config(cluster)
+    if identity.may_initdb:  # Without this section, a member with no data waits for a primary.
+        local_config["bootstrap"] = {
+            "dcs": initial_config,
+            "initdb": ["data-checksums", {"encoding": "UTF8"}],
+        }
+    data = {
+        "patroni.yaml": json.dumps(local_config, indent=1),
+        "initial.json": json.dumps(initial_config),  # A restored member starts with this.
+        "pgbackrest.conf": ini_section("global", _member_pgbackrest_options(cluster)),
+        "member.py": (files(agent) / "member.py").read_text(),
+        "reloading.sh": (files(agent) / "reloading.sh").read_text(),
+    }
+    return ConfigMap(metadata=naming.metadata(cluster, "files"), data=data)
+
+
+def dynamic_config(
+    cluster: PostgresCluster, identity: ClusterIdentity, parameters: dict[str, str], hba: list[str]
+) -> Json:
+    """Return Patroni's dynamic configuration, with the user's parameters and pg_hba lines."""
+    spec = cluster.spec
+    return {
+        "ttl": spec.failover_seconds,
+        "loop_wait": spec.failover_seconds // 6,
+        "retry_timeout": spec.failover_seconds // 3,
+        "failsafe_mode": True,
+        "maximum_lag_on_failover": MIB,
+        "synchronous_mode": spec.replication != "Asynchronous",
+        "synchronous_mode_strict": spec.replication == "Strict",
+        "synchronous_node_count": _synchronous_replica_count(cluster),
+        "postgresql": {
+            "use_pg_rewind": True,
+            "remove_data_directory_on_rewind_failure": True,
+            "parameters": _default_parameters(cluster) | parameters | _fixed_parameters(identity),
+            "pg_ident": [
+                f"members {MEMBER_SUBJECT} {names.REPLICATOR}",
+                f"members {MEMBER_SUBJECT} {names.REWINDER}",
+            ],
+            "pg_hba": _hba_lines(hba),
+        },
+    }
+
+
+def ini_section(section: str, options: Mapping[str, object]) -> str:
+    """Format one section of an INI file, as pgBackRest and PgBouncer read it."""
+    lines = [f"{key}={value}\n" for key, value in options.items()]
+    return f"[{section}]\n" + "".join(lines)
+
+
+def _synchronous_replica_count(cluster: PostgresCluster) -> int:
+    """Return 1, except during a switchover to a named member.
+
+    Only a synchronous replica can be promoted, and Patroni chooses which those are. So for such a
+    switchover, every replica is made synchronous.
+    """
+    request = cluster.spec.switchover
+    progress = cluster.status.switchover
+    if request and request.to and progress and progress.leaving:
+        return max(cluster.spec.instances - 1, 1)
+    return 1
+
+
+def _default_parameters(cluster: PostgresCluster) -> dict[str, str]:
+    """Return the parameters that the user can override."""
+    quarter_of_volume = int(cluster.spec.storage.size) // 4 // MIB
+    parameters = {
+        "archive_timeout": "60s",
+        "max_replication_slots": "20",
+        "max_wal_senders": "20",
+        "max_slot_wal_keep_size": f"{max(quarter_of_volume, 1)}MB",
+        "max_wal_size": f"{min(max(quarter_of_volume, 128), 1024)}MB",
+        "password_encryption": "scram-sha-256",
+        "wal_level": "replica",
+    }
+    memory = cluster.spec.resources.limits.get("memory")
+    if memory:
+        quarter_of_memory = int(memory) // 4 // MIB
+        parameters["shared_buffers"] = f"{max(quarter_of_memory, 1)}MB"
+    return parameters
+
+
+def _fixed_parameters(identity: ClusterIdentity) -> dict[str, str]:
+    """Return the parameters that the user cannot override.
+
+    There is no restore_command among them, so that a failover never waits for the repository.
+    """
+    # With the default timeout, a repository pod that has just gone would block this for a minute.
+    archive_command = (
+        f"pgbackrest --stanza={identity.stanza} --pg1-path={names.DATA} --io-timeout=15"
+        " archive-push %p"
+    )
+    return {
+        "archive_mode": "on",
+        "archive_command": archive_command,
+        "ssl": "on",
+        "ssl_ca_file": MEMBER_CA,
+        "ssl_cert_file": SERVER_CERT,
+        "ssl_key_file": SERVER_KEY,
+    }
+
+
+def _hba_lines(user_lines: list[str]) -> list[str]:
+    """Return pg_hba.conf. The operator's roles come first, so no user line can open them up."""
+    replication_roles = f"{names.REPLICATOR},{names.REWINDER}"
+    return [
+        f"local all postgres,{names.MONITOR} trust",
+        f"local replication {names.REPLICATOR} trust",
+        f"hostssl replication,postgres {replication_roles} all cert map=members",
+        f"host all postgres,{replication_roles},{names.MONITOR} all reject",
+        *user_lines,
+        "hostssl all all all scram-sha-256",
+    ]
+
+
+def _local_config(cluster: PostgresCluster) -> Json:
+    """Return the contents of patroni.yaml, less its `bootstrap` section."""
+    certificate_login = {
+        "sslcert": MEMBER_CERT,
+        "sslkey": MEMBER_KEY,
+        "sslmode": "verify-ca",
+        "sslrootcert": SERVER_CA,
+    }
+    return {
+        "scope": naming.name(cluster, "patroni"),
+        "kubernetes": {
+            "namespace": cluster.metadata.namespace,
+            "labels": naming.labels(cluster, "member"),
+            "scope_label": names.SCOPE,
+            "role_label": names.ROLE,
+        },
+        "restapi": {
+            "listen": f"*:{names.PATRONI}",
+            # With "optional", every request that changes something needs a member's certificate.
+            "verify_client": "optional",
+            "certfile": MEMBER_CERT,
+            "keyfile": MEMBER_KEY,
+            "cafile": MEMBER_CA,
+        },
+        "ctl": {
+            "certfile": MEMBER_CERT,
+            "keyfile": MEMBER_KEY,
+            "cacert": MEMBER_CA,
+            "insecure": True,
+        },
+        "watchdog": {"mode": "off"},
+        "postgresql": {
+            "listen": f"*:{names.POSTGRES}",
+            "data_dir": names.DATA,
+            "pgpass": "/tmp/pgpass",
+            "use_unix_socket": True,
+            "use_unix_socket_repl": True,
+            "parameters": {"unix_socket_directories": names.SOCKETS},
+            "create_replica_methods": ["copy"],
+            "copy": {"command": f"python3 {names.FILES}/member.py copy"},
+            "authentication": {
+                "superuser": {"username": "postgres"},
+                "replication": {"username": names.REPLICATOR, **certificate_login},
+                "rewind": {"username": names.REWINDER, **certificate_login},
+            },
+        },
+    }
+
+
+def _member_pgbackrest_options(cluster: PostgresCluster) -> dict[str, str]:
+    options = PGBACKREST_OPTIONS | {
+        "repo1-host": naming.host(cluster, "repository"),
+        "repo1-host-type": "tls",
+        "repo1-host-ca-file": MEMBER_CA,
+        "repo1-host-cert-file": MEMBER_CERT,
+        "repo1-host-key-file": MEMBER_KEY,
+    }
+    queue_limit = cluster.spec.backups.drop_wal_above
+    if queue_limit:
+        options["archive-push-queue-max"] = str(max(int(queue_limit), 0))
+    return options

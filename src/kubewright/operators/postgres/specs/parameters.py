@@ -1,0 +1,59 @@
+"""Checks `spec.parameters` for mistakes that can be found without asking PostgreSQL."""
+
+import re
+
+import kubewright as kw
+from kubewright.operators.postgres.kinds import PostgresCluster
+
+_VALID_NAME = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)*", re.ASCII)
+_RESERVED_NAME = re.compile(
+    r"listen_addresses|port|cluster_name|data_directory|(config|hba|ident|external_pid)_file"
+    r"|include.*|unix_socket_.*|ssl|ssl_(ca|cert|key)_file|archive_(mode|command|library)"
+    r"|hot_standby|wal_log_hints|fsync|full_page_writes|synchronous_standby_names"
+    r"|primary_(conninfo|slot_name)|restore_command|recovery_(target.*|min_apply_delay)"
+)
+# Patroni ignores a lower value, and says so only in its log.
+_MINIMUMS = {
+    "max_connections": 25,
+    "max_locks_per_transaction": 32,
+    "max_replication_slots": 4,
+    "max_wal_senders": 3,
+    "max_worker_processes": 2,
+}
+
+
+def user_parameters(cluster: PostgresCluster) -> dict[str, str]:
+    """Return the user's parameters as text, or raise `kw.Failed` for one that is not allowed."""
+    parameters = {}
+    for given_name, value in cluster.spec.parameters.items():
+        name = given_name.lower()
+        problem = _find_problem(cluster, name, value)
+        if problem:
+            raise kw.Failed("InvalidParameter", f"{given_name[:100]!r} {problem}")
+        parameters[name] = _as_text(value)
+    return parameters
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return str(value)
+
+
+def _find_problem(cluster: PostgresCluster, name: str, value: object) -> str | None:
+    """Return what is wrong with a parameter, as the end of a sentence that starts with its name."""
+    text = _as_text(value)
+    if not _VALID_NAME.fullmatch(name):
+        return "is not a parameter's name"
+    if _RESERVED_NAME.fullmatch(name):
+        return "is set by the operator"
+    if not isinstance(value, str | int | float) or not text.isprintable():
+        return "must be a number, a boolean or one line of text"
+    if name in _MINIMUMS and (not text.isdecimal() or int(text) < _MINIMUMS[name]):
+        return f"must be a whole number, and at least {_MINIMUMS[name]}"
+    if name == "wal_level" and text not in ("replica", "logical"):
+        return "must be replica or logical"
+    is_synchronous = cluster.spec.replication != "Asynchronous"
+    if name == "synchronous_commit" and is_synchronous and text not in ("on", "remote_apply"):
+        return "must be on or remote_apply, unless spec.replication is Asynchronous"
+    return None
