@@ -10,12 +10,12 @@ from kubewright.k8s.core.v1 import ConfigMap, PersistentVolumeClaim, Pod
 from kubewright.operators.opensearch import OpenSearchCluster, OpenSearchRestore
 from kubewright.testing import eventually
 from kubewright.workloads import Storage
-from support.opensearch import PATIENCE, Indexer, Login
+from support.opensearch import WAIT_TIMEOUT, Indexer, Login
 from support.world import meta, secret
 
 # The rig's volumes are folders on one disk, which may be fuller than OpenSearch likes.
 SETTINGS = {"cluster.routing.allocation.disk.threshold_enabled": False}
-THEIRS = {"cluster.routing.allocation.exclude._name": "someone-elses"}
+USER_SETTINGS = {"cluster.routing.allocation.exclude._name": "someone-elses"}
 HASH = "$2b$04$ZIJGQ540RQxPaNxweTnoA.8aYYAsDthCEnnGf/JcbWsEbC5q3bz8O"  # of ANN's password
 USERS = """
 _meta: {type: internalusers, config_version: 2}
@@ -36,6 +36,8 @@ def pools(replicas, memory="1Gi"):
 
 
 class Search:
+    """A test's handle on the OpenSearchCluster `os`."""
+
     def __init__(self, world):
         self.world = world
         self.ref = OpenSearchCluster(metadata=meta("os", namespace=world.namespace), spec=None)
@@ -46,7 +48,7 @@ class Search:
     async def reaches(self, reason="Reconciled", **spec):
         if spec:
             await self.edit(**spec)
-        return (await self.world.reaches(self.ref, reason, PATIENCE))["message"]
+        return (await self.world.reaches(self.ref, reason, WAIT_TIMEOUT))["message"]
 
     async def status(self):
         return (await self.world.get(self.ref)).status
@@ -57,10 +59,10 @@ class Search:
     def login(self):
         return Login(self.world.cluster, self.world.namespace, "os")
 
-    def left_nothing(self):
+    def assert_settings_restored(self):
         login = self.login()
         settings = login.call("GET", "/_cluster/settings?flat_settings")
-        assert settings == {"persistent": THEIRS, "transient": {}}
+        assert settings == {"persistent": USER_SETTINGS, "transient": {}}
         state = login.call("GET", "/_cluster/state/metadata")["metadata"]["cluster_coordination"]
         assert state["voting_config_exclusions"] == []
 
@@ -72,9 +74,11 @@ def operator(deploy):
 
 @pytest.fixture(scope="module")
 def client():
-    yield (held := types.SimpleNamespace(indexer=None))
-    if held.indexer:
-        held.indexer.stop()
+    """Hold the indexer that the first test starts, and stop it after the last."""
+    client = types.SimpleNamespace(indexer=None)
+    yield client
+    if client.indexer:
+        client.indexer.stop()
 
 
 @pytest.fixture
@@ -91,7 +95,8 @@ async def test_it_forms_with_tls_and_no_demo_user(search, story, rig, client):
     spec["snapshots"] = [{"name": "disk", "claimName": "snapshots"}]
     await story.widget("os", OpenSearchCluster, **spec)
     await search.reaches()
-    status, login = await search.status(), search.login()
+    status = await search.status()
+    login = search.login()
     assert (status.nodes, status.version, status.step) == (2, "2.19.1", "")
     assert sorted(login.call("GET", "/_plugins/_security/api/internalusers")) == [
         "admin",
@@ -99,40 +104,41 @@ async def test_it_forms_with_tls_and_no_demo_user(search, story, rig, client):
     ]
     assert login.request("GET", "/", login=("admin", "admin"))[0] == 401
     assert (await story.client.get(ConfigMap, "os-founders")).data == {"names": ""}
-    login.call("PUT", "/_cluster/settings", {"persistent": THEIRS})
+    login.call("PUT", "/_cluster/settings", {"persistent": USER_SETTINGS})
     login.call("PUT", "/kept", {"settings": {"number_of_replicas": 1}})
     login.call("PUT", "/lone", {"settings": {"number_of_replicas": 0, "number_of_shards": 3}})
     client.indexer = Indexer(login, "kept", "lone")
 
 
-def signs_in(login, user):
+def search_status(login, user):
     return login.request("GET", "/kept/_search?size=0", login=user)[0]
 
 
 async def test_a_new_user_signs_in_and_a_malformed_file_locks_nobody_out(search, story):
-    before, login = await search.uids(), search.login()
+    before = await search.uids()
+    login = search.login()
     login.call("PUT", "/_plugins/_security/api/internalusers/bob", {"hash": HASH})
     await story.client.create(secret("hashes", ann=HASH))
     files = ConfigMap(metadata=meta("security"), data={"roles.yml": ROLES})
     files = await story.client.create(files)
     await search.reaches(security={"configMapName": "security", "hashesSecretName": "hashes"})
-    assert signs_in(login, ANN) == 401
+    assert search_status(login, ANN) == 401
     await story.client.patch(files, {"data": {"internal_users.yml": USERS}})
-    await eventually(lambda: signs_in(login, ANN) == 200)
+    await eventually(lambda: search_status(login, ANN) == 200)
 
-    async def is_reported(said):
-        assert said in await search.reaches("InvalidSecurityConfig")
+    async def is_reported(message):
+        assert message in await search.reaches("InvalidSecurityConfig")
         return True
 
     config = "_meta: {type: config, config_version: 2}\nconfig: {dynamic: {authc: {}%s}}"
-    for file, text, said in (
+    for file, text, message in (
         ("internal_users.yml", "ann: [", "internal_users.yml: "),
         ("roles.yml", ROLES.replace("allowed_actions", "actions"), "roles/reader: "),
         ("config.yml", config % ", nonsense: 1", "securityconfig/config: "),
     ):
         await story.client.patch(files, {"data": {file: text}})
-        await eventually(lambda said=said: is_reported(said))
-        assert (signs_in(login, ANN), signs_in(login, None)) == (200, 200)
+        await eventually(lambda message=message: is_reported(message))
+        assert (search_status(login, ANN), search_status(login, None)) == (200, 200)
         await story.client.patch(files, {"data": {"internal_users.yml": USERS, "roles.yml": ROLES}})
     stock = story.kubectl("exec", "os-n-0", "--", "cat", "config/opensearch-security/roles.yml")
     await story.client.patch(files, {"data": {"roles.yml": stock + ROLES.partition("}\n")[2]}})
@@ -140,7 +146,7 @@ async def test_a_new_user_signs_in_and_a_malformed_file_locks_nobody_out(search,
     await story.client.patch(
         files, {"data": {"config.yml": config % "", "internal_users.yml": nobody}}
     )
-    await eventually(lambda: signs_in(login, ANN) == 401)
+    await eventually(lambda: search_status(login, ANN) == 401)
     await search.reaches()
     assert (
         "security_rest_api_full_access"
@@ -155,27 +161,28 @@ async def test_the_admins_password_can_be_changed(search, story, client):
     await story.client.create(secret("admin", weak="password", strong="l0ng & Hard to guess: é"))
     given = {"name": "admin", "key": "weak"}
     await search.reaches("PasswordRefused", security={"adminPassword": given})
-    assert signs_in(search.login(), None) == 200
+    assert search_status(search.login(), None) == 200
     await search.reaches(security={"adminPassword": given | {"key": "strong"}})
-    client.indexer.login = new = search.login()
-    await eventually(lambda: (signs_in(old, None), signs_in(new, None)) == (401, 200))
+    new = search.login()
+    client.indexer.login = new
+    await eventually(lambda: (search_status(old, None), search_status(new, None)) == (401, 200))
 
 
 async def test_what_would_lose_data_is_refused(search, client):
     before = await search.uids()
     assert "have run 2.19.1" in await search.reaches("Downgrade", version="2.18.0")
     assert "go to 3.x first" in await search.reaches("SkippedVersion", version="4.0.0")
-    said = await search.reaches("CannotHoldReplicas", version="2.19.1", pools=pools(1))
-    assert said == "kept needs 2 data nodes, and 1 would remain without os-n-1"
+    message = await search.reaches("CannotHoldReplicas", version="2.19.1", pools=pools(1))
+    assert message == "kept needs 2 data nodes, and 1 would remain without os-n-1"
     with pytest.raises(kw.Invalid, match="must have the role cluster_manager"):
         await search.edit(pools=[{"name": "other", "roles": ["data"]}])
     await search.reaches(pools=pools(2))
     assert await search.uids() == before
-    search.left_nothing()
+    search.assert_settings_restored()
 
 
 async def test_a_scheduled_snapshot_is_restored_beside_the_index(search, story, client):
-    await client.indexer.lost_nothing()
+    await client.indexer.assert_nothing_lost()
     written = client.indexer.acknowledged["kept"].copy()
     await search.reaches(
         snapshots=[{"name": "disk", "claimName": "snapshots", "schedule": "0 0 1 1 *"}]
@@ -217,8 +224,8 @@ async def test_growing_to_3_and_shrinking_to_2_with_the_operator_killed(
     await search.reaches()
     assert sorted(await search.uids()) == ["os-n-0", "os-n-1"]
     assert await story.client.get(PersistentVolumeClaim, "data-os-n-2")
-    await client.indexer.lost_nothing()
-    search.left_nothing()
+    await client.indexer.assert_nothing_lost()
+    search.assert_settings_restored()
 
 
 async def test_a_memory_change_with_the_operator_killed_in_a_restart(search, client, operator):
@@ -228,18 +235,18 @@ async def test_a_memory_change_with_the_operator_killed_in_a_restart(search, cli
     async def has_begun():
         return await search.uids() != before
 
-    await eventually(has_begun, PATIENCE)
+    await eventually(has_begun, WAIT_TIMEOUT)
     await asyncio.to_thread(operator.kill)
     await search.reaches()
     heaps = search.login().call("GET", "/_cat/nodes?h=heap.max&format=json")
     assert heaps == [{"heap.max": "550mb"}] * 2
-    await client.indexer.lost_nothing()
-    search.left_nothing()
+    await client.indexer.assert_nothing_lost()
+    search.assert_settings_restored()
 
 
 async def test_an_upgrade_to_3(search, rig, client):
     await asyncio.to_thread(rig.registry.image, "opensearchproject/opensearch:3.5.0")
     await search.reaches(version="3.5.0")
     assert (await search.status()).version == "3.5.0"
-    await client.indexer.lost_nothing()
-    search.left_nothing()
+    await client.indexer.assert_nothing_lost()
+    search.assert_settings_restored()

@@ -12,11 +12,12 @@ import time
 
 from kubewright.testing import eventually
 
-PATIENCE = 600
+WAIT_TIMEOUT = 600
+"""The seconds that a test waits for real pods to reach a state."""
 
 
 class Login:
-    """It checks the server's certificate against the Secret's authority and host name."""
+    """A client that connects with the admin's Secret, and verifies the server's certificate."""
 
     def __init__(self, rig, namespace, name):
         secret = json.loads(
@@ -56,11 +57,13 @@ class Login:
 
 
 class Indexer:
-    """Indexes numbered documents in turn, through whatever happens, and watches the health."""
+    """A thread that keeps indexing numbered documents, and records each health that it sees."""
 
     def __init__(self, login, *indices):
-        self.login, self.acknowledged = login, {index: set() for index in indices}
-        self.healths, self._stop = set(), threading.Event()
+        self.login = login
+        self.acknowledged = {index: set() for index in indices}
+        self.healths = set()
+        self._stop = threading.Event()
         self._thread = threading.Thread(target=self._write, daemon=True)
         self._thread.start()
 
@@ -68,7 +71,7 @@ class Indexer:
         self._stop.set()
         self._thread.join()
 
-    async def lost_nothing(self):
+    async def assert_nothing_lost(self):
         counts = {index: len(ids) for index, ids in self.acknowledged.items()}
         await eventually(lambda: all(len(self.acknowledged[i]) > n for i, n in counts.items()))
         for index, ids in self.acknowledged.items():
@@ -81,6 +84,8 @@ class Indexer:
                 return
             with contextlib.suppress(OSError, http.client.HTTPException):
                 status, health = self.login.request("GET", "/_cluster/health?timeout=2s")
-                self.healths |= {health["status"]} if status == 200 else set()
-                if self.login.request("PUT", f"/{index}/_doc/{n}?timeout=2s", {"n": n})[0] == 201:
+                if status == 200:
+                    self.healths.add(health["status"])
+                status, _ = self.login.request("PUT", f"/{index}/_doc/{n}?timeout=2s", {"n": n})
+                if status == 201:
                     self.acknowledged[index].add(n)

@@ -1,4 +1,8 @@
-"""The reconciler of an OpenSearchCluster."""
+"""The reconciler of an OpenSearchCluster.
+
+Each `ctx.stage` has its own condition, and its failure does not stop the next. There is no
+finalizer: the pods go with the resource, and the PVCs and the stored record stay.
+"""
 
 from datetime import timedelta
 
@@ -7,22 +11,17 @@ from kubewright import workloads
 from kubewright.k8s.apps.v1 import Deployment, StatefulSet
 from kubewright.k8s.core.v1 import ConfigMap, PersistentVolumeClaim, Pod, Secret, Service
 from kubewright.k8s.policy.v1 import PodDisruptionBudget
-from kubewright.operators.opensearch import (
-    dashboards,
-    names,
-    pods,
-    security,
-    snapshots,
-    tls,
-    versions,
-)
-from kubewright.operators.opensearch import record as records
-from kubewright.operators.opensearch.api import SOON, Api, reach
+from kubewright.operators.opensearch import names
+from kubewright.operators.opensearch.client.http import connect
+from kubewright.operators.opensearch.client.protocol import POLL_INTERVAL, OpenSearchClient
+from kubewright.operators.opensearch.client.state import ClusterState
+from kubewright.operators.opensearch.features import dashboards, security, snapshots
 from kubewright.operators.opensearch.kinds import OpenSearchCluster
-from kubewright.operators.opensearch.pools import Pools
-from kubewright.operators.opensearch.registry import HEALTH, operator
-from kubewright.operators.opensearch.view import View
-from kubewright.workloads import naming
+from kubewright.operators.opensearch.nodes import pki, versions
+from kubewright.operators.opensearch.nodes.pools import NodePools
+from kubewright.operators.opensearch.record import Record, ensure_record, save_record
+from kubewright.operators.opensearch.registry import HEALTH, HEALTH_VALUES, operator
+from kubewright.operators.opensearch.specs import budgets, services, settings
 
 
 @operator.reconciler(
@@ -37,58 +36,97 @@ from kubewright.workloads import naming
     every=timedelta(seconds=30),
 )
 async def reconcile(cluster: OpenSearchCluster, ctx: kw.Context) -> None:
-    status, record = cluster.status, await records.load(cluster, ctx)
+    """Set up what the nodes need, bring the nodes in line with the spec, and configure them."""
+    record = await ensure_record(cluster, ctx)
     with ctx.stage("Certificate"):
-        await tls.secure(cluster, ctx, await ctx.list(Pod, labels=naming.labels(cluster, "node")))
-    for child in pods.surroundings(cluster):
-        await ctx.apply(child)
-    pools = Pools(cluster, ctx, record)
-    await pools.read()
-    api, view = await reach(cluster, ctx)
-    await _observe(pools, view)
-    await ctx.apply(pods.founders_for(cluster, record))
+        await pki.reconcile_certificates(cluster, ctx)
+    await ctx.apply(services.http_service(cluster))
+    await ctx.apply(services.discovery_service(cluster))
+    for budget in budgets.disruption_budgets(cluster):
+        await ctx.apply(budget)
 
-    def formed() -> Api:
-        ctx.require(view.manager and record.uuid, "NoManager", view.problem, SOON)
-        return api
+    pools = NodePools(cluster, ctx, record)
+    await pools.load()
+    client, state = await connect(cluster, ctx)
+    _report_health(cluster, ctx, state)
+    if state.manager and state.uuid:
+        await _check_and_record_data(cluster, ctx, record, pools, state)
+    await ctx.apply(settings.initial_managers_config_map(cluster, record))
 
     with ctx.stage("Nodes"):
-        status.step = status.waiting_for = ""
-        try:
-            await pools.converge(api, view)
-        except (kw.Wait, kw.Failed) as verdict:
-            status.waiting_for = verdict.message
-            raise
+        await _reconcile_nodes(cluster, pools, client, state)
     with ctx.stage("Storage"):
-        for pool in cluster.spec.pools:
-            claims = [c for member in pools.members.get(pool.name, ()) for c in member.claims]
-            if pool.storage:
-                await workloads.grow(ctx, claims, pool.storage.size)
+        await _grow_volumes(cluster, ctx, pools)
     with ctx.stage("Admin"):
-        await security.keep_admin(cluster, ctx, formed())
+        _require_formed(state, record)
+        await security.reconcile_built_in_users(cluster, ctx, client)
     with ctx.stage("SecurityConfig"):
-        await security.apply_config(cluster, ctx, formed(), record)
+        _require_formed(state, record)
+        await security.reconcile_entries(cluster, ctx, client, record)
     with ctx.stage("Snapshots"):
-        await snapshots.keep(cluster, ctx, formed(), record)
+        _require_formed(state, record)
+        await snapshots.reconcile(cluster, ctx, client, record)
     with ctx.stage("Dashboards"):
-        await dashboards.keep(cluster, ctx, record.oldest)
+        await dashboards.reconcile(cluster, ctx, record.oldest_version)
     await ctx.prune()
 
 
-async def _observe(pools: Pools, view: View) -> None:
-    """Report it; record which data this is, before anyone can sign in; and stop if it is other."""
-    cluster, ctx, record, status = pools.cluster, pools.ctx, pools.record, pools.cluster.status
-    status.health, status.nodes, status.manager = view.health.status, len(view.nodes), view.manager
-    ctx.measure(HEALTH, ["green", "yellow", "red", "unknown"].index(status.health))
-    reason, message = ("HasManager", "") if view.manager else ("NoManager", view.problem)
-    ctx.condition("Available", bool(view.manager), reason, message)
-    if not (view.manager and view.uuid):
-        return
-    if record.uuid not in ("", view.uuid):
-        raise kw.Failed(
-            "OtherData", f"the nodes are of the cluster {view.uuid}, and not {record.uuid}"
-        )
-    record.uuid, record.is_new = view.uuid, False
-    versions.note(record, view, all(member.name in view.nodes for member in pools.everyone))
-    status.version = record.oldest
-    await records.save(cluster, ctx, record)
+def _report_health(cluster: OpenSearchCluster, ctx: kw.Context, state: ClusterState) -> None:
+    cluster.status.health = state.health.status
+    cluster.status.nodes = len(state.nodes)
+    cluster.status.manager = state.manager
+    ctx.measure(HEALTH, HEALTH_VALUES[state.health.status])
+    if state.manager:
+        ctx.condition("Available", True, "HasManager")
+    else:
+        ctx.condition("Available", False, "NoManager", state.no_manager_reason)
+
+
+async def _check_and_record_data(
+    cluster: OpenSearchCluster,
+    ctx: kw.Context,
+    record: Record,
+    pools: NodePools,
+    state: ClusterState,
+) -> None:
+    """Raise `kw.Failed` if the nodes belong to another cluster than the recorded one.
+
+    Otherwise record the cluster's UUID and versions. That happens before any user is created, so
+    nobody can write to a cluster that is not on record.
+    """
+    if record.uuid and record.uuid != state.uuid:
+        message = f"the nodes belong to the cluster {state.uuid}, but {record.uuid} is on record"
+        raise kw.Failed("OtherData", message)
+    record.uuid = state.uuid
+    record.is_new = False
+    all_joined = all(member.name in state.nodes for member in pools.all_members)
+    versions.record_running_versions(record, state, all_joined)
+    cluster.status.version = record.oldest_version
+    await save_record(cluster, ctx, record)
+
+
+async def _reconcile_nodes(
+    cluster: OpenSearchCluster, pools: NodePools, client: OpenSearchClient, state: ClusterState
+) -> None:
+    """Reconcile the pools, and show in the status what holds up the current step."""
+    cluster.status.step = ""
+    cluster.status.waiting_for = ""
+    try:
+        await pools.reconcile(client, state)
+    except (kw.Wait, kw.Failed) as unfinished:
+        cluster.status.waiting_for = unfinished.message
+        raise
+
+
+async def _grow_volumes(cluster: OpenSearchCluster, ctx: kw.Context, pools: NodePools) -> None:
+    for pool in cluster.spec.pools:
+        if pool.storage:
+            members = pools.members.get(pool.name, [])
+            pvcs = [pvc for member in members for pvc in member.claims]
+            await workloads.grow(ctx, pvcs, pool.storage.size)
+
+
+def _require_formed(state: ClusterState, record: Record) -> None:
+    """Raise `kw.Wait` unless the cluster has a manager, and its UUID is on record."""
+    if not state.manager or not record.uuid:
+        raise kw.Wait("NoManager", state.no_manager_reason, POLL_INTERVAL)

@@ -1,3 +1,8 @@
+"""The OpenSearchCluster and OpenSearchRestore kinds.
+
+The docstrings here are the descriptions in the CRDs.
+"""
+
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -9,9 +14,13 @@ GROUP = "opensearch.kubewright.dev"
 
 Role = Literal["cluster_manager", "data", "ingest", "ml", "remote_cluster_client", "search", "warm"]
 Short = Annotated[str, kw.Schema(max_length=20, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")]
+"""A name that is short and plain enough to be a part of other objects' names."""
 Word = Annotated[str, kw.Schema(max_length=1000, pattern=r"^[!-~]+$")]
+"""Printable ASCII text without spaces, which is one argument on a command line."""
 Repository = Annotated[str, kw.Schema(max_length=253, pattern=r"^[a-z0-9][-._:/a-zA-Z0-9]*$")]
+"""The name of a container image, without its tag."""
 Patterns = Annotated[list[Annotated[str, kw.Schema(pattern=r"^[^\s,]+$")]], kw.Schema(min_length=1)]
+"""Names of indices, in which `*` matches any text."""
 
 
 class Pool(
@@ -21,74 +30,82 @@ class Pool(
         kw.Rule("has(self.storage) == has(oldSelf.storage)", "to change that, add another pool"),
     ],
 ):
-    """Nodes that are alike."""
+    """A group of identical OpenSearch nodes, which runs as one StatefulSet."""
 
     name: Short
-    """One that is taken off the list is drained, and then removed."""
+    """The name of the pool. When a pool is removed from the list, its nodes are drained and then
+    removed."""
     replicas: Annotated[int, kw.Schema(ge=0, le=200)] = 3
-    """How many nodes."""
+    """The number of nodes in the pool."""
     roles: Annotated[list[Role], kw.Schema(unique=True, max_length=7, immutable=True)] = kw.field(
         default_factory=lambda: ["cluster_manager", "data", "ingest"]
     )
-    """With none, they only coordinate. To change them, add another pool."""
+    """The nodes' roles in OpenSearch. Nodes with no role only coordinate requests. The roles cannot
+    change, so add another pool instead."""
     storage: Storage | None = None
-    """Without it a node's data goes with its pod, so it is drained before each restart."""
+    """The volume of each node. Without one, a node's data goes with its pod, so the node is drained
+    before each restart."""
     resources: ResourceRequirements = kw.field(default_factory=ResourceRequirements)
-    """Of each pod. The default asks for 2Gi."""
+    """The CPU and memory of each node. By default it requests 2Gi of memory."""
     heap: kw.Quantity | None = None
-    """By default half of the memory, and at most 31Gi."""
+    """The size of the JVM's heap. The default is half of the memory, and at most 31Gi."""
     jvm_options: list[Word] = kw.field(default_factory=list)
-    """Further ones."""
+    """Additional options for the JVM."""
     settings: dict[str, Any] = kw.field(default_factory=dict)
-    """For opensearch.yml, over the cluster's."""
+    """Settings for this pool's opensearch.yml. They override those of the cluster."""
     placement: Placement = kw.field(default_factory=Placement)
     max_unavailable: Annotated[int | None, kw.Schema(ge=0)] = None
-    """Gives the pool a disruption budget of its own. All the others share one, of one pod."""
+    """Setting this gives the pool its own PodDisruptionBudget. The pools that do not set it share
+    one, which allows one unavailable pod."""
 
 
 class KeystoreEntry(kw.Model):
-    """A secure setting. A new value restarts the nodes."""
+    """A secure setting in OpenSearch's keystore. A change of its value restarts the nodes."""
 
     name: Annotated[str, kw.Schema(max_length=200, pattern=r"^[A-Za-z0-9][-._A-Za-z0-9]*$")]
-    """Such as s3.client.default.secret_key."""
+    """The name of the setting, such as s3.client.default.secret_key."""
     secret: kw.SecretRef
-    """Its value."""
+    """The Secret key that holds the setting's value."""
 
 
 class Tls(kw.Model):
-    """The one certificate for transport and HTTP."""
+    """The certificate that all nodes use, both between each other and for HTTP."""
 
     secret_name: kw.ObjectName | None = None
-    """Your own, with tls.crt, tls.key and ca.crt; for clients and servers, and for the host
-    NAME.NAMESPACE.svc. By default one is generated and renewed."""
+    """The name of a Secret with your own tls.crt, tls.key and ca.crt. The certificate must be valid
+    for clients and for servers, and for the host NAME.NAMESPACE.svc. By default the operator
+    generates a certificate and renews it."""
     hosts: list[Annotated[str, kw.Schema(format="hostname")]] = kw.field(default_factory=list)
-    """Further names for the generated one."""
+    """Additional host names for the generated certificate."""
 
 
 class Security(kw.Model):
-    """Users and roles."""
+    """The users and roles of OpenSearch's security plugin."""
 
     config_map_name: kw.ObjectName | None = None
-    """Holds the security plugin's files, such as internal_users.yml and roles.yml."""
+    """The name of a ConfigMap with the security plugin's files, such as internal_users.yml and
+    roles.yml."""
     hashes_secret_name: kw.ObjectName | None = None
-    """A Secret with a bcrypt hash under the name of each user in internal_users.yml."""
+    """The name of a Secret with the bcrypt hash of each user in internal_users.yml, under that
+    user's name."""
     admin_password: kw.SecretRef | None = None
-    """By default one is generated. Either way it is in the Secret NAME-admin."""
+    """The Secret key that holds the admin's password. By default a password is generated. Either
+    way, it is published in the Secret NAME-admin."""
     password_rotation: Rotation = ""
-    """Each new value, such as today's date, replaces the admin's generated password."""
+    """Set this to a new value, such as today's date, to replace the admin's generated password."""
 
 
 class Dashboards(kw.Model):
-    """OpenSearch Dashboards. It is upgraded after the nodes."""
+    """OpenSearch Dashboards, the web interface. It is upgraded after the nodes."""
 
     replicas: Annotated[int, kw.Schema(ge=0, le=100)] = 1
-    """How many pods."""
+    """The number of Dashboards pods."""
     image: Repository = "opensearchproject/opensearch-dashboards"
-    """Without a tag, which is the version."""
+    """The image of Dashboards, without a tag. The tag is the version that the nodes run."""
     settings: dict[str, Any] = kw.field(default_factory=dict)
-    """For opensearch_dashboards.yml."""
+    """Settings for opensearch_dashboards.yml."""
     resources: ResourceRequirements = kw.field(default_factory=ResourceRequirements)
-    """Of each pod."""
+    """The CPU and memory of each Dashboards pod."""
     placement: Placement = kw.field(default_factory=Placement)
 
 
@@ -96,33 +113,34 @@ class SnapshotRepository(
     kw.Model,
     rules=[kw.Rule("(self.type == 'fs') == has(self.claimName)", "fs goes with claimName")],
 ):
-    """A place for snapshots. Taking it off the list deletes none."""
+    """A repository for snapshots. Removing it from the list deletes no snapshot."""
 
     name: Short
-    """In OpenSearch."""
+    """The name under which the repository is registered in OpenSearch."""
     type: Annotated[str, kw.Schema(max_length=63)] = "fs"
-    """Any other, such as s3, needs its plugin."""
+    """The type of the repository. Any type but fs, such as s3, needs its plugin."""
     claim_name: kw.ObjectName | None = None
-    """For fs: a claim that every node can mount."""
+    """For the type fs, the name of a PersistentVolumeClaim that every node can mount."""
     settings: dict[str, Any] = kw.field(default_factory=dict)
-    """Of that type, such as bucket or readonly."""
+    """The settings of this type of repository, such as bucket or readonly."""
     schedule: Annotated[str, kw.Schema(max_length=100)] = ""
-    """When to take a snapshot, in cron's five fields and in UTC. The first is taken at once."""
+    """When to take a snapshot, as five cron fields in UTC. The first snapshot is taken at once."""
     indices: Patterns = kw.field(default_factory=lambda: ["*"])
-    """Those in each scheduled snapshot."""
+    """The indices to include in each scheduled snapshot."""
     keep: Annotated[int, kw.Schema(ge=1, le=10000)] = 14
-    """How many scheduled ones."""
+    """The number of scheduled snapshots to keep."""
 
 
 class ClusterSpec(kw.Model):
-    """What to run."""
+    """The desired state of an OpenSearch cluster."""
 
     version: Annotated[str, kw.Schema(max_length=20, pattern=r"^[2-9]\.[0-9]+\.[0-9]+$")]
-    """It can only go up, and reaches 3 only from 2.19."""
+    """The version of OpenSearch. It can only go up, and can reach 3 only from 2.19."""
     image: Repository = "opensearchproject/opensearch"
-    """Without a tag, which is the version. It must be laid out like the official one."""
+    """The image of OpenSearch, without a tag. The tag is the version. The image must be laid out
+    like the official one."""
     image_pull_secrets: list[LocalObjectReference] = kw.field(default_factory=list)
-    """For it."""
+    """The Secrets with which to pull the images."""
     pools: Annotated[
         list[Pool],
         kw.Schema(keys=["name"], max_length=20),
@@ -135,50 +153,55 @@ class ClusterSpec(kw.Model):
             "at least one node with storage must have the role data",
         ),
     ]
-    """The nodes."""
+    """The pools of nodes that make up the cluster."""
     settings: dict[str, Any] = kw.field(default_factory=dict)
-    """For opensearch.yml."""
+    """Settings for every node's opensearch.yml."""
     plugins: list[Word] = kw.field(default_factory=list)
-    """Names or URLs. Each node downloads them each time that it starts."""
+    """The names or URLs of the plugins to install. Each node downloads them every time that it
+    starts."""
     keystore: Annotated[list[KeystoreEntry], kw.Schema(keys=["name"])] = kw.field(
         default_factory=list
     )
-    """On every node."""
+    """The secure settings to add to every node's keystore."""
     tls: Tls = kw.field(default_factory=Tls)
     security: Security = kw.field(default_factory=Security)
     dashboards: Dashboards | None = None
     snapshots: Annotated[list[SnapshotRepository], kw.Schema(keys=["name"], max_length=20)] = (
         kw.field(default_factory=list)
     )
-    """Repositories, and their schedules."""
+    """The snapshot repositories, with their schedules."""
 
 
 class LastSnapshot(kw.Model):
-    """The last scheduled one in a repository."""
+    """The last scheduled snapshot that succeeded in one repository."""
 
     repository: str = ""
+    """The name of the repository."""
     name: str = ""
+    """The name of the snapshot."""
     finished_at: datetime | None = None
+    """When the snapshot ended."""
 
 
 class ClusterStatus(kw.Status):
-    """How it is running."""
+    """The observed state of an OpenSearch cluster."""
 
     health: Annotated[Literal["green", "yellow", "red", "unknown"], kw.Column("Health")] = "unknown"
-    """As OpenSearch has it."""
+    """The health that OpenSearch reports. It is unknown while no manager answers."""
     nodes: Annotated[int, kw.Column("Nodes")] = 0
-    """How many have joined."""
+    """The number of nodes that have joined the cluster."""
     version: Annotated[str, kw.Column("Version")] = ""
-    """The oldest that a node runs."""
+    """The oldest version of OpenSearch that any node runs."""
     step: Annotated[str, kw.Column("Step")] = ""
-    """The change that is under way."""
+    """The start, restart or removal of a node that is in progress."""
     waiting_for: Annotated[str, kw.Column("Waiting", wide=True)] = ""
-    """What holds that up."""
+    """Why that step has not finished yet."""
     manager: str = ""
-    """The elected one."""
+    """The node that is the elected cluster manager."""
     cluster_uuid: str = ""
-    """OpenSearch's own id of the data."""
+    """The id that OpenSearch gave to the cluster when it first formed."""
     snapshots: list[LastSnapshot] = kw.field(default_factory=list)
+    """The last scheduled snapshot in each repository."""
 
 
 class OpenSearchCluster(
@@ -188,7 +211,41 @@ class OpenSearchCluster(
     short_names=["os"],
     rules=[naming.rule(30)],
 ):
-    """Pools of OpenSearch nodes, with their security, snapshots and Dashboards."""
+    """A cluster of OpenSearch nodes, with its users, snapshots and Dashboards."""
 
     spec: ClusterSpec
     status: ClusterStatus = kw.field(default_factory=ClusterStatus)
+
+
+class RestoreSpec(kw.Model):
+    """The restore to run."""
+
+    cluster: Annotated[kw.Label, kw.Column("Cluster")]
+    """The name of an OpenSearchCluster in this namespace."""
+    repository: Short
+    """The name of one of that cluster's snapshot repositories."""
+    snapshot: Annotated[str, kw.Schema(max_length=255, pattern=r"^[^\s,_][^\s,]*$")] = "*"
+    """The name of the snapshot, or a pattern. If several match, the last one that succeeded is
+    restored."""
+    indices: Patterns = kw.field(default_factory=lambda: ["*"])
+    """The indices and data streams to restore. A name that starts with a dot is matched only by a
+    pattern that does."""
+    prefix: Annotated[str, kw.Schema(max_length=100, pattern=r"^([a-z0-9][-_.a-z0-9]*)?$")] = ""
+    """Text to put before each restored name, so as to restore beside the existing indices. Aliases
+    are then not restored."""
+
+
+class RestoreStatus(kw.Status):
+    """The snapshot and the indices that were chosen."""
+
+    snapshot: Annotated[str, kw.Column("Snapshot")] = ""
+    """The name of the snapshot that is restored."""
+    indices: list[str] = kw.field(default_factory=list)
+    """The indices and data streams that are restored, by their names in the snapshot."""
+
+
+class OpenSearchRestore(kw.Resource, group=GROUP, version="v1", short_names=["osrestore"]):
+    """A request to restore indices from a snapshot, once."""
+
+    spec: Annotated[RestoreSpec, kw.Schema(immutable=True)]
+    status: RestoreStatus = kw.field(default_factory=RestoreStatus)

@@ -1,12 +1,29 @@
-"""The labels, ports and paths that the parts of a cluster agree on."""
+"""The labels, annotations and ports that the parts of an OpenSearchCluster agree on."""
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import PersistentVolumeClaim, Pod
 from kubewright.operators.opensearch.kinds import GROUP
 
-TLS, INPUTS = f"{GROUP}/tls", f"{GROUP}/inputs"
-CLUSTER, POOL, MANAGER, SERVES = (
-    f"{GROUP}/{key}" for key in ("cluster", "pool", "manager", "serves")
-)
-HTTP, TRANSPORT = 9200, 9300
-PODS, CLAIMS = (kw.Watch(kind, labels=CLUSTER) for kind in (Pod, PersistentVolumeClaim))
+CLUSTER = f"{GROUP}/cluster"
+"""The label that names the OpenSearchCluster to which an object belongs."""
+POOL = f"{GROUP}/pool"
+"""The label that names a node's pool."""
+MANAGER = f"{GROUP}/manager"
+"""The label that is "true" on a node with the role cluster_manager."""
+SERVES = f"{GROUP}/serves"
+"""The label that is "true" on a node that takes client requests: any but a dedicated manager."""
+
+TLS = f"{GROUP}/tls"
+"""The pod annotation with a hash of the Secret that holds the pod's certificate."""
+INPUTS = f"{GROUP}/inputs"
+"""The pod annotation with a hash of what else a node reads only at its start."""
+
+HTTP = 9200
+"""The port of the REST API."""
+TRANSPORT = 9300
+"""The port on which nodes talk to each other."""
+
+PODS = kw.Watch(Pod, labels=CLUSTER)
+"""The watch on the clusters' pods."""
+CLAIMS = kw.Watch(PersistentVolumeClaim, labels=CLUSTER)
+"""The watch on the clusters' PVCs."""

@@ -1,8 +1,15 @@
+"""The `opensearch` operator object, with its Prometheus metrics and alerts."""
+
 import kubewright as kw
 
-HEALTH = kw.Gauge("opensearch_cluster_health", "0 green, 1 yellow, 2 red, 3 unknown.")
-LAST_SNAPSHOT = kw.Gauge(
-    "opensearch_cluster_last_snapshot_timestamp_seconds", "Of scheduled ones.", by="repository"
+HEALTH_VALUES = {"green": 0, "yellow": 1, "red": 2, "unknown": 3}
+HEALTH = kw.Gauge(
+    "opensearch_cluster_health", "The cluster's health: 0 is green, 1 yellow, 2 red and 3 unknown."
+)
+LAST_SNAPSHOT_AT = kw.Gauge(
+    "opensearch_cluster_last_snapshot_timestamp_seconds",
+    "The time at which the last scheduled snapshot ended.",
+    by="repository",
 )
 
 operator = kw.Operator(

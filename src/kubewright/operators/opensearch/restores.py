@@ -1,44 +1,31 @@
-"""Restoring indices from a snapshot. No index that exists is ever written over."""
+"""The reconciler of an OpenSearchRestore, which restores indices from a snapshot.
+
+An index that exists is never overwritten. The chosen snapshot and indices are saved in the status
+before the restore starts. After a crash, that tells the restore's own indices from older ones.
+"""
 
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import NamedTuple
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import Pod, Secret
 from kubewright.operators.opensearch import names
-from kubewright.operators.opensearch.api import SOON, Api, reach
-from kubewright.operators.opensearch.kinds import GROUP, OpenSearchCluster, Patterns, Short
+from kubewright.operators.opensearch.client.http import connect
+from kubewright.operators.opensearch.client.protocol import (
+    POLL_INTERVAL,
+    Json,
+    OpenSearchClient,
+    require_manager,
+)
+from kubewright.operators.opensearch.kinds import OpenSearchCluster, OpenSearchRestore, RestoreSpec
 from kubewright.operators.opensearch.registry import operator
 
 
-class RestoreSpec(kw.Model):
-    """What to restore."""
+class _Selection(NamedTuple):
+    """The snapshot to restore, and the indices and data streams to take from it."""
 
-    cluster: Annotated[kw.Label, kw.Column("Cluster")]
-    """An OpenSearchCluster in this namespace."""
-    repository: Short
-    """One of its repositories."""
-    snapshot: Annotated[str, kw.Schema(max_length=255, pattern=r"^[^\s,_][^\s,]*$")] = "*"
-    """A name or a pattern. Of several, the last that succeeded is taken."""
-    indices: Patterns = kw.field(default_factory=lambda: ["*"])
-    """Indices and data streams. Only a pattern that starts with a dot matches a name that does."""
-    prefix: Annotated[str, kw.Schema(max_length=100, pattern=r"^([a-z0-9][-_.a-z0-9]*)?$")] = ""
-    """Put before each name, to restore beside what exists. Aliases are then left out."""
-
-
-class RestoreStatus(kw.Status):
-    """What was chosen."""
-
-    snapshot: Annotated[str, kw.Column("Snapshot")] = ""
-    indices: list[str] = kw.field(default_factory=list)
-    """By their names in the snapshot."""
-
-
-class OpenSearchRestore(kw.Resource, group=GROUP, version="v1", short_names=["osrestore"]):
-    """Restores indices from a snapshot, once."""
-
-    spec: Annotated[RestoreSpec, kw.Schema(immutable=True)]
-    status: RestoreStatus = kw.field(default_factory=RestoreStatus)
+    snapshot: str
+    indices: list[str]
 
 
 @operator.reconciler(
@@ -48,53 +35,81 @@ class OpenSearchRestore(kw.Resource, group=GROUP, version="v1", short_names=["os
     once=True,
 )
 async def restore(request: OpenSearchRestore, ctx: kw.Context) -> None:
-    spec, status = request.spec, request.status
-    api, view = await reach(await ctx.need(OpenSearchCluster, spec.cluster), ctx)
-    ctx.require(view.manager, "NoManager", view.problem, SOON)
-    known = spec.repository in await api.repositories()
-    ctx.require(
-        known, "UnknownRepository", f"the cluster has none called {spec.repository}", 5 * SOON
-    )
-    existing = await api.contents()
-    snapshot, indices = (
-        (status.snapshot, status.indices) if status.snapshot else await _choose(spec, api)
-    )
-    taken = [spec.prefix + name for name in indices if spec.prefix + name in existing]
-    if taken and (not status.snapshot or len(taken) < len(indices)):
-        raise kw.Failed("IndexExists", f"{taken[0]} exists; delete it, or give a prefix")
-    if not taken:
-        status.snapshot, status.indices = snapshot, indices
+    """Start the restore, and return once every restored index has its primary shards."""
+    spec = request.spec
+    status = request.status
+    cluster = await ctx.need(OpenSearchCluster, spec.cluster)
+    client, state = await connect(cluster, ctx)
+    require_manager(state)
+    if spec.repository not in await client.list_repositories():
+        message = f"the cluster has no snapshot repository called {spec.repository}"
+        raise kw.Wait("UnknownRepository", message, 5 * POLL_INTERVAL)
+
+    existing = await client.resolve_indices()
+    if status.snapshot:
+        selection = _Selection(status.snapshot, status.indices)
+    else:
+        selection = await _select(spec, client)
+    targets = [spec.prefix + name for name in selection.indices]
+    present = [name for name in targets if name in existing]
+    in_progress = kw.Wait("Restoring", f"restoring from {selection.snapshot}", POLL_INTERVAL)
+
+    if not present:
+        status.snapshot = selection.snapshot
+        status.indices = selection.indices
         await ctx.checkpoint()
-        body = {
-            "indices": indices,
-            "include_global_state": False,
-            "include_aliases": not spec.prefix,
-        }
-        renaming = {"rename_pattern": "(.+)", "rename_replacement": f"{spec.prefix}$1"}
-        await api.restore(spec.repository, snapshot, body | (renaming if spec.prefix else {}))
-    ctx.require(
-        taken and not await api.is_restoring(snapshot), "Restoring", f"from {snapshot}", SOON
-    )
-    restored = {index for name in taken for index in existing[name]}
-    for copy in await api.copies():
-        if copy.index in restored and copy.primary and copy.state == "UNASSIGNED":
-            raise kw.Failed(
-                "RestoreFailed", f"{copy} has no primary; delete the index, and try again"
-            )
+        body = _restore_body(selection, spec.prefix)
+        await client.restore_snapshot(spec.repository, selection.snapshot, body)
+        raise in_progress
+
+    # A restore creates all its indices at once, so if only some exist, they are not its own.
+    has_started = status.snapshot and len(present) == len(targets)
+    if not has_started:
+        raise kw.Failed("IndexExists", f"{present[0]} exists; delete it, or give a prefix")
+    if await client.is_restoring(selection.snapshot):
+        raise in_progress
+    await _check_primaries(client, {index for name in targets for index in existing[name]})
 
 
-async def _choose(spec: RestoreSpec, api: Api) -> tuple[str, list[str]]:
-    good = [s for s in await api.snapshots(spec.repository, spec.snapshot) if s.state == "SUCCESS"]
-    if not good:
-        raise kw.Failed(
-            "UnknownSnapshot", f"none in {spec.repository} that matches {spec.snapshot} succeeded"
-        )
-    snapshot = max(good, key=lambda found: found.end_time_in_millis)
+async def _select(spec: RestoreSpec, client: OpenSearchClient) -> _Selection:
+    """Choose the newest successful snapshot that matches, and the matching indices in it."""
+    snapshots = await client.list_snapshots(spec.repository, spec.snapshot)
+    successful = [snapshot for snapshot in snapshots if snapshot.state == "SUCCESS"]
+    if not successful:
+        message = f"no successful snapshot in {spec.repository} matches {spec.snapshot}"
+        raise kw.Failed("UnknownSnapshot", message)
+    newest = max(successful, key=lambda snapshot: snapshot.end_time_in_millis)
     indices = [
         name
-        for name in sorted([*snapshot.indices, *snapshot.data_streams])
-        if any(fnmatchcase(name, p) and (name[0] == ".") == (p[0] == ".") for p in spec.indices)
+        for name in sorted([*newest.indices, *newest.data_streams])
+        if any(_matches(name, pattern) for pattern in spec.indices)
     ]
     if not indices:
-        raise kw.Failed("UnknownIndex", f"nothing in {snapshot.snapshot} matches")
-    return snapshot.snapshot, indices
+        message = f"no index in the snapshot {newest.snapshot} matches spec.indices"
+        raise kw.Failed("UnknownIndex", message)
+    return _Selection(newest.snapshot, indices)
+
+
+def _matches(index: str, pattern: str) -> bool:
+    """Match as a shell does, so that `*` leaves out the system indices, which start with a dot."""
+    return fnmatchcase(index, pattern) and index.startswith(".") == pattern.startswith(".")
+
+
+def _restore_body(selection: _Selection, prefix: str) -> Json:
+    body = {
+        "indices": selection.indices,
+        "include_global_state": False,
+        "include_aliases": not prefix,  # An alias must not also point at the renamed copy.
+    }
+    if prefix:
+        body["rename_pattern"] = "(.+)"
+        body["rename_replacement"] = f"{prefix}$1"
+    return body
+
+
+async def _check_primaries(client: OpenSearchClient, indices: set[str]) -> None:
+    """Raise `kw.Failed` if the restore has ended, and left a primary shard unassigned."""
+    for shard in await client.list_shards():
+        if shard.index in indices and shard.primary and shard.state == "UNASSIGNED":
+            message = f"{shard} has no primary; delete the index, and try again"
+            raise kw.Failed("RestoreFailed", message)

@@ -1,7 +1,9 @@
+"""How the security plugin's files become requests to its API."""
+
 import pytest
 
 import kubewright as kw
-from kubewright.operators.opensearch.securityconfig import entries
+from kubewright.operators.opensearch.features.security_files import parse_entries
 
 HASH = "$2y$12$" + "a" * 53
 USERS = "_meta: {type: internalusers, config_version: 2}\n"
@@ -9,7 +11,7 @@ CONFIG = "_meta: {type: config, config_version: 2}\nconfig: {dynamic: {authc: {%
 
 
 def users(text):
-    return entries({"internal_users.yml": text}, {"ann": f"{HASH}\n".encode()})
+    return parse_entries({"internal_users.yml": text}, {"ann": f"{HASH}\n".encode()})
 
 
 def test_a_file_as_people_save_it_gives_the_same():
@@ -20,11 +22,11 @@ def test_a_file_as_people_save_it_gives_the_same():
 
 def test_a_name_is_text_in_its_path():
     roles = '_meta: {type: roles, config_version: 2}\n"../a?b": {}'
-    assert list(entries({"roles.yml": roles}, {})) == ["roles/..%2Fa%3Fb"]
+    assert list(parse_entries({"roles.yml": roles}, {})) == ["roles/..%2Fa%3Fb"]
 
 
 @pytest.mark.parametrize(
-    ("file", "text", "said"),
+    ("file", "text", "message"),
     [
         ("internal_users.yml", "", "must be one document"),
         ("internal_users.yml", "ann: {}", "_meta"),
@@ -37,9 +39,9 @@ def test_a_name_is_text_in_its_path():
         ("config.yml", CONFIG % "a: 1", "must hold the domains"),
     ],
 )
-def test_a_malformed_file_is_named(file, text, said):
-    with pytest.raises(kw.Failed, match=f"{file}: .*({said})"):
-        entries({file: text}, {})
+def test_a_malformed_file_is_named(file, text, message):
+    with pytest.raises(kw.Failed, match=f"{file}: .*({message})"):
+        parse_entries({file: text}, {})
 
 
 @pytest.mark.parametrize(
@@ -52,5 +54,5 @@ def test_a_malformed_file_is_named(file, text, said):
     ],
 )
 def test_no_config_takes_passwords_away(domain, is_added):
-    [config] = entries({"config.yml": CONFIG % f"a: {domain}"}, {}).values()
+    [config] = parse_entries({"config.yml": CONFIG % f"a: {domain}"}, {}).values()
     assert ("kubewright" in config["dynamic"]["authc"]) == is_added

@@ -1,0 +1,1 @@
+"""The client of OpenSearch's REST API, and the types of its answers."""

@@ -1,0 +1,1 @@
+"""What is set up once a cluster has formed: users and roles, snapshots, and Dashboards."""

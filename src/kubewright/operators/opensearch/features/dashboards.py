@@ -1,0 +1,104 @@
+"""OpenSearch Dashboards, the optional web interface, which has its own user and certificate."""
+
+import json
+
+import kubewright as kw
+from kubewright import workloads
+from kubewright.k8s.apps.v1 import Deployment
+from kubewright.k8s.core import v1 as core
+from kubewright.operators.opensearch import names
+from kubewright.operators.opensearch.features import security
+from kubewright.operators.opensearch.features.security_files import DASHBOARDS_USER
+from kubewright.operators.opensearch.kinds import Dashboards, OpenSearchCluster
+from kubewright.operators.opensearch.specs import pods
+from kubewright.operators.opensearch.specs.settings import flatten
+from kubewright.workloads import naming
+
+PORT = 5601
+CONFIG_PATH = "/etc/dashboards"
+CONFIG_FILE = "opensearch_dashboards.yml"
+
+
+async def reconcile(cluster: OpenSearchCluster, ctx: kw.Context, version: str) -> None:
+    """Apply Dashboards if the spec asks for it, and wait until it is ready.
+
+    `version` is the oldest that any node runs, because Dashboards must not be newer than a node.
+    """
+    dashboards = cluster.spec.dashboards
+    if not dashboards:
+        return
+    ctx.require(version, "NoManager", "the cluster has not formed yet")
+    secret = await _config_secret(cluster, ctx, dashboards)
+    await ctx.apply(secret)
+    await ctx.apply(_service(cluster))
+    deployment = await ctx.apply(_deployment(cluster, dashboards, version, secret))
+    message = f"Deployment {naming.name(cluster, 'dashboards')} is not ready"
+    ctx.require(kw.is_ready(deployment), "RollingOut", message)
+
+
+async def _config_secret(
+    cluster: OpenSearchCluster, ctx: kw.Context, dashboards: Dashboards
+) -> core.Secret:
+    """Return the Secret with all the files that Dashboards mounts."""
+    passwords = await security.reconcile_passwords(cluster, ctx)
+    tls_secret = await ctx.need(core.Secret, naming.name(cluster, "dashboards-tls"))
+    nodes_secret = await ctx.need(core.Secret, naming.name(cluster, "nodes"))
+    settings = {
+        "server.host": "0.0.0.0",
+        "server.ssl.enabled": True,
+        "server.ssl.certificate": f"{CONFIG_PATH}/tls.crt",
+        "server.ssl.key": f"{CONFIG_PATH}/tls.key",
+        "opensearch.hosts": [f"https://{naming.host(cluster)}:{names.HTTP}"],
+        "opensearch.username": DASHBOARDS_USER,
+        "opensearch.password": passwords[DASHBOARDS_USER],
+        "opensearch.ssl.verificationMode": "full",
+        "opensearch.ssl.certificateAuthorities": [f"{CONFIG_PATH}/ca.crt"],
+        "opensearch.requestHeadersWhitelist": ["authorization", "securitytenant"],
+        "opensearch_security.multitenancy.enabled": True,
+        "opensearch_security.readonly_mode.roles": ["kibana_read_only"],
+        "opensearch_security.cookie.secure": True,
+        "opensearch_security.cookie.password": passwords[security.COOKIE_PASSWORD],
+        **flatten(dashboards.settings),
+    }
+    data = {
+        "tls.crt": tls_secret.data["tls.crt"],
+        "tls.key": tls_secret.data["tls.key"],
+        "ca.crt": nodes_secret.data["ca.crt"],
+        CONFIG_FILE: json.dumps(settings, indent=1, sort_keys=True).encode(),
+    }
+    return core.Secret(metadata=naming.metadata(cluster, "dashboards"), data=data)
+
+
+def _service(cluster: OpenSearchCluster) -> core.Service:
+    service = core.Service(metadata=naming.metadata(cluster, "dashboards"))
+    service.spec.selector = naming.labels(cluster, "dashboards")
+    service.spec.ports = [core.ServicePort(name="https", port=PORT)]
+    return service
+
+
+def _deployment(
+    cluster: OpenSearchCluster, dashboards: Dashboards, version: str, secret: core.Secret
+) -> Deployment:
+    container = core.Container(
+        name="dashboards",
+        image=f"{dashboards.image}:{version}",
+        args=["opensearch-dashboards", f"--config={CONFIG_PATH}/{CONFIG_FILE}"],
+        ports=[core.ContainerPort(name="https", container_port=PORT)],
+        readiness_probe=core.Probe(tcp_socket=core.TCPSocketAction(port=PORT)),
+        resources=workloads.sized(dashboards.resources, cpu="100m", memory="512Mi"),
+        security_context=workloads.restricted(pods.USER_ID, read_only=False),
+    )
+    labels = naming.labels(cluster, "dashboards")
+    pod = pods.pod_spec(cluster, container)
+    pods.mount_secret(pod, "files", secret.metadata.name, CONFIG_PATH)
+    dashboards.placement.place(pod, peers=labels)
+    annotations = {names.TLS: workloads.digest(secret.data)}  # A change replaces the pods.
+
+    deployment = Deployment(metadata=naming.metadata(cluster, "dashboards"))
+    deployment.spec.replicas = dashboards.replicas
+    deployment.spec.selector.match_labels = labels
+    deployment.spec.strategy.type = "Recreate"  # Two versions must not share Dashboards' index.
+    deployment.spec.template = core.PodTemplateSpec(
+        metadata=kw.ObjectMeta(labels=labels, annotations=annotations), spec=pod
+    )
+    return deployment

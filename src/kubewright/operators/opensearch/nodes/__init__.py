@@ -1,0 +1,1 @@
+"""The steps of a reconcile that start, restart, upgrade and remove OpenSearch nodes."""

@@ -1,0 +1,24 @@
+"""The Services of a cluster's nodes."""
+
+from kubewright.k8s.core.v1 import Service, ServicePort
+from kubewright.operators.opensearch import names
+from kubewright.operators.opensearch.kinds import OpenSearchCluster
+from kubewright.workloads import naming
+
+
+def http_service(cluster: OpenSearchCluster) -> Service:
+    """Return the Service for clients, which leaves out the dedicated managers."""
+    service = Service(metadata=naming.metadata(cluster))
+    service.spec.selector = naming.labels(cluster, "node") | {names.SERVES: "true"}
+    service.spec.ports = [ServicePort(name="http", port=names.HTTP)]
+    return service
+
+
+def discovery_service(cluster: OpenSearchCluster) -> Service:
+    """Return the headless Service through which nodes find the managers, ready or not."""
+    service = Service(metadata=naming.metadata(cluster, "discovery"))
+    service.spec.selector = naming.labels(cluster, "node") | {names.MANAGER: "true"}
+    service.spec.ports = [ServicePort(name="transport", port=names.TRANSPORT)]
+    service.spec.cluster_ip = "None"
+    service.spec.publish_not_ready_addresses = True
+    return service

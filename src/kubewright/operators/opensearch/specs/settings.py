@@ -1,0 +1,85 @@
+"""The contents of each node's opensearch.yml. Any change to them restarts the nodes."""
+
+import re
+from typing import Any
+
+import kubewright as kw
+from kubewright.k8s.core.v1 import ConfigMap, Secret
+from kubewright.operators.opensearch.kinds import OpenSearchCluster, Pool
+from kubewright.operators.opensearch.record import Record
+from kubewright.workloads import naming
+
+ADMIN_SUBJECT = "kubewright-admin"
+"""The common name in the operator's certificate, which the security plugin treats as its admin."""
+SUBJECTS_KEY = "subjects"
+"""The key in the Secret `NAME-nodes` that lists the subjects with which a node may join."""
+SNAPSHOTS_PATH = "/snapshots"
+"""Under this, each node mounts the PVC of each `fs` repository."""
+
+_RESERVED_SETTING = re.compile(
+    r"cluster\.(name|initial_.*)|node\.(name|roles|master|data|attr\.kubewright.*)|discovery\..*"
+    r"|path\..*|(network|http|transport)\.(bind_|publish_)?(host|port)"
+    r"|plugins\.security\.(disabled|ssl_only|nodes_dn|authcz\.admin_dn|allow_default_.*)"
+    r"|plugins\.security\.ssl\.(http|transport)\.(enabled|pem.*|clientauth_mode|enforce_.*)"
+)
+
+
+def node_settings(cluster: OpenSearchCluster, pool: Pool, nodes_secret: Secret) -> dict[str, Any]:
+    """Return the settings of a pool's nodes. Raise `kw.Failed` if the user sets a reserved one."""
+    user_settings = flatten(cluster.spec.settings) | flatten(pool.settings)
+    for key in user_settings:
+        if _RESERVED_SETTING.fullmatch(key):
+            raise kw.Failed("InvalidSetting", f"{key} is set by the operator")
+    fs_repositories = [each.name for each in cluster.spec.snapshots if each.claim_name]
+    return {
+        "cluster.name": cluster.metadata.name,
+        "node.name": "${POD_NAME}",
+        "node.attr.kubewright_node": "${POD_NAME}",  # The operator drains a node by this.
+        "node.roles": sorted(pool.roles),
+        "network.bind_host": "0.0.0.0",
+        "network.publish_host": "${POD_IP}",
+        "discovery.seed_hosts": [naming.host(cluster, "discovery")],
+        "path.repo": [f"{SNAPSHOTS_PATH}/{name}" for name in fs_repositories],
+        **flatten(_security_settings(nodes_secret), prefix="plugins.security."),
+        **user_settings,
+    }
+
+
+def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Turn nested settings into dotted keys, so that `{"a": {"b": 1}}` becomes `{"a.b": 1}`."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+def initial_managers_config_map(cluster: OpenSearchCluster, record: Record) -> ConfigMap:
+    """Return the ConfigMap from which a starting node reads `initial_cluster_manager_nodes`.
+
+    It is emptied once the cluster has formed. Otherwise managers that had all lost their volumes
+    would form a new, empty cluster.
+    """
+    managers = ",".join(record.initial_managers) if record.is_new else ""
+    return ConfigMap(metadata=naming.metadata(cluster, "founders"), data={"names": managers})
+
+
+def _security_settings(nodes_secret: Secret) -> dict[str, Any]:
+    return {
+        "allow_default_init_securityindex": True,
+        "authcz.admin_dn": [f"CN={ADMIN_SUBJECT}"],
+        "nodes_dn": nodes_secret.data[SUBJECTS_KEY].decode().splitlines(),
+        "restapi.roles_enabled": ["all_access", "security_rest_api_access"],
+        "unsupported.restapi.allow_securityconfig_modification": True,
+        "ssl.http.enabled": True,
+        "ssl.http.pemcert_filepath": "tls/tls.crt",
+        "ssl.http.pemkey_filepath": "tls/tls.key",
+        # Over HTTP only the operator's own authority is trusted, so nobody can pose as the admin.
+        "ssl.http.pemtrustedcas_filepath": "tls/operator-ca.crt",
+        "ssl.transport.enforce_hostname_verification": False,  # Nodes are known by their subject.
+        "ssl.transport.pemcert_filepath": "tls/tls.crt",
+        "ssl.transport.pemkey_filepath": "tls/tls.key",
+        "ssl.transport.pemtrustedcas_filepath": "tls/ca.crt",
+    }
