@@ -26,8 +26,14 @@ Patterns = Annotated[list[Annotated[str, kw.Schema(pattern=r"^[^\s,]+$")]], kw.S
 class Pool(
     kw.Model,
     rules=[
-        kw.Rule("has(self.storage) || !('cluster_manager' in self.roles)", "managers need storage"),
-        kw.Rule("has(self.storage) == has(oldSelf.storage)", "to change that, add another pool"),
+        kw.Rule(
+            "has(self.storage) || !('cluster_manager' in self.roles)",
+            "a pool with the role cluster_manager must have storage",
+        ),
+        kw.Rule(
+            "has(self.storage) == has(oldSelf.storage)",
+            "storage cannot be added to a pool or removed from it; add another pool instead",
+        ),
     ],
 ):
     """A group of identical OpenSearch nodes, which runs as one StatefulSet."""
@@ -111,7 +117,12 @@ class Dashboards(kw.Model):
 
 class SnapshotRepository(
     kw.Model,
-    rules=[kw.Rule("(self.type == 'fs') == has(self.claimName)", "fs goes with claimName")],
+    rules=[
+        kw.Rule(
+            "(self.type == 'fs') == has(self.claimName)",
+            "claimName must be set for the type fs, and for no other",
+        )
+    ],
 ):
     """A repository for snapshots. Removing it from the list deletes no snapshot."""
 

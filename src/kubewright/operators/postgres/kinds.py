@@ -97,7 +97,10 @@ class Switchover(kw.Model):
 class ClusterSpec(
     kw.Model,
     rules=[
-        kw.Rule("self.replication != 'Strict' || self.instances > 1", "Strict needs 2 instances")
+        kw.Rule(
+            "self.replication != 'Strict' || self.instances > 1",
+            "Strict replication needs at least 2 instances",
+        )
     ],
 ):
     """The desired state of a PostgreSQL cluster."""

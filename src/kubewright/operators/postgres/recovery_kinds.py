@@ -68,7 +68,10 @@ class Backups(
     kw.Model,
     rules=[
         kw.Rule.one_of("volume", "s3", optional=True),
-        kw.Rule("self.encrypted || !has(self.passphrase)", "a passphrase needs encrypted: true"),
+        kw.Rule(
+            "self.encrypted || !has(self.passphrase)",
+            "a passphrase can be set only if encrypted is true",
+        ),
     ],
 ):
     """The repository of backups and archived WAL. It is kept when the cluster is deleted."""
@@ -109,7 +112,9 @@ class Source(
     kw.Model,
     rules=[
         kw.Rule.one_of("cluster", "s3"),
-        kw.Rule("!has(self.s3) || has(self.s3.path)", "s3 needs the path"),
+        kw.Rule(
+            "!has(self.s3) || has(self.s3.path)", "s3.path must be set to restore from a bucket"
+        ),
     ],
 ):
     """The backups from which a new cluster gets its data. They are only read, and only once."""
