@@ -10,7 +10,8 @@ import pytest
 import kubewright as kw
 from kubewright.k8s.core.v1 import ConfigMap
 from kubewright.model import yaml
-from kubewright.testing.verifier import samples, trial
+from kubewright.testing.verifier.harness import run as trial
+from kubewright.testing.verifier.harness import samples
 from support.kinds import Widget
 from support.processes import cli, operator_file, refusal
 from support.world import config_map

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubewright.model.patch import json_patch, patched
-from kubewright.testing.verifier.expectation import Expectation
+from kubewright.testing.verifier.oracle.expectation import Expectation
 
 SEEDS = st.integers(0, 2**32)
 

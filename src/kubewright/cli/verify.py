@@ -14,9 +14,9 @@ from kubewright.cli.target import load, samples
 from kubewright.model.errors import Error
 from kubewright.testing.stand_in import samples_folder, stand_ins_in
 from kubewright.testing.verification import CHANGES
-from kubewright.testing.verifier.checks import NAMES
+from kubewright.testing.verifier.checks.registry import NAMES
+from kubewright.testing.verifier.harness.samples import read
 from kubewright.testing.verifier.report import Report
-from kubewright.testing.verifier.samples import read
 from kubewright.testing.verifier.session import Session
 
 

@@ -9,7 +9,7 @@ from kubewright.model.yaml import files_in
 from kubewright.runtime.operator import Operator
 from kubewright.testing.cluster import LocalCluster
 from kubewright.testing.stand_in import StandIn, samples_folder, stand_ins_in
-from kubewright.testing.verifier import samples
+from kubewright.testing.verifier.harness import samples
 from kubewright.testing.verifier.report import Report
 from kubewright.testing.verifier.session import Session
 

@@ -18,16 +18,16 @@ from kubewright.runtime.operator import Operator
 from kubewright.testing.cluster import LocalCluster
 from kubewright.testing.runner import install, serving_webhooks
 from kubewright.testing.stand_in import StandIn
-from kubewright.testing.verifier import checks
-from kubewright.testing.verifier.changes import Change
-from kubewright.testing.verifier.examiner import Enough, Examiner
-from kubewright.testing.verifier.judge import Judge
-from kubewright.testing.verifier.lives import Nursery
-from kubewright.testing.verifier.messages import Json
+from kubewright.testing.verifier.cases.runner import Enough, Examiner
+from kubewright.testing.verifier.checks import registry as checks
+from kubewright.testing.verifier.harness.changes import Change
+from kubewright.testing.verifier.harness.cluster import Stage, restored_namespace
+from kubewright.testing.verifier.harness.process import Nursery
+from kubewright.testing.verifier.harness.run import Setting
+from kubewright.testing.verifier.harness.samples import Ident, is_parent, kind_of
+from kubewright.testing.verifier.oracle.oracle import Judge
+from kubewright.testing.verifier.protocol import Json
 from kubewright.testing.verifier.report import Report
-from kubewright.testing.verifier.samples import Ident, is_parent, kind_of
-from kubewright.testing.verifier.stage import Stage, restored_namespace
-from kubewright.testing.verifier.trial import Setting
 from kubewright.testing.workspace import free_ports
 
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from kubewright.testing.verifier.deletions import Deletion, holds_data
-from kubewright.testing.verifier.judge import Judge, Reference, blame
-from kubewright.testing.verifier.messages import Json
+from kubewright.testing.verifier.harness.deletions import Deletion, holds_data
+from kubewright.testing.verifier.harness.run import Record
+from kubewright.testing.verifier.harness.samples import Ident
+from kubewright.testing.verifier.oracle.oracle import Judge, Reference, blame
+from kubewright.testing.verifier.protocol import Json
 from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.samples import Ident
-from kubewright.testing.verifier.trial import Record
 
 EDIT_AGAIN = "edit again"
 """The name of a step that repeats the edit, and so may delete what the edit does."""

@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from kubewright.insight.diff import Path, dotted
-from kubewright.testing.verifier.judge import Judge, blame
-from kubewright.testing.verifier.messages import Json
+from kubewright.testing.verifier.harness.cluster import MADE_BY
+from kubewright.testing.verifier.harness.run import Record
+from kubewright.testing.verifier.harness.samples import Ident
+from kubewright.testing.verifier.oracle.oracle import Judge, blame
+from kubewright.testing.verifier.protocol import Json
 from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.samples import Ident
-from kubewright.testing.verifier.stage import MADE_BY
-from kubewright.testing.verifier.trial import Record
 
 WORKLOADS = frozenset({"Pod", *(kind for _, kind in MADE_BY)})
 """The kinds that run containers."""

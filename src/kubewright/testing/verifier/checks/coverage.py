@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from kubewright.runtime.operator import Operator
-from kubewright.testing.verifier.stage import Stage
-from kubewright.testing.verifier.trial import Record
+from kubewright.testing.verifier.harness.cluster import Stage
+from kubewright.testing.verifier.harness.run import Record
 
 
 def gaps(

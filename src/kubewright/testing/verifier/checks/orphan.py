@@ -3,15 +3,15 @@
 import functools
 from dataclasses import dataclass
 
-from kubewright.testing.verifier.adoption import compare_new_parents
-from kubewright.testing.verifier.baseline import Baseline, parent_kind
-from kubewright.testing.verifier.data_loss import data_deletions
-from kubewright.testing.verifier.deletions import Deletion
-from kubewright.testing.verifier.examiner import Case
-from kubewright.testing.verifier.messages import KindName
+from kubewright.testing.verifier.cases.adoption import compare_new_parents
+from kubewright.testing.verifier.cases.context import Baseline, parent_kind
+from kubewright.testing.verifier.cases.runner import Case
+from kubewright.testing.verifier.harness.deletions import Deletion
+from kubewright.testing.verifier.harness.run import Record, Trial
+from kubewright.testing.verifier.oracle.data_loss import data_deletions
+from kubewright.testing.verifier.oracle.survival import lost_object, overwritten_password
+from kubewright.testing.verifier.protocol import KindName
 from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.survival import lost_object, overwritten_password
-from kubewright.testing.verifier.trial import Record, Trial
 
 
 def cases(baseline: Baseline) -> list[Case]:

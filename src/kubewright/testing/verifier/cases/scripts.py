@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 from kubewright.client.errors import ApiError
 from kubewright.runtime.base import well_known
-from kubewright.testing.verifier.changes import Change
-from kubewright.testing.verifier.judge import Script, same_verdicts
-from kubewright.testing.verifier.messages import STATUS, KindName
-from kubewright.testing.verifier.samples import Ident
-from kubewright.testing.verifier.snapshot import is_retained
-from kubewright.testing.verifier.trial import Trial
+from kubewright.testing.verifier.harness.changes import Change
+from kubewright.testing.verifier.harness.run import Trial
+from kubewright.testing.verifier.harness.samples import Ident
+from kubewright.testing.verifier.harness.snapshot import is_retained
+from kubewright.testing.verifier.oracle.oracle import Script, same_verdicts
+from kubewright.testing.verifier.protocol import STATUS, KindName
 
 TRIES = 6
 """So many changes to a kind are tried, to find one that gives the operator something to do."""

@@ -11,10 +11,10 @@ from kubewright.model.schema import schema_of
 from kubewright.runtime.base.result import result_of
 from kubewright.runtime.operator import Conversion
 from kubewright.runtime.webhooks.conversion import to_version
-from kubewright.testing.verifier.changes import changes_of
-from kubewright.testing.verifier.messages import Json
+from kubewright.testing.verifier.harness.changes import changes_of
+from kubewright.testing.verifier.harness.samples import Ident
+from kubewright.testing.verifier.protocol import Json
 from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.samples import Ident
 
 
 def round_trips(

@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
-from kubewright.testing.verifier.judge import Script, restlessness
-from kubewright.testing.verifier.messages import STATUS, Act
+from kubewright.testing.verifier.harness.run import Point, Record, Setting, Trial
+from kubewright.testing.verifier.oracle.oracle import Script, restlessness
+from kubewright.testing.verifier.oracle.secret_leaks import Secrecy
+from kubewright.testing.verifier.protocol import STATUS, Act
 from kubewright.testing.verifier.report import Finding, Report
-from kubewright.testing.verifier.secrecy import Secrecy
-from kubewright.testing.verifier.trial import Point, Record, Setting, Trial
 
 Verdict = Callable[[Record, bool], Awaitable[Finding | None]]
 """Of a run, and whether that was a patient one."""

@@ -24,9 +24,9 @@ from kubewright.runtime.operator import Operator
 from kubewright.runtime.reconcile.state import ReconcileState, current
 from kubewright.testing.runner import QUICK
 from kubewright.testing.stand_in import StandIn
-from kubewright.testing.verifier.messages import Birth, KindName, Rest, Said
-from kubewright.testing.verifier.outside import Outside
-from kubewright.testing.verifier.witness import Witness
+from kubewright.testing.verifier.protocol import Birth, KindName, Rest, Said
+from kubewright.testing.verifier.worker.external import Outside
+from kubewright.testing.verifier.worker.injector import Witness
 
 Stored = Mapping[KindName, list[tuple[str, int, dict[str, str]]]]
 """The UID, version and labels of each object that the server has."""

@@ -12,10 +12,13 @@ from typing import Any, NamedTuple
 
 from kubewright.insight.lines import Line
 from kubewright.testing.cluster import LocalCluster
-from kubewright.testing.verifier.changes import Change
-from kubewright.testing.verifier.deletions import Deletion, DeletionLog
-from kubewright.testing.verifier.lives import Gone, Life, Nursery
-from kubewright.testing.verifier.messages import (
+from kubewright.testing.verifier.harness.changes import Change
+from kubewright.testing.verifier.harness.cluster import Listing, Stage
+from kubewright.testing.verifier.harness.deletions import Deletion, DeletionLog
+from kubewright.testing.verifier.harness.process import Gone, Life, Nursery
+from kubewright.testing.verifier.harness.samples import Ident
+from kubewright.testing.verifier.harness.snapshot import is_derived, snapshot, text_of
+from kubewright.testing.verifier.protocol import (
     REFUSALS,
     Act,
     Birth,
@@ -25,9 +28,6 @@ from kubewright.testing.verifier.messages import (
     Rest,
     Said,
 )
-from kubewright.testing.verifier.samples import Ident
-from kubewright.testing.verifier.snapshot import is_derived, snapshot, text_of
-from kubewright.testing.verifier.stage import Listing, Stage
 
 STEP_SECONDS = 60
 REPEATS = 40

@@ -15,9 +15,9 @@ from msgspec import UNSET
 from kubewright.client.errors import ApiError
 from kubewright.insight.diff import Path, differences, dotted
 from kubewright.model.scalars import DURATION_PATTERN, QUANTITY_PATTERN
-from kubewright.testing.verifier.messages import Json
-from kubewright.testing.verifier.samples import Ident, kind_of
-from kubewright.testing.verifier.stage import Stage
+from kubewright.testing.verifier.harness.cluster import Stage
+from kubewright.testing.verifier.harness.samples import Ident, kind_of
+from kubewright.testing.verifier.protocol import Json
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ finalizers and field managers are as they were.
 import copy
 from collections.abc import Iterable
 
-from kubewright.testing.verifier.deletions import PVC, holds_data
-from kubewright.testing.verifier.messages import Json
-from kubewright.testing.verifier.samples import Ident, kind_of
-from kubewright.testing.verifier.stage import Stage
-from kubewright.testing.verifier.trial import Record
+from kubewright.testing.verifier.harness.cluster import Stage
+from kubewright.testing.verifier.harness.deletions import PVC, holds_data
+from kubewright.testing.verifier.harness.run import Record
+from kubewright.testing.verifier.harness.samples import Ident, kind_of
+from kubewright.testing.verifier.protocol import Json
 
 _KEPT_METADATA = (
     "name",

@@ -4,25 +4,26 @@ import dataclasses
 
 from msgspec import UNSET
 
-from kubewright.testing.verifier import backup, judge
-from kubewright.testing.verifier.adoption import compare_new_parents
-from kubewright.testing.verifier.baseline import Baseline
-from kubewright.testing.verifier.data_loss import data_deletions
-from kubewright.testing.verifier.deletions import PVC, SECRET, holds_data
-from kubewright.testing.verifier.examiner import Case
-from kubewright.testing.verifier.expectation import Mismatch
-from kubewright.testing.verifier.messages import Json
-from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.samples import Ident, kind_of
-from kubewright.testing.verifier.stage import RESTORED, restored_namespace
-from kubewright.testing.verifier.survival import (
+from kubewright.testing.verifier.cases.adoption import compare_new_parents
+from kubewright.testing.verifier.cases.context import Baseline
+from kubewright.testing.verifier.cases.runner import Case
+from kubewright.testing.verifier.harness import backup
+from kubewright.testing.verifier.harness.cluster import RESTORED, restored_namespace
+from kubewright.testing.verifier.harness.deletions import PVC, SECRET, holds_data
+from kubewright.testing.verifier.harness.run import Record, Trial
+from kubewright.testing.verifier.harness.samples import Ident, kind_of
+from kubewright.testing.verifier.oracle import oracle as judge
+from kubewright.testing.verifier.oracle.data_loss import data_deletions
+from kubewright.testing.verifier.oracle.expectation import Mismatch
+from kubewright.testing.verifier.oracle.survival import (
     RUN_TO_COMPLETION,
     WORKLOADS,
     lost_object,
     lost_outside,
     overwritten_password,
 )
-from kubewright.testing.verifier.trial import Record, Trial
+from kubewright.testing.verifier.protocol import Json
+from kubewright.testing.verifier.report import Finding
 
 _DELETE_RESTORED = "delete the restored"
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from kubewright.runtime.base import well_known
 from kubewright.runtime.operator import Operator
-from kubewright.testing.verifier.data_loss import DataLossRule
-from kubewright.testing.verifier.deletions import holds_data
-from kubewright.testing.verifier.judge import Judge, Reference
-from kubewright.testing.verifier.messages import Json
-from kubewright.testing.verifier.samples import Ident, is_parent
-from kubewright.testing.verifier.scripts import Scripts
-from kubewright.testing.verifier.trial import Record, Setting
+from kubewright.testing.verifier.cases.scripts import Scripts
+from kubewright.testing.verifier.harness.deletions import holds_data
+from kubewright.testing.verifier.harness.run import Record, Setting
+from kubewright.testing.verifier.harness.samples import Ident, is_parent
+from kubewright.testing.verifier.oracle.data_loss import DataLossRule
+from kubewright.testing.verifier.oracle.oracle import Judge, Reference
+from kubewright.testing.verifier.protocol import Json
 
 
 @dataclass

@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 
 from kubewright.model.redact import Redactor
-from kubewright.testing.verifier.messages import Json
+from kubewright.testing.verifier.harness.run import Record
+from kubewright.testing.verifier.harness.samples import kind_of
+from kubewright.testing.verifier.protocol import Json
 from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.samples import kind_of
-from kubewright.testing.verifier.trial import Record
 
 SHORTEST = 6
 _CREDENTIAL = re.compile(r"pass|pwd|secret|token|key|credential", re.I)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from kubewright.runtime.operator import Operator
 from kubewright.testing.stand_in import StandIn
-from kubewright.testing.verifier.life import live
+from kubewright.testing.verifier.worker.main import live
 
 
 class Place(NamedTuple):

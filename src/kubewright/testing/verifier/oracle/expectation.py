@@ -14,7 +14,7 @@ from typing import Any
 from msgspec import UNSET
 
 from kubewright.insight.diff import Path
-from kubewright.testing.verifier.messages import Json
+from kubewright.testing.verifier.protocol import Json
 
 GENERATED, KEPT = "<generated>", "<as in the step before>"
 _SHORTEST_LINK = 6

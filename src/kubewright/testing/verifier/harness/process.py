@@ -16,9 +16,9 @@ from kubewright.model.codec import decode
 from kubewright.model.errors import Error
 from kubewright.runtime.operator import Operator
 from kubewright.testing.stand_in import StandIn
-from kubewright.testing.verifier import fresh
-from kubewright.testing.verifier.life import live
-from kubewright.testing.verifier.messages import Birth
+from kubewright.testing.verifier.protocol import Birth
+from kubewright.testing.verifier.worker import fresh
+from kubewright.testing.verifier.worker.main import live
 
 
 class Nursery:

@@ -16,7 +16,7 @@ from kubewright.runtime.base.providers import Provider
 from kubewright.runtime.base.result import Result
 from kubewright.runtime.manager.manager import Manager
 from kubewright.runtime.reconcile.state import ReconcileState, current
-from kubewright.testing.verifier.messages import (
+from kubewright.testing.verifier.protocol import (
     REFUSALS,
     SIMULATED,
     STATUS,
@@ -27,10 +27,10 @@ from kubewright.testing.verifier.messages import (
     KindName,
     Said,
 )
-from kubewright.testing.verifier.outside import Outside, removed_keys, watched
+from kubewright.testing.verifier.worker.external import Outside, removed_keys, watched
 
 if TYPE_CHECKING:
-    from kubewright.testing.verifier.life import Line
+    from kubewright.testing.verifier.worker.main import Line
 
 _BUGS = ArithmeticError, AssertionError, AttributeError, LookupError, NameError, TypeError
 _DENIED = "a policy denied the request (injected by verify)"

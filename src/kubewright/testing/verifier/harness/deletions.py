@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from kubewright.insight.lines import Line
-from kubewright.testing.verifier.messages import Act, Json
-from kubewright.testing.verifier.samples import Ident
+from kubewright.testing.verifier.harness.samples import Ident
+from kubewright.testing.verifier.protocol import Act, Json
 
 PVC = ("", "PersistentVolumeClaim")
 SECRET = ("", "Secret")

@@ -10,20 +10,20 @@ from dataclasses import dataclass, replace
 
 from msgspec import UNSET
 
-from kubewright.testing.verifier import judge
-from kubewright.testing.verifier.baseline import Baseline
-from kubewright.testing.verifier.data_loss import EDIT_AGAIN
-from kubewright.testing.verifier.examiner import Case
-from kubewright.testing.verifier.expectation import Mismatch
-from kubewright.testing.verifier.outside import removed_keys
-from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.survival import (
+from kubewright.testing.verifier.cases.context import Baseline
+from kubewright.testing.verifier.cases.runner import Case
+from kubewright.testing.verifier.harness.run import Record, Trial
+from kubewright.testing.verifier.oracle import oracle as judge
+from kubewright.testing.verifier.oracle.data_loss import EDIT_AGAIN
+from kubewright.testing.verifier.oracle.expectation import Mismatch
+from kubewright.testing.verifier.oracle.survival import (
     RUN_TO_COMPLETION,
     lost_object,
     lost_outside,
     overwritten_password,
 )
-from kubewright.testing.verifier.trial import Record, Trial
+from kubewright.testing.verifier.report import Finding
+from kubewright.testing.verifier.worker.external import removed_keys
 
 
 def cases(baseline: Baseline) -> list[Case]:

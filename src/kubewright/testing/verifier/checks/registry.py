@@ -8,22 +8,23 @@ from kubewright.client.errors import ApiError, Forbidden, Invalid
 from kubewright.model.errors import Error
 from kubewright.model.schema import schema_of
 from kubewright.runtime.operator import Operator
-from kubewright.testing.verifier import judge, orphan, restore, rollback
-from kubewright.testing.verifier.adoption import compare_new_parents
-from kubewright.testing.verifier.baseline import Baseline
-from kubewright.testing.verifier.changes import Change, accepted, changes_of
-from kubewright.testing.verifier.conversions import round_trips
-from kubewright.testing.verifier.data_loss import DataLossRule
-from kubewright.testing.verifier.examiner import Case, Enough, Examiner, Verdict
-from kubewright.testing.verifier.gaps import gaps
-from kubewright.testing.verifier.judge import Judge, Reference, Script
-from kubewright.testing.verifier.messages import REFUSALS, SIMULATED, STATUS, Act, Json
-from kubewright.testing.verifier.refusal import Refusals
+from kubewright.testing.verifier.cases.adoption import compare_new_parents
+from kubewright.testing.verifier.cases.context import Baseline
+from kubewright.testing.verifier.cases.runner import Case, Enough, Examiner, Verdict
+from kubewright.testing.verifier.cases.scripts import Scripts
+from kubewright.testing.verifier.checks import orphan, restore, rollback
+from kubewright.testing.verifier.checks.conversion import round_trips
+from kubewright.testing.verifier.checks.coverage import gaps
+from kubewright.testing.verifier.checks.refusal import Refusals
+from kubewright.testing.verifier.harness.changes import Change, accepted, changes_of
+from kubewright.testing.verifier.harness.run import Point, Record
+from kubewright.testing.verifier.harness.samples import Ident
+from kubewright.testing.verifier.oracle import oracle as judge
+from kubewright.testing.verifier.oracle.data_loss import DataLossRule
+from kubewright.testing.verifier.oracle.oracle import Judge, Reference, Script
+from kubewright.testing.verifier.oracle.secret_leaks import Secrecy
+from kubewright.testing.verifier.protocol import REFUSALS, SIMULATED, STATUS, Act, Json
 from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.samples import Ident
-from kubewright.testing.verifier.scripts import Scripts
-from kubewright.testing.verifier.secrecy import Secrecy
-from kubewright.testing.verifier.trial import Point, Record
 
 _STEPS = {step: step for step in ("create", "edit", "delete")}
 _FAULTS = {

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from kubewright.testing.verifier.baseline import Baseline
+from kubewright.testing.verifier.cases.context import Baseline
+from kubewright.testing.verifier.harness.run import Record, Trial
 from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.trial import Record, Trial
 
 
 @dataclass

@@ -20,8 +20,8 @@ from kubewright.model.readiness import is_ready
 from kubewright.model.resource import Api, untyped
 from kubewright.runtime.operator import Operator
 from kubewright.testing import node
-from kubewright.testing.verifier.messages import Json, KindName
-from kubewright.testing.verifier.samples import Ident, kind_of
+from kubewright.testing.verifier.harness.samples import Ident, kind_of
+from kubewright.testing.verifier.protocol import Json, KindName
 
 TOUCHED = "kubewright.dev/touched"
 RESTORED = "-restored"

@@ -8,9 +8,9 @@ from fnmatch import fnmatch
 from typing import Any
 
 from kubewright.runtime.base import well_known
-from kubewright.testing.verifier.messages import Json
-from kubewright.testing.verifier.samples import Ident, kind_of
-from kubewright.testing.verifier.stage import MADE_BY, TOUCHED
+from kubewright.testing.verifier.harness.cluster import MADE_BY, TOUCHED
+from kubewright.testing.verifier.harness.samples import Ident, kind_of
+from kubewright.testing.verifier.protocol import Json
 
 _MADE = {kind for made in MADE_BY.values() for _, kind in made} | {"Endpoints", "EndpointSlice"}
 _NOT_COMPARED = re.compile(

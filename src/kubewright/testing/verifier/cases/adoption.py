@@ -5,11 +5,11 @@ from collections.abc import Callable
 from msgspec import UNSET
 
 from kubewright.runtime.base import well_known
-from kubewright.testing.verifier.baseline import Baseline
-from kubewright.testing.verifier.expectation import Mismatch
+from kubewright.testing.verifier.cases.context import Baseline
+from kubewright.testing.verifier.harness.run import Record
+from kubewright.testing.verifier.oracle.expectation import Mismatch
+from kubewright.testing.verifier.oracle.survival import WORKLOADS
 from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.survival import WORKLOADS
-from kubewright.testing.verifier.trial import Record
 
 
 async def compare_new_parents(

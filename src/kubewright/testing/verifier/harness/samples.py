@@ -13,7 +13,7 @@ from kubewright.model import yaml
 from kubewright.model.errors import Error
 from kubewright.model.resource import Resource, describe
 from kubewright.runtime.operator import Operator
-from kubewright.testing.verifier.messages import Json, KindName
+from kubewright.testing.verifier.protocol import Json, KindName
 
 Source = str | os.PathLike[str] | Resource | Json
 

@@ -10,12 +10,12 @@ from msgspec import UNSET
 from kubewright.insight.diff import Difference, differences, dotted
 from kubewright.insight.lines import Line
 from kubewright.model.redact import Redactor
-from kubewright.testing.verifier.expectation import GENERATED, Expectation, Mismatch
-from kubewright.testing.verifier.messages import Ending
+from kubewright.testing.verifier.harness.run import Record, Setting, Trial
+from kubewright.testing.verifier.harness.samples import Ident
+from kubewright.testing.verifier.harness.snapshot import is_retained
+from kubewright.testing.verifier.oracle.expectation import GENERATED, Expectation, Mismatch
+from kubewright.testing.verifier.protocol import Ending
 from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.samples import Ident
-from kubewright.testing.verifier.snapshot import is_retained
-from kubewright.testing.verifier.trial import Record, Setting, Trial
 
 Script = Callable[[Trial], Awaitable[object]]
 

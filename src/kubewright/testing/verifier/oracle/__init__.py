@@ -1,0 +1,1 @@
+"""The rules that decide from the record of a run whether the operator behaved correctly."""
