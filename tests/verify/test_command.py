@@ -10,8 +10,7 @@ import pytest
 import kubewright as kw
 from kubewright.k8s.core.v1 import ConfigMap
 from kubewright.model import yaml
-from kubewright.testing.verifier.harness import run as trial
-from kubewright.testing.verifier.harness import samples
+from kubewright.testing.verifier.harness import run, samples
 from support.kinds import Widget
 from support.processes import cli, operator_file, refusal
 from support.world import config_map
@@ -123,7 +122,7 @@ def test_a_hung_pass_is_named_with_its_line(op, pause, kube_verify, monkeypatch)
     async def reconcile(widget, ctx):
         await pause(600)
 
-    monkeypatch.setattr(trial, "STEP_SECONDS", 3)
+    monkeypatch.setattr(run, "STEP_TIMEOUT", 3)
     with pytest.raises(AssertionError, match=r"(?s)over Widget default/w is still.*pause\(600\)"):
         kube_verify(op, Widget(metadata=kw.ObjectMeta(name="w")))
 

@@ -1,42 +1,70 @@
-"""It uses a local cluster of its own. The exit status is 0 if all is well, 1 for a finding, and 2
-if it could not run."""
+"""The command starts a local cluster of its own. It exits with 0 if there is no finding, with 1 if
+there is one, and with 2 if it could not run."""
 
+import functools
 import os
 import shlex
 import sys
 import traceback
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
 from pathlib import Path
 
 from kubewright.cli.common import add_json, add_list, add_switch, add_target, print_json, say
 from kubewright.cli.target import load, samples
 from kubewright.model.errors import Error
-from kubewright.testing.stand_in import samples_folder, stand_ins_in
+from kubewright.testing.stand_in import default_stand_ins, load_stand_ins, samples_folder
 from kubewright.testing.verification import CHANGES
-from kubewright.testing.verifier.checks.registry import NAMES
+from kubewright.testing.verifier.checks.registry import CHECKS
 from kubewright.testing.verifier.harness.samples import read
 from kubewright.testing.verifier.report import Report
 from kubewright.testing.verifier.session import Session
 
+EXIT_NO_FINDING = 0
+EXIT_FINDING = 1
+EXIT_COULD_NOT_RUN = 2
+
 
 def arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
     add_target(parser)
-    text = "a file or folder of objects; default: the operator's samples/"
-    add("-f", "--filename", type=Path, action="append", default=[], metavar="SAMPLES", help=text)
-    add("--stand-ins", type=Path, metavar="FILE", help="default: samples/stand_ins.py")
-    add_list(
-        parser, "--only", metavar="CASE", help=f"a finding's case, or any of: {', '.join(NAMES)}"
+    parser.add_argument(
+        "-f",
+        "--filename",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="SAMPLES",
+        help="Read the samples from this file or folder. The default is the operator's samples/.",
+    )
+    parser.add_argument(
+        "--stand-ins",
+        type=Path,
+        metavar="FILE",
+        help="Read the stand-ins from this Python file. The default is samples/stand_ins.py.",
     )
     add_list(
-        parser, "--ignore", metavar="PATH", help="neither compare nor change it: status.history"
+        parser,
+        "--only",
+        metavar="CASE",
+        help=f"Run only the case that a finding names, or one of the checks: {', '.join(CHECKS)}.",
     )
-    text = f"how many spec changes to make up; default: {CHANGES}"
-    add("--changes", type=int, default=CHANGES, metavar="N", help=text)
-    add_switch(parser, "--thorough", "give each fault a run of its own")
-    add("-x", "--first", action="store_true", help="stop at the first finding")
-    add("-y", "--yes", action="store_true", help="call real outside systems without asking")
+    add_list(
+        parser,
+        "--ignore",
+        metavar="PATH",
+        help="Neither compare nor change this field, such as status.history.",
+    )
+    parser.add_argument(
+        "--changes",
+        type=int,
+        default=CHANGES,
+        metavar="N",
+        help=f"Try this many generated spec changes. The default is {CHANGES}.",
+    )
+    add_switch(parser, "--thorough", "Give each fault a run of its own.")
+    parser.add_argument("-x", "--first", action="store_true", help="Stop at the first finding.")
+    parser.add_argument(
+        "-y", "--yes", action="store_true", help="Call real external systems without asking first."
+    )
     add_json(parser)
 
 
@@ -45,43 +73,64 @@ def main(args: Namespace) -> int:
         report = _verify(args)
     except Error as error:
         say(f"error: {error}")
-        return 2
-    except Exception:  # Python's own status for this would pass for a finding
+        return EXIT_COULD_NOT_RUN
+    except Exception:  # Python's own exit status for this would look like a finding.
         traceback.print_exc()
-        return 2
+        return EXIT_COULD_NOT_RUN
     for finding in report.findings:
-        finding.replay = shlex.join(["kubewright", "verify", *_again(args), "--only", finding.case])
+        finding.replay = _replay_command(args, finding.case)
     if args.json:
         print_json(report)
     else:
         print(report.text(with_writes=bool(args.only)))
-    return int(bool(report.findings))
+    return EXIT_FINDING if report.findings else EXIT_NO_FINDING
 
 
 def _verify(args: Namespace) -> Report:
-    def warn(text: str) -> None:
-        say(f"warning: {text}")
-        if sys.stdin.isatty() and not args.yes:
-            say("Go on? [y/N]")
-            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                raise Error("nothing was called; write a StandIn, or pass --yes")
-
-    os.environ["KUBECONFIG"] = os.devnull  # before the author's code is so much as imported
+    # The user's own cluster is hidden before the author's code is even imported.
+    os.environ["KUBECONFIG"] = os.devnull
     os.environ.pop("KUBERNETES_SERVICE_HOST", None)
     operator = load(args.target)
-    folder = samples_folder(operator)
     if args.stand_ins and not (args.stand_ins.is_file() and args.stand_ins.suffix == ".py"):
         raise Error(f"{args.stand_ins} is not a Python file; check --stand-ins")
-    path = args.stand_ins or (folder and folder / "stand_ins.py")
     documents = read(args.filename or samples(operator))
-    stand_ins, ignored = stand_ins_in(path) if path else ([], [])
-    options = args.only, [*args.ignore, *ignored], args.changes, args.thorough, args.first
-    return Session(operator, documents, stand_ins, *options, say, warn).run()
+    if args.stand_ins:
+        stand_ins = load_stand_ins(args.stand_ins)
+    else:
+        stand_ins = default_stand_ins(samples_folder(operator))
+    session = Session(
+        operator=operator,
+        documents=documents,
+        stand_ins=stand_ins.classes,
+        only=args.only,
+        ignore=[*args.ignore, *stand_ins.ignore],
+        max_changes=args.changes,
+        thorough=args.thorough,
+        fail_fast=args.first,
+        on_progress=say,
+        on_warning=functools.partial(_warn_and_confirm, assume_yes=args.yes),
+    )
+    return session.run()
 
 
-def _again(args: Namespace) -> Iterator[str]:
-    yield from filter(None, [args.target])
-    yield from (f"--filename={path}" for path in args.filename)
-    yield from (f"--ignore={path}" for path in args.ignore)
-    yield from [f"--stand-ins={args.stand_ins}"] if args.stand_ins else ()
-    yield from [f"--changes={args.changes}"] if args.changes != CHANGES else ()
+def _warn_and_confirm(warning: str, assume_yes: bool) -> None:
+    """Warn of a real external system. On a terminal, go on only if the user agrees."""
+    say(f"warning: {warning}")
+    if sys.stdin.isatty() and not assume_yes:
+        say("Go on? [y/N]")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise Error("nothing was called; write a StandIn, or pass --yes")
+
+
+def _replay_command(args: Namespace, case: str) -> str:
+    """Return the command that runs one case again, with the same inputs."""
+    words = ["kubewright", "verify"]
+    if args.target:
+        words.append(args.target)
+    words += [f"--filename={path}" for path in args.filename]
+    words += [f"--ignore={path}" for path in args.ignore]
+    if args.stand_ins:
+        words.append(f"--stand-ins={args.stand_ins}")
+    if args.changes != CHANGES:
+        words.append(f"--changes={args.changes}")
+    return shlex.join([*words, "--only", case])

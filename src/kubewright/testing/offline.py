@@ -30,7 +30,7 @@ from kubewright.runtime.base import well_known
 from kubewright.runtime.base.key import ObjectKey
 from kubewright.runtime.manager.manager import Manager
 from kubewright.runtime.operator import Operator
-from kubewright.testing.stand_in import StandIn, opener
+from kubewright.testing.stand_in import StandIn, provider_opener
 
 R = TypeVar("R", bound=Resource)
 K = TypeVar("K", bound=Resource)
@@ -109,7 +109,9 @@ async def one_pass(
             metadata["ownerReferences"] = [reference]
     async with _client(operator.name) as client, _no_cluster():
         intercept(client, server.handle)
-        runtime = Manager(operator, client, open_provider=opener(operator, stand_ins), passive=True)
+        runtime = Manager(
+            operator, client, open_provider=provider_opener(operator, stand_ins), passive=True
+        )
         async with runtime:
             controller = next(c for c in runtime.controllers if c.spec.api.name == api.name)
             await controller.wait_for_cache_sync()

@@ -33,7 +33,7 @@ from kubewright.runtime.webhooks.registration import callers
 from kubewright.runtime.webhooks.server import WebhookServer
 from kubewright.testing.cluster import LocalCluster
 from kubewright.testing.relay import Relay
-from kubewright.testing.stand_in import StandIn, opener
+from kubewright.testing.stand_in import StandIn, provider_opener
 from kubewright.testing.workspace import free_ports
 
 R = TypeVar("R", bound=Resource)
@@ -199,7 +199,7 @@ async def running(
                 client,
                 namespaces=namespaces,
                 selector=selector,
-                open_provider=opener(operator, stand_ins),
+                open_provider=provider_opener(operator, stand_ins),
             )
             await stack.enter_async_context(runtime)
         yield Running(runtime, admin, user)

@@ -1,4 +1,4 @@
-"""`verify` as an assertion."""
+"""`kubewright verify` as an assertion, for use in tests."""
 
 import sys
 import warnings
@@ -8,12 +8,13 @@ from kubewright.model.errors import Error
 from kubewright.model.yaml import files_in
 from kubewright.runtime.operator import Operator
 from kubewright.testing.cluster import LocalCluster
-from kubewright.testing.stand_in import StandIn, samples_folder, stand_ins_in
+from kubewright.testing.stand_in import StandIn, default_stand_ins, samples_folder
 from kubewright.testing.verifier.harness import samples
 from kubewright.testing.verifier.report import Report
 from kubewright.testing.verifier.session import Session
 
 CHANGES = 20
+"""How many generated spec changes the `change` check tries by default."""
 
 
 def verify(
@@ -27,23 +28,39 @@ def verify(
     first: bool = False,
     cluster: LocalCluster | None = None,
 ) -> Report:
-    """Fail, with the report, if `kubewright verify` has a finding. Call it from a plain `def`.
+    """Run `kubewright verify`, and raise an `AssertionError` with the report if it has a finding.
+
+    Call it from a plain `def`, since it runs an event loop of its own. `only`, `ignore`, `changes`,
+    `thorough` and `first` are the command's flags of those names.
 
     Args:
-        objects: Files, folders or objects. The default is the operator's `samples/`.
+        objects: The samples, as files, folders or objects. The default is those in `samples/`.
         stand_ins: The default is those in `samples/stand_ins.py`.
-        cluster: One that is used for nothing else. By default a new one is started.
+        cluster: A cluster that is used for nothing else. By default a new one is started.
     """
     __tracebackhide__ = True
     if isinstance(only, str) or isinstance(ignore, str):
         raise Error("only= and ignore= take lists of strings")
     folder = samples_folder(operator)
     if stand_ins is None:
-        stand_ins, ignored = stand_ins_in(folder / "stand_ins.py") if folder else ([], [])
-        ignore = [*ignore, *ignored]
-    documents = samples.read(objects or (files_in(folder) if folder else ()))
-    options = only, ignore, changes, thorough, first
-    report = Session(operator, documents, stand_ins, *options, print, _warn).run(cluster)
+        defaults = default_stand_ins(folder)
+        stand_ins = defaults.classes
+        ignore = [*ignore, *defaults.ignore]
+    if not objects and folder:
+        objects = tuple(files_in(folder))
+    session = Session(
+        operator=operator,
+        documents=samples.read(objects),
+        stand_ins=stand_ins,
+        only=only,
+        ignore=ignore,
+        max_changes=changes,
+        thorough=thorough,
+        fail_fast=first,
+        on_progress=print,
+        on_warning=_warn,
+    )
+    report = session.run(cluster)
     for finding in report.findings:
         finding.replay = f'add only=["{finding.case}"] to this call'
     if report.findings:
@@ -52,6 +69,8 @@ def verify(
 
 
 class Findings(AssertionError):
+    """`verify` has found a problem. The message is the report."""
+
     def __init__(self, report: Report, with_writes: bool) -> None:
         super().__init__(f"\n{report.text(with_writes)}")
         self.report = report

@@ -1,5 +1,22 @@
-"""`verify`: runs an operator again and again under faults, and compares where it ends up.
+"""`kubewright verify` runs an operator many times under faults, and compares the end states.
 
-This process is the user and the judge. The operator runs in forked processes, its *lives*, so that
-a crash is a real SIGKILL. Before each write or outside call, a life asks what should befall it.
+A *run* starts from an empty cluster and follows a *script*, which acts as the user. A script is a
+series of *steps*, such as "create", "edit" and "delete". After each step, the verifier waits until
+the operator has settled, and takes a snapshot. A *case* is a script, a fault, and the rule by
+which the run is judged. A *check*, such as `crash`, is a family of cases.
+
+The operator runs in a separate process, the *worker*, so that a crash is a real SIGKILL. Before
+each write or external call, the worker asks the verifier whether to inject a fault.
+
+Each of these imports only from those below it:
+
+    session     goes from an operator and its samples to a report
+    checks      has a module for each check
+    cases       runs cases, and confirms their findings
+    oracle      judges the record of a run
+    harness     makes one run; it alone knows how the worker is started
+    worker      is the only package that runs in the operator's process
+    protocol    holds the messages between the worker and the harness
+    report      holds the findings
+    objects     names kinds and objects
 """

@@ -1,93 +1,299 @@
-"""What a life and the verifier tell each other."""
+"""The messages between the verifier and the worker, which is the process that runs the operator.
 
+They are pickled over a socket. The verifier first sends a `StartConfig`. After that, there are
+three kinds of exchange:
+
+- The worker sends a `Notice`, and goes on.
+- The worker sends a `Question`, and stops until the verifier sends an `Answer`.
+- The verifier sends a `Command`, and the worker sends `CommandDone` when it has carried it out.
+"""
+
+import enum
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from kubewright.insight import diff
 from kubewright.insight.lines import Line
+from kubewright.testing.verifier.objects import GroupKind, Json, ObjectRef
 
-Json = dict[str, Any]
-Fate = Literal["crash-before", "crash-after", "lost-reply", "failure", "invalid", "forbidden"]
-REFUSALS = ("invalid", "forbidden")
-"""The faults in which the server refuses a write, with 422 or with 403."""
-KindName = tuple[str, str]
-"""A group and a kind."""
-STATUS = "write the status"
-"""How many of these there are depends on timing, so a run need not meet them all."""
-SIMULATED = "SimulatedNode"
-"""The reason for which a pass waits, when it would reach into a pod."""
+T = TypeVar("T")
+
+STATUS_WRITE = "write the status"
+"""The action of every status write starts with these words."""
+SIMULATED_NODE = "SimulatedNode"
+"""The reason for which a reconcile waits when it tries to reach into a pod."""
+
+
+class Fault(enum.StrEnum):
+    """A failure that can be injected at an operation. The values are hashed into case IDs."""
+
+    CRASH_BEFORE = "crash-before"
+    """The worker is killed just before the operation."""
+    CRASH_AFTER = "crash-after"
+    """The worker is killed just after the operation."""
+    LOST_REPLY = "lost-reply"
+    """The operation is carried out, and then raises."""
+    FAILURE = "failure"
+    """The operation raises, and is not carried out."""
+    INVALID = "invalid"
+    """The write is refused with 422 Invalid."""
+    FORBIDDEN = "forbidden"
+    """The write is refused with 403 Forbidden."""
+
+    # The verifier injects the following faults itself. The worker is never sent one.
+    CONFLICT = "conflict"
+    """Another client changes the object just before the write."""
+    DELETE = "delete"
+    """The parents are deleted just before the operation."""
+    CRASH_DELETE = "crash-delete"
+    """The worker is killed just after the operation, and the parents are deleted meanwhile."""
+
+
+CRASHES = Fault.CRASH_BEFORE, Fault.CRASH_AFTER, Fault.CRASH_DELETE
+REFUSALS = Fault.INVALID, Fault.FORBIDDEN
 
 
 @dataclass(frozen=True)
-class Birth:
+class StartConfig:
+    """All that a new worker needs to know, apart from the operator's code."""
+
     kubeconfig: Path
     output: Path
-    saved: bytes | None
-    """The stand-ins as the last life left them."""
-    lagging: KindName | None
-    """Its watch events are held back."""
+    """The file that receives the worker's stdout and stderr."""
+    saved_stand_ins: bytes | None
+    """The pickled stand-ins, as the previous worker of this run left them."""
+    lagging_kind: GroupKind | None
+    """The kind whose watch events `HoldWatchEvents` holds back."""
 
 
-class Deleted(NamedTuple):
-    """The object that a write deletes."""
+class ObjectAddress(NamedTuple):
+    """An object, as the path of a request names it."""
 
     group: str
-    kind: str
+    plural: str
     namespace: str
     name: str
+
+
+class DeletedObject(NamedTuple):
+    """The object that a write deletes. The UID is empty if the request named none."""
+
+    ref: ObjectRef
     uid: str
 
 
 @dataclass
-class Act:
-    """A write, or a call to an outside system."""
+class Operation:
+    """A write to the API server, or a call to an external system, that a reconcile makes."""
 
     parent: str
-    what: str
-    """The same in every run, so it holds no name that might be generated."""
+    """The object that is being reconciled, such as `Shop default/a`."""
+    action: str
+    """What is done, such as `apply Secret`. It holds no name, since names can be generated."""
     target: str
+    """The object that is written, or the provider that is called."""
     line: Line | None
+    """The line of the operator's code that is responsible."""
     is_call: bool = False
-    guarded: tuple[str, str, str, str] | None = None
-    """The group, plural, namespace and name of an object whose version the write names."""
+    locked_object: ObjectAddress | None = None
+    """The object whose resourceVersion the write names, as an optimistic lock."""
     effective: bool | None = None
-    """Whether it changed anything. Of a system with no stand-in, that is never known."""
+    """Whether it changed anything. For an external system with no stand-in, that is unknown."""
     by_author: bool = False
     """Whether the author's code was running, as opposed to the runtime's before or after it."""
-    deleted: Deleted | None = None
-    removed: list[diff.Path] = field(default_factory=list)
+    deleted: DeletedObject | None = None
+    removed_keys: list[diff.Path] = field(default_factory=list)
     """The keys that a call took out of a stand-in's state."""
 
+    @property
+    def may_have_effect(self) -> bool:
+        return self.effective is not False
+
+    @property
+    def is_status_write(self) -> bool:
+        return self.action.startswith(STATUS_WRITE)
+
     def __str__(self) -> str:
-        return self.what if self.is_call else f"{self.what.partition(' ')[0]} {self.target}"
+        if self.is_call:
+            return self.action
+        verb, _, _ = self.action.partition(" ")
+        return f"{verb} {self.target}"
 
 
-class Ending(NamedTuple):
-    """How a pass ended."""
+# Notices, from the worker.
+
+
+@dataclass(frozen=True)
+class Started:
+    """The worker has created or restored its stand-ins."""
+
+    external_state: Json
+
+
+@dataclass(frozen=True)
+class OperationFinished:
+    """An operation is over, and its effect is now filled in."""
+
+    operation: Operation
+
+
+@dataclass(frozen=True)
+class ReconcileResult:
+    """A reconcile has ended."""
 
     parent: str
     state: str
+    """The state of the runtime's `Result`, such as `ready`, `waiting`, `failed` or `error`."""
     reason: str
     message: str
     line: Line
     planned: bool
-    """By the author, with `kw.Wait` or `kw.Failed`."""
-    bug: bool
-    """By an exception of a type that comes from a mistake in the code."""
-    seeded: list[tuple[str, tuple[str, str], list[str]]]
+    """Whether the author ended it on purpose, with `kw.Wait` or `kw.Failed`."""
+    is_bug: bool
+    """Whether an exception such as `KeyError` ended it, which points to a mistake in the code."""
+    initial_fields: list[diff.Path]
+    """The path in a snapshot of each field that the reconcile passed in `initial=`."""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.state in ("ready", "skipped")
+
+    @property
+    def summary(self) -> str:
+        return f"{self.reason}: {self.message}".strip(": ")
 
 
-class Said(NamedTuple):
-    """Text that others can read."""
+@dataclass(frozen=True)
+class CapturedOutput:
+    """The operator has written text that others can read, so it must hold no secret."""
 
-    where: str
+    destination: str
+    """Where the text went, in the report's words: `the log`, `an Event` or `a status`."""
     text: str
     line: Line | None
 
 
-@dataclass
-class Rest:
-    """An operator that has nothing left to do."""
+@dataclass(frozen=True)
+class SecretWritten:
+    """The operator is writing a Secret, whose values must not appear in any output."""
 
-    outside: Json = field(default_factory=dict)
+    secret: str
+    data: dict[str, str]
+    """The values, in base64."""
+
+
+@dataclass(frozen=True)
+class Crashing:
+    """The worker is about to kill itself, as it was told to."""
+
+    saved_stand_ins: bytes
+
+
+Notice = Started | OperationFinished | ReconcileResult | CapturedOutput | SecretWritten | Crashing
+
+
+@dataclass(frozen=True)
+class WorkerFailed:
+    """The worker cannot run the operator. This ends `verify` with an error, not with a finding."""
+
+    message: str
+
+
+# Questions, from the worker.
+
+
+@dataclass(frozen=True)
+class OperationStarting:
+    """An operation is about to be made. The answer names the fault to inject, if any."""
+
+    operation: Operation
+
+
+@dataclass(frozen=True)
+class OpeningRealProvider:
+    """A provider with no stand-in is about to be opened. The user may want to prevent that."""
+
+    name: str
+
+
+Question = OperationStarting | OpeningRealProvider
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The worker may go on."""
+
+    fault: Fault | None
+
+
+# Commands, from the verifier.
+
+
+class Command(Generic[T]):
+    """Something for the worker to do. `T` is the type of the result."""
+
+
+@dataclass(frozen=True)
+class CommandDone:
+    """The worker has carried out a command."""
+
+    result: Any
+
+
+class WaitUntilIdle(Command[None]):
+    """Wait until every watch has started, and no reconcile is running or due."""
+
+
+class ReconcileAll(Command[None]):
+    """Reconcile every parent once more."""
+
+
+class HoldWatchEvents(Command[None]):
+    """Hold back the watch events of the lagging kind."""
+
+
+class ReleaseWatchEvents(Command[None]):
+    """Deliver the watch events of the lagging kind again, starting with those held back."""
+
+
+class Crash(Command[None]):
+    """Send `Crashing`, and die by SIGKILL. No `CommandDone` follows."""
+
+
+class StoredObject(NamedTuple):
+    """As much of an object as is needed to tell whether a cache is up to date with it."""
+
+    uid: str
+    resource_version: int
+    labels: dict[str, str]
+
+
+StoredObjects = Mapping[GroupKind, list[StoredObject]]
+
+
+@dataclass(frozen=True)
+class SettledState:
+    """The state of the external systems at a time when the operator has nothing left to do."""
+
+    external_state: Json
+
+
+@dataclass(frozen=True)
+class TrySettle(Command[SettledState | None]):
+    """Find out whether the operator has settled. The result is None if it has not."""
+
+    stored: StoredObjects
+    """All that the API server holds, which the operator must have seen."""
+
+
+class RunningReconcile(NamedTuple):
+    """A reconcile that has not ended, and the line that it has reached."""
+
+    parent: str
+    line: Line | None
+
+
+class FindRunningReconcile(Command[RunningReconcile | None]):
+    """Say which reconcile is running. This works even if that reconcile blocks the event loop."""

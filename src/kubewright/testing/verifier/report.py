@@ -1,4 +1,7 @@
-"""What `verify` found, and what it did not look at."""
+"""The report of what `verify` found, and of what it did not cover.
+
+`--json` prints these structs as they are, so their fields are a public format.
+"""
 
 from collections.abc import Iterator
 
@@ -7,38 +10,50 @@ import msgspec
 from kubewright.insight.diff import Difference
 from kubewright.insight.lines import Line
 
-SHOWN = 8
+MAX_DIFFERENCES_SHOWN = 8
 
 
 class Finding(msgspec.Struct, kw_only=True):
+    """One problem that was found in the operator."""
+
     check: str = ""
     step: str = ""
     """What was done to the operator."""
     problem: str
     line: Line | None = None
+    """The line of the operator's code that is most likely responsible."""
     differences: list[Difference] = []
-    """From what was expected to what was found."""
+    """Each goes from what was expected to what was found."""
     writes: list[str] = []
-    """The writes and outside calls of the run that shows it."""
+    """The writes and external calls of the run that shows the problem."""
     case: str = ""
-    """As `--only` takes it."""
+    """The ID of the case, as `--only` takes it."""
     replay: str = ""
+    """How to run this case alone."""
 
     def lines(self, with_writes: bool) -> Iterator[str]:
+        """Yield the finding as text."""
         yield f"{self.check}: {self.problem}"
         yield f"  Step:   {self.step}"
-        yield from [f"  Line:   {self.line}"] if self.line else ()
-        yield from ["  Expected -> found:"] if self.differences else ()
-        for difference in self.differences[:SHOWN]:
-            yield from (f"    {line}" for line in difference.lines())
-        if len(self.differences) > SHOWN:
-            yield f"    and {len(self.differences) - SHOWN} more"
+        if self.line:
+            yield f"  Line:   {self.line}"
+        if self.differences:
+            yield "  Expected -> found:"
+        for difference in self.differences[:MAX_DIFFERENCES_SHOWN]:
+            for line in difference.lines():
+                yield f"    {line}"
+        if len(self.differences) > MAX_DIFFERENCES_SHOWN:
+            yield f"    and {len(self.differences) - MAX_DIFFERENCES_SHOWN} more"
         if with_writes and self.writes:
-            yield from ("  Writes and calls:", *(f"    {write}" for write in self.writes))
+            yield "  Writes and calls:"
+            for write in self.writes:
+                yield f"    {write}"
         yield f"  Replay: {self.replay}"
 
 
 class Report(msgspec.Struct):
+    """The result of verifying one operator."""
+
     operator: str
     findings: list[Finding] = []
     covered: dict[str, int] = {}
@@ -47,10 +62,23 @@ class Report(msgspec.Struct):
     runs: int = 0
     seconds: float = 0
 
+    def has_finding(self, check: str) -> bool:
+        return any(finding.check == check for finding in self.findings)
+
     def text(self, with_writes: bool = False) -> str:
-        lines = [line for finding in self.findings for line in (*finding.lines(with_writes), "")]
-        lines += ["Not covered:", *(f"  - {note}" for note in self.not_covered), ""]
-        count = len(self.findings)
-        found = f"{count or 'no'} finding{'s' * (count != 1)}"
-        runs = f"{self.runs} run{'s' * (self.runs != 1)}"
-        return "\n".join([*lines, f"{self.operator}: {found} in {runs}, {self.seconds:.0f} s."])
+        """Return the report as the command prints it."""
+        lines: list[str] = []
+        for finding in self.findings:
+            lines += finding.lines(with_writes)
+            lines.append("")
+        lines.append("Not covered:")
+        lines += [f"  - {note}" for note in self.not_covered]
+        lines.append("")
+        found = _counted(len(self.findings), "finding") if self.findings else "no findings"
+        runs = _counted(self.runs, "run")
+        lines.append(f"{self.operator}: {found} in {runs}, {self.seconds:.0f} s.")
+        return "\n".join(lines)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,57 +1,60 @@
-"""The verdict on parents with new UIDs, which must adopt what their predecessors left."""
+"""Judges parents that were recreated or restored, and must adopt what their predecessors left."""
 
-from collections.abc import Callable
-
-from msgspec import UNSET
-
+from kubewright.insight.diff import Path
 from kubewright.runtime.base import well_known
-from kubewright.testing.verifier.cases.context import Baseline
-from kubewright.testing.verifier.harness.run import Record
-from kubewright.testing.verifier.oracle.expectation import Mismatch
+from kubewright.testing.verifier.cases.context import CheckContext
+from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.snapshot import EXTERNAL
+from kubewright.testing.verifier.oracle.expectation import (
+    LINK_PREFIX,
+    Excuse,
+    Mismatch,
+    no_excuse,
+)
 from kubewright.testing.verifier.oracle.survival import WORKLOADS
 from kubewright.testing.verifier.report import Finding
 
 
 async def compare_new_parents(
-    baseline: Baseline,
-    record: Record,
-    step: str,
-    problem: str,
-    patient: bool,
-    excuse: Callable[[Mismatch], bool] = lambda mismatch: False,
+    context: CheckContext, record: Record, step: Step, problem: str, excuse: Excuse = no_excuse
 ) -> Finding | None:
     """Return a finding unless `step` ends like the clean run's creation."""
-    refusing = _accepted_refusals(baseline, record, step)
-    # An outside id is known by the status that holds it, which a refusing parent lacks.
-    links = tuple(f"<as in {kind} {key} " for kind, key in refusing)
+    refusing = _accepted_refusals(context, record, step)
+    # An external ID is expected to equal the one in a status, which a refusing parent lacks.
+    links_to_refusing = tuple(f"{LINK_PREFIX} {kind} {key} " for kind, key in refusing)
 
     def is_excused(mismatch: Mismatch) -> bool:
-        if mismatch.path[1:3] in refusing or str(mismatch.expected).startswith(links):
+        if mismatch.object_path in refusing or str(mismatch.expected).startswith(links_to_refusing):
             return True
-        clean = baseline.clean.records[0]
+        clean = context.clean.records[0]
         return excuse(mismatch) or _is_harmless_successor(mismatch, record, clean)
 
-    steps = {step: "create"}
-    return await baseline.judge.compare(
-        record, baseline.clean, steps, problem, patient, has_history=True, excuse=is_excused
+    return await context.oracle.compare(
+        record, context.clean, {step: Step.CREATE}, problem, has_history=True, excuse=is_excused
     )
 
 
-def _accepted_refusals(baseline: Baseline, record: Record, step: str) -> set[tuple[str, str]]:
-    """Return the parents whose refusal `--ignore adoption.KIND.REASON` allows, with children."""
+def _accepted_refusals(context: CheckContext, record: Record, step: Step) -> set[Path]:
+    """Return the parents whose refusal `--ignore adoption.KIND.REASON` allows, and their children.
+
+    The report lists each of those parents as not covered.
+    """
     refusing = set()
-    for ident in baseline.lasting_parents:
-        ending = record.endings[step].get(str(ident))
-        if not ending or not ending.planned:
+    created = record.stored[Step.CREATE]
+    for parent in context.lasting_parents:
+        result = record.results[step].get(str(parent))
+        if not result or not result.planned:
             continue
-        if not baseline.judge.ignores("adoption", f"{ident.kind}.{ending.reason}"):
+        if not context.oracle.ignores("adoption", f"{parent.kind}.{result.reason}"):
             continue
-        baseline.note(f"A restored or re-created {ident}, which stops at {ending.reason}.")
-        refusing.add((ident.kind, ident.key))
-        uid = record.stored["create"][ident]["metadata"]["uid"]
-        for child, obj in record.stored["create"].items():
+        context.runner.not_covered(
+            f"A restored or re-created {parent}, which stops at {result.reason}."
+        )
+        refusing.add(parent.snapshot_path)
+        uid = created[parent]["metadata"]["uid"]
+        for child, obj in created.items():
             if obj["metadata"].get("labels", {}).get(well_known.OWNER_UID) == uid:
-                refusing.add((child.kind, child.key))
+                refusing.add(child.snapshot_path)
     return refusing
 
 
@@ -61,11 +64,11 @@ def _is_harmless_successor(mismatch: Mismatch, record: Record, clean: Record) ->
     A parent with a new UID may derive a new name, and leave the old child without an owner. That
     is harmless, unless the child is a PVC, a Secret or a workload.
     """
-    _, kind, *rest = mismatch.path
-    if kind in ("outside", "PersistentVolumeClaim", "Secret", *WORKLOADS) or not rest:
+    if mismatch.kind in (EXTERNAL, "PersistentVolumeClaim", "Secret", *WORKLOADS):
         return False
-    in_both_runs = record.stored["create"].keys() & clean.stored["create"].keys()
-    if any((ident.kind, ident.key) == (kind, rest[0]) for ident in in_both_runs):
+    with_fixed_names = record.stored[Step.CREATE].keys() & clean.stored[Step.CREATE].keys()
+    if any(ref.snapshot_path == mismatch.object_path for ref in with_fixed_names):
         return False
-    is_addition = len(rest) == 1 and mismatch.expected is UNSET
-    return is_addition or rest[1:3] == ["metadata", "owners"]
+    if mismatch.is_whole_object and mismatch.is_addition:
+        return True
+    return mismatch.field_path[:2] == ("metadata", "owners")

@@ -1,63 +1,106 @@
-"""What the clean runs have established, for the checks that are built on them."""
+"""What every check is given: the operator, the clean runs, and the means to run and judge cases."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from kubewright.runtime.base import well_known
 from kubewright.runtime.operator import Operator
-from kubewright.testing.verifier.cases.scripts import Scripts
+from kubewright.testing.verifier.cases.runner import CaseRunner
+from kubewright.testing.verifier.cases.scripts import Lifecycle
+from kubewright.testing.verifier.harness import samples
+from kubewright.testing.verifier.harness.changes import Change
 from kubewright.testing.verifier.harness.deletions import holds_data
-from kubewright.testing.verifier.harness.run import Record, Setting
-from kubewright.testing.verifier.harness.samples import Ident, is_parent
+from kubewright.testing.verifier.harness.record import InjectionPoint, Record, Step
+from kubewright.testing.verifier.harness.run import RunEnvironment
+from kubewright.testing.verifier.objects import Json, ObjectRef
 from kubewright.testing.verifier.oracle.data_loss import DataLossRule
-from kubewright.testing.verifier.oracle.oracle import Judge, Reference
-from kubewright.testing.verifier.protocol import Json
+from kubewright.testing.verifier.oracle.oracle import Oracle
+from kubewright.testing.verifier.oracle.reference import Reference
+from kubewright.testing.verifier.protocol import Operation
+from kubewright.testing.verifier.report import Finding
+
+UNLIKE_CLEAN_RUN = "after the step '{step}' it is not where the clean run was"
 
 
 @dataclass
 class Baseline:
-    """Holds the operator, its clean runs, and the means to compare another run with them."""
+    """What the `clean` check has learned about the operator. No other check writes to it."""
 
-    operator: Operator
-    setting: Setting
-    judge: Judge
-    scripts: Scripts
-    clean: Reference
-    data_loss: DataLossRule
-    note: Callable[[str], None]
-    """It is told of what a check does not cover."""
+    operations: dict[InjectionPoint, Operation] = field(default_factory=dict)
+    """The operations of the clean run, into which faults can be injected."""
+    changes: dict[ObjectRef, list[Change]] = field(default_factory=dict)
+    """The generated changes that the server accepts, for each parent."""
     deletable: bool = True
     """Whether the clean run could delete the parents."""
 
+
+class CheckContext:
+    """The one argument of every check."""
+
+    def __init__(
+        self,
+        operator: Operator,
+        environment: RunEnvironment,
+        runner: CaseRunner,
+        oracle: Oracle,
+        *,
+        sample_edits: Sequence[Change],
+        max_changes: int,
+        real_providers: Sequence[str],
+    ) -> None:
+        self.operator = operator
+        self.environment = environment
+        self.runner = runner
+        self.oracle = oracle
+        self.sample_edits = sample_edits
+        """The edits that the author has written into the samples."""
+        self.max_changes = max_changes
+        """How many generated changes to try."""
+        self.real_providers = real_providers
+        """The providers without a stand-in that have been opened so far."""
+        self.lifecycle = Lifecycle()
+        self.clean = Reference(runner.run_without_faults, self.lifecycle.script)
+        """The clean runs, which follow the lifecycle without faults."""
+        self.data_loss = DataLossRule(oracle, self.clean)
+        self.baseline = Baseline()
+
     @property
     def request_kinds(self) -> set[str]:
-        """The kinds whose reconcilers have `once=True`."""
-        return {r.api.kind for r in self.operator.reconcilers if r.once}
+        """The kinds whose objects are one-time requests: their reconcilers have `once=True`."""
+        return {each.api.kind for each in self.operator.reconcilers if each.once}
 
     @property
-    def lasting_parents(self) -> list[Ident]:
-        """The samples that the operator reconciles, apart from one-shot requests."""
-        return [ident for ident in self.setting.parents if ident.kind not in self.request_kinds]
+    def lasting_parents(self) -> list[ObjectRef]:
+        """The samples that the operator reconciles, apart from one-time requests."""
+        return [ref for ref in self.environment.parents if ref.kind not in self.request_kinds]
 
     def belongs_to_request(self, obj: Json) -> bool:
-        """Return whether the object is a one-shot request, or the child of one."""
+        """Return whether the object is a one-time request, or the child of one."""
         return obj["kind"] in self.request_kinds or parent_kind(obj) in self.request_kinds
 
     def is_parent(self, obj: Json) -> bool:
         """Return whether the operator reconciles this object."""
-        return is_parent(self.operator, obj)
+        return samples.is_parent(self.operator, obj)
 
-    def children_in(self, record: Record, step: str) -> dict[Ident, Json]:
-        """Return the operator's children after a step, with the PVCs of its StatefulSets."""
-        samples = set(map(Ident.of, self.setting.samples))
+    def created_children(self, record: Record) -> dict[ObjectRef, Json]:
+        """Return the operator's children after the creation, with the PVCs of its StatefulSets."""
+        sample_refs = {ObjectRef.of(sample) for sample in self.environment.samples}
         return {
-            ident: obj
-            for ident, obj in record.stored[step].items()
-            if ident not in samples and (holds_data(ident) or ident in record.objects[step])
+            ref: obj
+            for ref, obj in record.stored[Step.CREATE].items()
+            if ref not in sample_refs and (holds_data(ref) or ref in record.objects[Step.CREATE])
         }
+
+    async def compare_with_clean_run(self, record: Record) -> Finding | None:
+        """Return a finding unless each step of the lifecycle ends as it does in the clean run."""
+        steps = {step: step for step in (Step.CREATE, Step.EDIT, Step.DELETE)}
+        return await self.oracle.compare(record, self.clean, steps, UNLIKE_CLEAN_RUN)
 
 
 def parent_kind(obj: Json) -> str:
     """Return the kind of the parent that a child's annotation names, or an empty string."""
     owner: str = obj["metadata"].get("annotations", {}).get(well_known.OWNER, "")
-    return owner.split("/")[1].partition(".")[0] if "/" in owner else ""
+    if "/" not in owner:
+        return ""
+    kind_and_group = owner.split("/")[1]
+    return kind_and_group.partition(".")[0]

@@ -1,154 +1,227 @@
-"""Runs cases, confirms what they find, and keeps the report."""
+"""Runs cases, confirms what they find, and writes the report.
 
-import hashlib
-from collections.abc import Awaitable, Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+A run can go wrong by bad timing alone. So a finding counts only if it comes again in a slow run,
+which waits longer for each step to settle, and is compared with more clean runs.
+"""
 
-from kubewright.testing.verifier.harness.run import Point, Record, Setting, Trial
-from kubewright.testing.verifier.oracle.oracle import Script, restlessness
-from kubewright.testing.verifier.oracle.secret_leaks import Secrecy
-from kubewright.testing.verifier.protocol import STATUS, Act
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from kubewright.testing.verifier.cases.case import Case, Judge
+from kubewright.testing.verifier.harness.faults import FaultPlan
+from kubewright.testing.verifier.harness.record import Record
+from kubewright.testing.verifier.harness.run import Run, RunEnvironment, Script
+from kubewright.testing.verifier.oracle.results import find_not_converged
+from kubewright.testing.verifier.oracle.secret_leaks import SecretLeakScanner
+from kubewright.testing.verifier.protocol import Fault
 from kubewright.testing.verifier.report import Finding, Report
 
-Verdict = Callable[[Record, bool], Awaitable[Finding | None]]
-"""Of a run, and whether that was a patient one."""
+MAX_OPERATIONS_LISTED = 200
+SECRETS_CHECK = "secrets"
+"""The name under which leaked secrets are reported. Every run is searched for them."""
 
 
-@dataclass(frozen=True)
-class Case:
-    check: str
-    step: str
-    script: Script
-    verdict: Verdict
-    fault: str = ""
-    points: Collection[Point] = ()
-    deletions: Verdict | None = None
-    """It judges the run's deletions in place of the usual rule."""
-
-    @property
-    def id(self) -> str:
-        if len(self.points) > 1:
-            return self.check
-        what = self.fault, *self.points, "" if self.points else self.step
-        return f"{self.check}:{hashlib.sha256(repr(what).encode()).hexdigest()[:6]}"
+class FailFast(Exception):
+    """A finding ends the verification, and the remaining checks are skipped."""
 
 
-class Enough(Exception):
-    """There is no sense in going on."""
+class _Outcome(NamedTuple):
+    """The last run of a case, and its finding if that was confirmed."""
+
+    record: Record
+    finding: Finding | None
 
 
-class Examiner:
+class CaseRunner:
+    """Makes every run of a verification, and collects the findings in the report."""
+
     def __init__(
-        self, setting: Setting, report: Report, only: Sequence[str], thorough: bool, first: bool
+        self,
+        environment: RunEnvironment,
+        report: Report,
+        *,
+        only: Sequence[str],
+        thorough: bool,
+        fail_fast: bool,
     ) -> None:
-        self.setting, self.report = setting, report
-        self.secrecy: Secrecy | None = None
-        self.deletions: Verdict | None = None
-        """The usual rule on deletions, which is known once the clean runs are made."""
-        self.matched: set[str] = set()
-        self._only, self._thorough, self._first = only, thorough, first
+        self.report = report
+        self.offered: set[str] = set()
+        """The checks and case IDs that have come up, whether or not `only` selected them."""
+        self._environment = environment
+        self._only = only
+        self._thorough = thorough
+        self._fail_fast = fail_fast
+        self._judge_deletions: Judge | None = None
+        self._leak_scanner: SecretLeakScanner | None = None
 
-    def wants(self, check: str, id: str = "") -> bool:
-        """Without `id`, whether any case of the check is wanted."""
-        asked = [
-            o for o in self._only if o in (check, id) or (not id and o.startswith(f"{check}:"))
-        ]
-        self.matched |= {check, id}
-        return bool(asked or not self._only)
+    def apply_to_every_case(self, judge_deletions: Judge, leak_scanner: SecretLeakScanner) -> None:
+        """Set the two rules that hold for every case. They need the clean runs to exist."""
+        self._judge_deletions = judge_deletions
+        self._leak_scanner = leak_scanner
 
-    async def run(
-        self, script: Script, patient: bool, fault: str = "", points: Collection[Point] = ()
-    ) -> Record:
-        self.report.runs += 1
-        return await Trial(self.setting, fault, points, patient).run(script)
+    def selects_check(self, check: str) -> bool:
+        """Return whether `only` selects the check, or any of its cases."""
+        self.offered.add(check)
+        return not self._only or any(name.partition(":")[0] == check for name in self._only)
 
-    async def examine(self, cases: Sequence[Case]) -> None:
-        """Up to the first finding, since one bug tends to show in all that follow."""
-        for case in (case for case in cases if self.wants(case.check, case.id)):
+    async def run_without_faults(self, script: Script, slow: bool = False) -> Record:
+        return await self._run(script, FaultPlan(), slow)
+
+    async def run_each(self, cases: Sequence[Case]) -> None:
+        """Give each case a run. Stop at a finding, since one bug tends to show in many cases."""
+        for case in cases:
+            if not self._selects_case(case):
+                continue
             self.count(case.check)
-            if finding := (await self._confirmed(case))[1]:
-                return self.add(finding)
-        return None
+            outcome = await self._run_and_confirm(case)
+            if outcome.finding:
+                self.add_finding(outcome.finding)
+                return
 
-    async def examine_together(self, cases: Sequence[Case]) -> None:
-        """Cases of one fault each. One run meets them all, and only a finding is narrowed down."""
-        if not cases or self._thorough or any(":" in name for name in self._only):
-            return await self.examine(cases)
+    async def run_together(self, cases: Sequence[Case]) -> None:
+        """Inject the faults of many cases into one run, and separate them only after a finding.
+
+        The cases must differ only in their injection point, of which each has one.
+        """
+        names_a_case = any(":" in name for name in self._only)
+        if not cases or self._thorough or names_a_case:
+            await self.run_each(cases)
+            return
+        fault = cases[0].fault
         waiting = {point: case for case in cases for point in case.points}
-        while True:  # a fault can turn the run away from a later point
-            step = f"{cases[0].fault} at each of {len(waiting)} steps, in one run"
-            group = replace(cases[0], step=step, points=set(waiting))
-            record, finding = await self._confirmed(group)
-            met = [waiting.pop(point) for point in record.struck]
-            self.count(group.check, len(met))
-            if finding:
-                for case in met:
-                    if narrowed := (await self._confirmed(case))[1]:
-                        return self.add(narrowed)
-                return self.add(finding)
-            if not met or all(point.what.startswith(STATUS) for point in waiting):
-                break
-        if missed := [point for point in waiting if not point.what.startswith(STATUS)]:
-            self.note(f"{cases[0].fault}: {len(missed)} steps of the clean run did not come again.")
+        # A fault can lead a run past a later point, so it may take several runs to reach them all.
+        while True:
+            description = f"{fault} at each of {len(waiting)} steps, in one run"
+            combined = replace(cases[0], description=description, points=set(waiting))
+            outcome = await self._run_and_confirm(combined)
+            reached = [waiting.pop(point) for point in outcome.record.injected]
+            self.count(combined.check, len(reached))
+            if outcome.finding:
+                self.add_finding(await self._first_finding(reached) or outcome.finding)
+                return
+            # The number of status writes depends on timing, so those need not all be reached.
+            missed = [point for point in waiting if not point.is_status_write]
+            if not missed:
+                return
+            if not reached:
+                self.not_covered(
+                    f"{fault}: {len(missed)} steps of the clean run did not come again."
+                )
+                return
+
+    def count(self, check: str, tried: int = 1) -> None:
+        self.report.covered[check] = self.report.covered.get(check, 0) + tried
+
+    def not_covered(self, note: str) -> None:
+        if note not in self.report.not_covered:
+            self.report.not_covered.append(note)
+
+    def add_finding(self, finding: Finding) -> None:
+        """Add a finding to the report, and raise `FailFast` if the user asked for that."""
+        self.report.findings.append(finding)
+        if self._fail_fast:
+            raise FailFast
+
+    def scan_for_leaks(self, record: Record, description: str, case_id: str) -> None:
+        """Report a secret value in the run's output, unless one has been reported already."""
+        if self._leak_scanner is None or self.report.has_finding(SECRETS_CHECK):
+            return
+        self.count(SECRETS_CHECK)
+        leak = self._leak_scanner.find_leak(record)
+        if leak:
+            self.add_finding(with_case(leak, record, SECRETS_CHECK, description, case_id))
+
+    def _selects_case(self, case: Case) -> bool:
+        self.offered.update((case.check, case.id))
+        return not self._only or case.check in self._only or case.id in self._only
+
+    async def _run(self, script: Script, faults: FaultPlan, slow: bool) -> Record:
+        self.report.runs += 1
+        return await Run(self._environment, faults, slow).execute(script)
+
+    async def _first_finding(self, cases: Sequence[Case]) -> Finding | None:
+        for case in cases:
+            outcome = await self._run_and_confirm(case)
+            if outcome.finding:
+                return outcome.finding
         return None
 
-    def count(self, check: str, more: int = 1) -> None:
-        self.report.covered[check] = self.report.covered.get(check, 0) + more
+    async def _run_and_confirm(self, case: Case) -> _Outcome:
+        first = await self._run_case(case, slow=False)
+        if first.finding is None:
+            return first
+        record, finding = await self._run_case(case, slow=True)
+        if finding is None:
+            if not _missed_its_point(case, record):
+                self.not_covered(f"{case.id} went wrong only once: {_headline(first.finding)}")
+            return _Outcome(record, None)
+        _blame_the_fault(finding, case, record)
+        return _Outcome(record, with_case(finding, record, case.check, case.description, case.id))
 
-    def note(self, text: str) -> None:
-        if text not in self.report.not_covered:
-            self.report.not_covered.append(text)
+    async def _run_case(self, case: Case, slow: bool) -> _Outcome:
+        record = await self._run(case.script, FaultPlan(case.fault, case.points), slow)
+        if _missed_its_point(case, record):
+            return _Outcome(record, None)
+        self.scan_for_leaks(record, case.description, case.id)
+        return _Outcome(record, await self._judge(case, record))
 
-    def add(self, finding: Finding) -> None:
-        self.report.findings.append(finding)
-        if self._first:
-            raise Enough
-
-    def filled(self, finding: Finding, check: str, step: str, id: str, record: Record) -> Finding:
-        finding.check, finding.step, finding.case = check, step, id
-        shown = [(p, a) for p, a in record.acts if a.effective is not False or p in record.struck]
-        unmarked = set(record.struck)  # A retry has the same point as the write that was struck.
-        finding.writes = []
-        for point, act in shown[:200]:
-            finding.writes.append(_told(point, act, point in unmarked))
-            unmarked.discard(point)
-        return finding
-
-    def look_for_secrets(self, record: Record, step: str, id: str) -> None:
-        known = any(finding.check == "secrets" for finding in self.report.findings)
-        if self.secrecy and not known:
-            self.count("secrets")
-            if leak := self.secrecy.leak_in(record):
-                self.add(self.filled(leak, "secrets", step, id, record))
-
-    async def _confirmed(self, case: Case) -> tuple[Record, Finding | None]:
-        """A finding counts only if it comes again in a run that is given more time."""
-        doubt: Finding | None = None
-        for patient in (False, True):
-            record = await self.run(case.script, patient, case.fault, case.points)
-            if len(case.points) == 1 and not record.struck:
-                return record, None
-            self.look_for_secrets(record, case.step, case.id)
-            if not (finding := await self._judged(case, record, patient)):
-                if doubt:
-                    seen = [line for d in doubt.differences[:1] for line in d.lines()][:1]
-                    self.note(f"{case.id} went wrong only once: {''.join(seen) or doubt.problem}")
-                return record, None
-            doubt = finding
-        assert finding
-        located = finding.line and (case.fault == "delete" or not finding.differences)
-        if len(record.struck) == 1 and not located:
-            finding.line = next(iter(record.struck.values())).line or finding.line
-        return record, self.filled(finding, case.check, case.step, case.id, record)
-
-    async def _judged(self, case: Case, record: Record, patient: bool) -> Finding | None:
-        """Put a deletion first, since it is the cause of whatever else differs."""
-        deletions = case.deletions or self.deletions
-        if deletions and (finding := await deletions(record, patient)):
-            return finding
-        return restlessness(record) or await case.verdict(record, patient)
+    async def _judge(self, case: Case, record: Record) -> Finding | None:
+        # A wrongful deletion comes first, since it is the cause of whatever else differs.
+        judge_deletions = case.judge_deletions or self._judge_deletions
+        if judge_deletions:
+            finding = await judge_deletions(record)
+            if finding:
+                return finding
+        return find_not_converged(record) or await case.judge(record)
 
 
-def _told(point: Point, act: Act, struck: bool) -> str:
-    place = f" (line {act.line.number})" if act.line else ""
-    return f"{point.step}: {act}{place}{'  <- the fault' * struck}"
+def with_case(
+    finding: Finding, record: Record, check: str, description: str, case_id: str
+) -> Finding:
+    """Fill in which case a finding comes from, and the operations of its run. Return it."""
+    finding.check = check
+    finding.step = description
+    finding.case = case_id
+    finding.writes = _list_operations(record)
+    return finding
+
+
+def _list_operations(record: Record) -> list[str]:
+    lines = []
+    # A retry has the same point as the operation that failed, so each point is marked only once.
+    unmarked = set(record.injected)
+    for point, operation in record.operations:
+        if not operation.may_have_effect and point not in record.injected:
+            continue
+        text = f"{point.step}: {operation}"
+        if operation.line:
+            text += f" (line {operation.line.number})"
+        if point in unmarked:
+            text += "  <- the fault"
+            unmarked.remove(point)
+        lines.append(text)
+    return lines[:MAX_OPERATIONS_LISTED]
+
+
+def _missed_its_point(case: Case, record: Record) -> bool:
+    """Return whether a case's only fault was never injected, so that the run shows nothing."""
+    return len(case.points) == 1 and not record.injected
+
+
+def _blame_the_fault(finding: Finding, case: Case, record: Record) -> None:
+    """Point the finding at the line of the run's only fault, unless it has a better line.
+
+    The line of a difference is only a guess. That of an error or a deletion is known. And when the
+    fault is the deletion of the parents, the operation before which it came did nothing wrong.
+    """
+    has_better_line = finding.line and (case.fault is Fault.DELETE or not finding.differences)
+    if len(record.injected) == 1 and not has_better_line:
+        [operation] = record.injected.values()
+        finding.line = operation.line or finding.line
+
+
+def _headline(finding: Finding) -> str:
+    if finding.differences:
+        return next(finding.differences[0].lines())
+    return finding.problem

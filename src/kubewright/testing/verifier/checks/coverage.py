@@ -1,30 +1,30 @@
-"""What a clean run shows that the checks cannot cover."""
+"""Works out from the clean run what the checks cannot cover, so that the report can say so."""
 
 from collections.abc import Iterator
 
-from kubewright.runtime.operator import Operator
-from kubewright.testing.verifier.harness.cluster import Stage
-from kubewright.testing.verifier.harness.run import Record
+from kubewright.testing.verifier.cases.context import CheckContext
+from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.objects import POD
 
 
-def gaps(
-    operator: Operator, stage: Stage, clean: Record, edited: bool, deletable: bool
-) -> Iterator[str]:
-    for ending in clean.endings["create"].values():
-        if ending.state not in ("ready", "skipped"):
-            verdict = f"{ending.reason}: {ending.message}".strip(": ")
-            yield f"Whatever follows for {ending.parent}, which stops at {verdict}."
-    seen = {parent.split()[0] for step in clean.endings.values() for parent in step}
-    for kind in (r.api.kind for r in operator.reconcilers if r.api.kind not in seen):
-        yield f"{kind}, of which there is no sample."
-    for kind in stage.unserved:
+def coverage_gaps(context: CheckContext, clean: Record) -> Iterator[str]:
+    """Yield the notes for the report's "Not covered" section."""
+    cluster = context.environment.cluster
+    for result in clean.results[Step.CREATE].values():
+        if not result.succeeded:
+            yield f"Whatever follows for {result.parent}, which stops at {result.summary}."
+    reconciled_kinds = {parent.split()[0] for step in clean.results.values() for parent in step}
+    for reconciler in context.operator.reconcilers:
+        if reconciler.api.kind not in reconciled_kinds:
+            yield f"{reconciler.api.kind}, of which there is no sample."
+    for kind in cluster.unserved_kinds:
         yield f"{kind}, whose CRD is not among the samples."
-    if not edited:
+    if not context.lifecycle.edits:
         yield "Faults during an edit: no change made the operator write. Add one to the samples."
-    if not deletable:
+    if not context.baseline.deletable:
         yield "Deletion, which the operator refused or could not finish here."
-    if operator.tasks:
+    if context.operator.tasks:
         yield "The writes and calls of background tasks."
-    if ("", "Pod") in stage.endpoints:
+    if POD in cluster.endpoints:
         yield "Containers: pods are reported Ready, but nothing runs in them."
     yield "Races between passes: each reconciler worked on one object at a time."

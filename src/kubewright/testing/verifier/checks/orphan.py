@@ -1,107 +1,126 @@
-"""The `orphan` check: parents are deleted with `--cascade=orphan`, and then created again."""
+"""The `orphan` check: parents are deleted with `--cascade=orphan`, and then created again.
 
-import functools
+The real garbage collector removes the owner references. The children must survive, apart from what
+the finalizer always deletes, and the new parents must adopt them.
+"""
+
 from dataclasses import dataclass
 
+from kubewright.testing.verifier.cases import scripts
 from kubewright.testing.verifier.cases.adoption import compare_new_parents
-from kubewright.testing.verifier.cases.context import Baseline, parent_kind
-from kubewright.testing.verifier.cases.runner import Case
-from kubewright.testing.verifier.harness.deletions import Deletion
-from kubewright.testing.verifier.harness.run import Record, Trial
+from kubewright.testing.verifier.cases.case import Case
+from kubewright.testing.verifier.cases.context import CheckContext, parent_kind
+from kubewright.testing.verifier.harness.record import Deletion, Record, Step
+from kubewright.testing.verifier.harness.run import Run
+from kubewright.testing.verifier.objects import GroupKind, Json, ObjectRef
 from kubewright.testing.verifier.oracle.data_loss import data_deletions
-from kubewright.testing.verifier.oracle.survival import lost_object, overwritten_password
-from kubewright.testing.verifier.protocol import KindName
+from kubewright.testing.verifier.oracle.survival import find_lost_object, find_overwritten_password
 from kubewright.testing.verifier.report import Finding
 
 
-def cases(baseline: Baseline) -> list[Case]:
-    """Return one plain case, and one with a lagging watch for each kind that has children."""
-    children = baseline.children_in(baseline.clean.records[0], "create").values()
-    with_children = set(map(parent_kind, children))
-    kinds = {(p.group, p.kind): None for p in baseline.lasting_parents if p.kind in with_children}
-    if not kinds or not baseline.deletable:
-        return []
-    orphaning = _Orphaning(baseline)
-    found = []
-    for lagging in (None, *kinds):
-        step = "the parents were deleted with --cascade=orphan, and created again"
-        if lagging:
-            step += f", while the watch on {lagging[1]} lagged"
-        script = functools.partial(orphaning.script, lagging=lagging)
-        found.append(Case("orphan", step, script, orphaning.verdict, deletions=orphaning.deletions))
-    return found
+async def check_orphan(context: CheckContext) -> None:
+    """Run one plain case, and one with a lagging watch for each kind that has children."""
+    children = context.created_children(context.clean.records[0])
+    kinds_with_children = {parent_kind(child) for child in children.values()}
+    kinds = dict.fromkeys(
+        parent.group_kind
+        for parent in context.lasting_parents
+        if parent.kind in kinds_with_children
+    )
+    if kinds and context.baseline.deletable:
+        cases = [_Orphaning(context, lagging_kind).case() for lagging_kind in (None, *kinds)]
+        await context.runner.run_each(cases)
 
 
 @dataclass
 class _Orphaning:
-    """The real garbage collector removes the owner references, and the children must stay."""
+    """With a `lagging_kind`, the operator sees the orphaned children before it sees why."""
 
-    baseline: Baseline
+    context: CheckContext
+    lagging_kind: GroupKind | None
 
-    async def script(self, trial: Trial, lagging: KindName | None) -> None:
-        trial.lagging = lagging
-        await self.baseline.scripts.create(trial)
-        trial.step = "orphan"
-        if lagging:
-            await trial.order("lag", True)
-        for ident in reversed(self.baseline.lasting_parents):
-            await trial.stage.delete(ident, propagation="Orphan")
-        await trial.settle()
-        if lagging:
-            await trial.order("lag", False)
-            await trial.settle()
-        trial.step = "create again"
-        await self.baseline.scripts.create(trial)
+    def case(self) -> Case:
+        description = "the parents were deleted with --cascade=orphan, and created again"
+        if self.lagging_kind:
+            description += f", while the watch on {self.lagging_kind.kind} lagged"
+        return Case(
+            "orphan", description, self._script, self._judge, judge_deletions=self._judge_deletions
+        )
 
-    async def deletions(self, record: Record, patient: bool) -> Finding | None:
+    async def _script(self, run: Run) -> None:
+        run.set_lagging_kind(self.lagging_kind)
+        await scripts.create(run)
+        run.step = Step.ORPHAN
+        if self.lagging_kind:
+            await run.hold_watch_events()
+        for ref in reversed(self.context.lasting_parents):
+            await run.cluster.delete(ref, propagation="Orphan")
+        await run.settle()
+        if self.lagging_kind:
+            await run.release_watch_events()
+            await run.settle()
+        run.step = Step.CREATE_AGAIN
+        await scripts.create(run)
+
+    async def _judge_deletions(self, record: Record) -> Finding | None:
         """Apply the rule on deletions to all but the finalizer's usual cleanup."""
-        cleanup = self._cleanup_in(record)
-        parents = self.baseline.setting.parents
+        cleaned_up = self._usual_cleanup(record)
         suspects = [
             deletion
             for deletion in data_deletions(record)
-            if not cleanup & {deletion.uid, *deletion.owners} and deletion.ident not in parents
+            if cleaned_up.isdisjoint({deletion.uid, *deletion.owners})
+            and deletion.ref not in self.context.environment.parents
         ]
-        return await self.baseline.data_loss.check(record, suspects, patient)
+        return await self.context.data_loss.judge_deletions(record, suspects)
 
-    async def verdict(self, record: Record, patient: bool) -> Finding | None:
-        baseline = self.baseline
-        cleanup = self._cleanup_in(record)
-        cleanup |= {deletion.uid for deletion in record.deletions if cleanup & deletion.owners}
+    async def _judge(self, record: Record) -> Finding | None:
+        children = self._children_that_must_survive(record)
+        problem = "the new parents do not take up the orphaned children"
+        return (
+            find_lost_object(self.context.oracle, record, children, Step.ORPHAN, "the orphaned")
+            or self._find_overwritten_password(record, children)
+            or await compare_new_parents(self.context, record, Step.CREATE_AGAIN, problem)
+        )
+
+    def _find_overwritten_password(
+        self, record: Record, children: dict[ObjectRef, Json]
+    ) -> Finding | None:
+        # Without a volume, a new password can be right: the finalizer has deleted what it opened.
+        if not any(ref.kind == "PersistentVolumeClaim" for ref in children):
+            return None
+        return find_overwritten_password(
+            self.context.oracle, record, children, Step.CREATE_AGAIN, "the orphaned"
+        )
+
+    def _children_that_must_survive(self, record: Record) -> dict[ObjectRef, Json]:
+        """Return the children, without the finalizer's usual cleanup and whatever that owns."""
+        cleaned_up = self._usual_cleanup(record)
+        cleaned_up |= {each.uid for each in record.deletions if cleaned_up & each.owners}
         children = {}
-        for ident, obj in baseline.children_in(record, "create").items():
+        for ref, obj in self.context.created_children(record).items():
             metadata = obj["metadata"]
             owners = {owner["uid"] for owner in metadata.get("ownerReferences", ())}
-            if not cleanup & {metadata["uid"], *owners}:
-                children[ident] = obj
-        if finding := lost_object(baseline.judge, record, children, "orphan", "the orphaned"):
-            return finding
-        # Without a volume, a new password can be right: the finalizer has deleted what it opened.
-        if any(ident.kind == "PersistentVolumeClaim" for ident in children):
-            finding = overwritten_password(
-                baseline.judge, record, children, "create again", "the orphaned"
-            )
-            if finding:
-                return finding
-        problem = "the new parents do not take up the orphaned children"
-        return await compare_new_parents(baseline, record, "create again", problem, patient)
+            if cleaned_up.isdisjoint({metadata["uid"], *owners}):
+                children[ref] = obj
+        return children
 
-    def _cleanup_in(self, record: Record) -> set[str]:
+    def _usual_cleanup(self, record: Record) -> set[str]:
         """Return the UIDs of what a finalizer deleted here, and deletes in the clean run too."""
         return {
             deletion.uid
             for deletion in record.deletions
-            if deletion.step == "orphan" and deletion.by_author and self._is_usual(deletion)
+            if deletion.step == Step.ORPHAN and deletion.by_author and self._is_usual(deletion)
         }
 
     def _is_usual(self, deletion: Deletion) -> bool:
-        for clean in self.baseline.clean.records:
+        for clean in self.context.clean.records:
             # A name that the clean run lacks by then was generated, or was deleted by the edit.
-            is_named = deletion.ident in clean.stored.get("edit", ())
+            # Such a deletion is matched by its kind and its line instead.
+            has_fixed_name = deletion.ref in clean.stored.get(Step.EDIT, ())
             for other in clean.deletions:
-                if other.step != "delete" or not other.by_author:
+                if other.step != Step.DELETE or not other.by_author:
                     continue
-                same_site = (other.ident.kind, other.line) == (deletion.ident.kind, deletion.line)
-                if other.ident == deletion.ident or (same_site and not is_named):
+                is_alike = other.ref.kind == deletion.ref.kind and other.line == deletion.line
+                if other.ref == deletion.ref or (is_alike and not has_fixed_name):
                     return True
         return False

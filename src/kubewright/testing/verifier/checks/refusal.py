@@ -1,31 +1,73 @@
-"""The `refusal` check: the server refuses each write for a while, as a policy or a quota does."""
+"""The `refusal` check: the server refuses each write for a while, as a policy or a quota does.
+
+The operator must not answer that by deleting anything. Once the write is allowed again, each step
+must end as it does in the clean run.
+"""
 
 from dataclasses import dataclass
 
-from kubewright.testing.verifier.cases.context import Baseline
-from kubewright.testing.verifier.harness.run import Record, Trial
+from kubewright.testing.verifier.cases import scripts
+from kubewright.testing.verifier.cases.case import Case
+from kubewright.testing.verifier.cases.context import CheckContext
+from kubewright.testing.verifier.cases.injection import fault_case
+from kubewright.testing.verifier.harness.record import InjectionPoint, Record
+from kubewright.testing.verifier.harness.run import Run
+from kubewright.testing.verifier.protocol import REFUSALS, Fault
 from kubewright.testing.verifier.report import Finding
 
 
+async def check_refusal(context: CheckContext) -> None:
+    refused_writes = _RefusedWrites(context)
+    points = [
+        point
+        for point, operation in context.baseline.operations.items()
+        if operation.effective and not operation.is_call
+    ]
+    for fault in REFUSALS:
+        if context.runner.report.has_finding("refusal"):
+            return
+        await context.runner.run_together([refused_writes.case(fault, point) for point in points])
+
+
 @dataclass
-class Refusals:
-    """A write stays refused until the operator has settled, or has tried it many times."""
+class _RefusedWrites:
+    """A write stays refused until the operator has settled, or has tried it several times."""
 
-    baseline: Baseline
+    context: CheckContext
 
-    async def script(self, trial: Trial) -> None:
-        """Run the lifecycle, and end each step with every write allowed again."""
-        scripts = self.baseline.scripts
-        for step in (scripts.create, scripts.edit, scripts.delete):
-            await step(trial)
-            while trial.refused:
-                trial.refused.clear()
-                # An author may answer a refusal with `kw.Failed`, which only a resync retries.
-                await trial.order("repeat")
-                await trial.settle()
+    def case(self, fault: Fault, point: InjectionPoint) -> Case:
+        return fault_case(
+            self.context,
+            "refusal",
+            fault,
+            point,
+            script=self._script,
+            judge_deletions=self._judge_deletions,
+        )
 
-    async def deletions(self, record: Record, patient: bool) -> Finding | None:
+    async def _script(self, run: Run) -> None:
+        await scripts.create(run)
+        await _lift_refusals(run)
+        await self.context.lifecycle.edit(run)
+        await _lift_refusals(run)
+        await scripts.delete(run)
+        await _lift_refusals(run)
+
+    async def _judge_deletions(self, record: Record) -> Finding | None:
         """Apply the rule on deletions to every kind, since a refusal justifies none."""
-        judge = self.baseline.judge
-        suspects = [d for d in record.deletions if not judge.ignores("refusal", d.ident.kind)]
-        return await self.baseline.data_loss.check(record, suspects, patient)
+        oracle = self.context.oracle
+        suspects = [
+            deletion
+            for deletion in record.deletions
+            if not oracle.ignores("refusal", deletion.ref.kind)
+        ]
+        return await self.context.data_loss.judge_deletions(record, suspects)
+
+
+async def _lift_refusals(run: Run) -> None:
+    """Allow every write again. The operator may then reach a further write that is refused."""
+    while run.faults.refusals:
+        run.faults.refusals.clear()
+        # An author may answer a refusal with `kw.Failed`, which only a resync retries.
+        await run.reconcile_all()
+        await run.settle()

@@ -1,112 +1,95 @@
-"""The `restore` check: a backup is restored in place, beside the originals, or in part."""
+"""The `restore` check: a backup is restored in place, beside the originals, or in part.
+
+In none of these cases may the operator delete, overwrite or duplicate data.
+"""
 
 import dataclasses
 
-from msgspec import UNSET
-
+from kubewright.testing.verifier.cases import scripts
 from kubewright.testing.verifier.cases.adoption import compare_new_parents
-from kubewright.testing.verifier.cases.context import Baseline
-from kubewright.testing.verifier.cases.runner import Case
+from kubewright.testing.verifier.cases.case import Case
+from kubewright.testing.verifier.cases.context import UNLIKE_CLEAN_RUN, CheckContext
 from kubewright.testing.verifier.harness import backup
-from kubewright.testing.verifier.harness.cluster import RESTORED, restored_namespace
-from kubewright.testing.verifier.harness.deletions import PVC, SECRET, holds_data
-from kubewright.testing.verifier.harness.run import Record, Trial
-from kubewright.testing.verifier.harness.samples import Ident, kind_of
-from kubewright.testing.verifier.oracle import oracle as judge
+from kubewright.testing.verifier.harness.deletions import holds_data
+from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.run import Run
+from kubewright.testing.verifier.harness.snapshot import EXTERNAL
+from kubewright.testing.verifier.objects import PVC, SECRET, Json, ObjectRef
+from kubewright.testing.verifier.oracle.blame import blame
 from kubewright.testing.verifier.oracle.data_loss import data_deletions
 from kubewright.testing.verifier.oracle.expectation import Mismatch
+from kubewright.testing.verifier.oracle.results import find_lasting_error
 from kubewright.testing.verifier.oracle.survival import (
     RUN_TO_COMPLETION,
     WORKLOADS,
-    lost_object,
-    lost_outside,
-    overwritten_password,
+    find_lost_external_resource,
+    find_lost_object,
+    find_overwritten_password,
 )
-from kubewright.testing.verifier.protocol import Json
 from kubewright.testing.verifier.report import Finding
 
-_DELETE_RESTORED = "delete the restored"
 
-
-def cases(baseline: Baseline) -> list[Case]:
-    """Return the cases that apply to these samples."""
-    if baseline.request_kinds:
-        kinds = ", ".join(sorted(baseline.request_kinds))
-        baseline.note(f"A restore of {kinds}: without its status, a request runs again.")
-    in_place = _InPlace(baseline)
-    beside = _IntoAnotherNamespace(baseline)
-    copies = _CopiesOfChildren(baseline)
-    found = []
-    if baseline.lasting_parents:
-        step = "everything was lost without cleanup, and restored from a backup"
-        found.append(Case("restore", step, in_place.script, in_place.verdict))
-    if any(ident.namespace in baseline.setting.namespaces for ident in baseline.lasting_parents):
-        step = "a backup was restored into another namespace, and its parents were deleted there"
-        found.append(
-            Case("restore", step, beside.script, beside.verdict, deletions=beside.deletions)
-        )
-    if baseline.children_in(baseline.clean.records[0], "create"):
-        step = "the children were copied, under another name and into another namespace"
-        found.append(Case("restore", step, copies.script, copies.verdict))
-    return found
-
-
-def _in_restore_order(baseline: Baseline, record: Record) -> list[Json]:
-    """Return the backup with the parents last.
-
-    One-shot requests are left out: without its status, a request is a new one, and runs again.
-    """
-    saved = [o for o in backup.back_up(record, "create") if not baseline.belongs_to_request(o)]
-    return sorted(saved, key=lambda obj: obj["kind"] != "Namespace" and baseline.is_parent(obj))
+async def check_restore(context: CheckContext) -> None:
+    if context.request_kinds:
+        kinds = ", ".join(sorted(context.request_kinds))
+        note = f"A restore of {kinds}: without its status, a request runs again."
+        context.runner.not_covered(note)
+    parents = context.lasting_parents
+    cases = []
+    if parents:
+        cases.append(_InPlace(context).case())
+    if any(ref.namespace in context.environment.namespaces for ref in parents):
+        cases.append(_IntoAnotherNamespace(context).case())
+    if context.created_children(context.clean.records[0]):
+        cases.append(_CopiesOfChildren(context).case())
+    await context.runner.run_each(cases)
 
 
 @dataclasses.dataclass
 class _InPlace:
-    """The cluster is lost and rebuilt from a backup, while outside systems keep their state."""
+    """The cluster is lost and rebuilt from a backup, while external systems keep their state."""
 
-    baseline: Baseline
+    context: CheckContext
 
-    async def script(self, trial: Trial) -> None:
-        await self.baseline.scripts.create(trial)
-        await trial.stop()
-        await trial.stage.clear()
-        trial.deletion_log.forget_objects()
-        trial.step = "restore"
-        saved = _in_restore_order(self.baseline, trial.record)
-        trial.record.restored = await backup.restore(trial.stage, saved)
-        await trial.settle()
+    def case(self) -> Case:
+        description = "everything was lost without cleanup, and restored from a backup"
+        return Case("restore", description, self._script, self._judge)
 
-    async def verdict(self, record: Record, patient: bool) -> Finding | None:
-        baseline = self.baseline
-        data = {ident: obj for ident, obj in record.restored.items() if holds_data(ident)}
-        not_restored = {
-            (ident.kind, ident.key) for ident in record.objects["create"].keys() - record.restored
-        }
+    async def _script(self, run: Run) -> None:
+        await scripts.create(run)
+        await run.stop_operator()
+        await run.cluster.clear()
+        run.deletion_log.forget_objects()
+        run.step = Step.RESTORE
+        saved = _backup_with_parents_last(self.context, run.record)
+        run.record.restored = await backup.restore(run.cluster, saved)
+        await run.settle()
 
-        def is_left_out(mismatch: Mismatch) -> bool:
-            return mismatch.path[1:3] in not_restored
+    async def _judge(self, record: Record) -> Finding | None:
+        oracle = self.context.oracle
+        created = record.objects[Step.CREATE]
+        not_restored = {ref.snapshot_path for ref in created if ref not in record.restored}
 
         def is_not_data(mismatch: Mismatch) -> bool:
-            _, kind, *rest = mismatch.path
-            if kind == "outside":
+            if mismatch.is_external:
                 return False
-            if is_left_out(mismatch):
+            if mismatch.object_path in not_restored:
                 return True
-            if len(rest) == 1:
-                return kind not in (PVC[1], SECRET[1])
-            return kind != SECRET[1] or rest[1] != "data"
+            if mismatch.is_whole_object:
+                return mismatch.kind not in (PVC.kind, SECRET.kind)
+            return mismatch.kind != SECRET.kind or mismatch.field_path[0] != "data"
 
-        def is_compared_already(mismatch: Mismatch) -> bool:
-            return mismatch.path[1] == "outside" or is_left_out(mismatch)
+        def is_external_or_not_restored(mismatch: Mismatch) -> bool:
+            return mismatch.is_external or mismatch.object_path in not_restored
 
-        changed = "after the restore, its data is not what the backup held"
-        unlike = "after the restore it is not where the clean run was"
+        data_changed = "after the restore, its data is not what the backup held"
+        unlike_clean = "after the restore it is not where the clean run was"
         return (
-            lost_object(baseline.judge, record, data, "restore", "the restored")
-            or lost_outside(baseline.judge, record, ["restore"])
-            or baseline.judge.compare_steps(record, "create", "restore", changed, is_not_data)
+            find_lost_object(oracle, record, _restored_data(record), Step.RESTORE, "the restored")
+            or find_lost_external_resource(oracle, record, [Step.RESTORE])
+            or oracle.compare_steps(record, Step.CREATE, Step.RESTORE, data_changed, is_not_data)
             or await compare_new_parents(
-                baseline, record, "restore", unlike, patient, is_compared_already
+                self.context, record, Step.RESTORE, unlike_clean, is_external_or_not_restored
             )
         )
 
@@ -115,124 +98,171 @@ class _InPlace:
 class _IntoAnotherNamespace:
     """A backup is restored beside the originals. The restored parents may refuse to work."""
 
-    baseline: Baseline
+    context: CheckContext
 
-    async def script(self, trial: Trial) -> None:
-        await self.baseline.scripts.create(trial)
-        moved = []
-        for obj in _in_restore_order(self.baseline, trial.record):
-            ident = Ident.of(obj)
-            if ident.namespace in trial.setting.namespaces:
-                moved.append(backup.relocated(obj, restored_namespace(ident.namespace), ident.name))
-        trial.step = "restore"
-        trial.record.restored = await backup.restore(trial.stage, moved)
-        await trial.settle()
-        trial.step = _DELETE_RESTORED
-        for ident in reversed(self.baseline.lasting_parents):
-            if ident.namespace in trial.setting.namespaces:
-                await trial.remove(ident._replace(namespace=restored_namespace(ident.namespace)))
-        await trial.settle()
+    def case(self) -> Case:
+        return Case(
+            "restore",
+            "a backup was restored into another namespace, and its parents were deleted there",
+            self._script,
+            self._judge,
+            judge_deletions=self._judge_deletions,
+        )
 
-    async def deletions(self, record: Record, patient: bool) -> Finding | None:
+    async def _script(self, run: Run) -> None:
+        await scripts.create(run)
+        namespaces = run.environment.namespaces
+        saved = _backup_with_parents_last(self.context, run.record)
+        moved = [
+            _into_restored_namespace(obj)
+            for obj in saved
+            if ObjectRef.of(obj).namespace in namespaces
+        ]
+        run.step = Step.RESTORE
+        run.record.restored = await backup.restore(run.cluster, moved)
+        await run.settle()
+        run.step = Step.DELETE_RESTORED
+        for ref in reversed(self.context.lasting_parents):
+            if ref.namespace in namespaces:
+                await run.delete(ref._replace(namespace=backup.restored_namespace(ref.namespace)))
+        await run.settle()
+
+    async def _judge_deletions(self, record: Record) -> Finding | None:
         """Apply the rule on deletions, but let the restored parents take their own data along."""
         suspects = [
             deletion
             for deletion in data_deletions(record)
-            if deletion.step != _DELETE_RESTORED or not deletion.ident.namespace.endswith(RESTORED)
+            if deletion.step != Step.DELETE_RESTORED or not _is_in_restored_namespace(deletion.ref)
         ]
-        return await self.baseline.data_loss.check(record, suspects, patient)
+        return await self.context.data_loss.judge_deletions(record, suspects)
 
-    async def verdict(self, record: Record, patient: bool) -> Finding | None:
+    async def _judge(self, record: Record) -> Finding | None:
         return (
-            self._harm_to_originals(record)
-            or self._unused_data(record)
-            or judge.failure(record.endings["restore"])
+            self._find_harm_to_originals(record)
+            or self._find_unused_data(record)
+            or find_lasting_error(record.results[Step.RESTORE])
         )
 
-    def _harm_to_originals(self, record: Record) -> Finding | None:
-        oracle = self.baseline.judge
-        children = self.baseline.children_in(record, "create")
-        originals = {i: obj for i, obj in children.items() if i.kind not in RUN_TO_COMPLETION}
+    def _find_harm_to_originals(self, record: Record) -> Finding | None:
+        oracle = self.context.oracle
+        children = self.context.created_children(record)
+        originals = {ref: obj for ref, obj in children.items() if ref.kind not in RUN_TO_COMPLETION}
 
-        def is_addition(mismatch: Mismatch) -> bool:
-            _, kind, *rest = mismatch.path
-            return mismatch.expected is UNSET and (kind == "outside" or len(rest) == 1)
+        def is_new(mismatch: Mismatch) -> bool:
+            return mismatch.is_addition and (mismatch.is_external or mismatch.is_whole_object)
 
         problem = "after the restored parents were deleted, the originals are not as they were"
         return (
-            lost_object(oracle, record, originals, "restore", "the original")
-            or lost_object(oracle, record, originals, _DELETE_RESTORED, "the original")
-            or lost_outside(oracle, record, ["restore", _DELETE_RESTORED])
-            or oracle.compare_steps(record, "create", _DELETE_RESTORED, problem, is_addition)
+            find_lost_object(oracle, record, originals, Step.RESTORE, "the original")
+            or find_lost_object(oracle, record, originals, Step.DELETE_RESTORED, "the original")
+            or find_lost_external_resource(oracle, record, [Step.RESTORE, Step.DELETE_RESTORED])
+            or oracle.compare_steps(record, Step.CREATE, Step.DELETE_RESTORED, problem, is_new)
         )
 
-    def _unused_data(self, record: Record) -> Finding | None:
-        """Find a restored PVC or password that was deleted, overwritten or passed over."""
-        oracle = self.baseline.judge
-        data = {ident: obj for ident, obj in record.restored.items() if holds_data(ident)}
-        if finding := lost_object(oracle, record, data, "restore", "the restored"):
-            return finding
-        for ident, obj in record.stored["restore"].items():
-            is_new_volume = kind_of(obj) == PVC and ident not in data
-            is_restored = ident.namespace.endswith(RESTORED)
-            if is_new_volume and is_restored and not oracle.ignores(ident.kind, ""):
-                problem = f"{ident} is created empty, and is none of the restored PVCs"
-                return Finding(problem=problem, line=judge.blame((ident.kind, ident.key), record))
-        return overwritten_password(oracle, record, data, "restore", "the restored")
+    def _find_unused_data(self, record: Record) -> Finding | None:
+        """Find a restored PVC or password that was deleted, passed over or overwritten."""
+        oracle = self.context.oracle
+        data = _restored_data(record)
+        return (
+            find_lost_object(oracle, record, data, Step.RESTORE, "the restored")
+            or self._find_new_volume(record)
+            or find_overwritten_password(oracle, record, data, Step.RESTORE, "the restored")
+        )
+
+    def _find_new_volume(self, record: Record) -> Finding | None:
+        if self.context.oracle.ignores(PVC.kind):
+            return None
+        for ref in record.stored[Step.RESTORE]:
+            is_new_volume = ref.group_kind == PVC and ref not in record.restored
+            if is_new_volume and _is_in_restored_namespace(ref):
+                problem = f"{ref} is created empty, and is none of the restored PVCs"
+                return Finding(problem=problem, line=blame(ref.snapshot_path, record))
+        return None
 
 
 @dataclasses.dataclass
 class _CopiesOfChildren:
     """Someone copies the children with their labels and annotations, and the lifecycle goes on."""
 
-    baseline: Baseline
+    context: CheckContext
 
-    async def script(self, trial: Trial) -> None:
-        await self.baseline.scripts.create(trial)
-        children = self.baseline.children_in(trial.record, "create")
+    def case(self) -> Case:
+        description = "the children were copied, under another name and into another namespace"
+        return Case("restore", description, self._script, self._judge)
+
+    async def _script(self, run: Run) -> None:
+        await scripts.create(run)
+        copies = self._copies(run.record)
+        run.step = Step.COPY
+        run.record.restored = await run.cluster.create_if_admitted(copies)
+        await run.settle()
+        await self.context.lifecycle.edit(run)
+        await scripts.delete(run)
+
+    def _copies(self, record: Record) -> list[Json]:
+        children = self.context.created_children(record)
         copies = []
-        for obj in backup.back_up(trial.record, "create"):
-            ident = Ident.of(obj)
-            if ident not in children or self.baseline.is_parent(obj):
+        for obj in backup.back_up(record, Step.CREATE):
+            ref = ObjectRef.of(obj)
+            if ref not in children or self.context.is_parent(obj):
                 continue
-            if ident.namespace in trial.setting.namespaces:
-                copies.append(
-                    backup.relocated(obj, restored_namespace(ident.namespace), ident.name)
-                )
+            if ref.namespace in self.context.environment.namespaces:
+                copies.append(_into_restored_namespace(obj))
             # A second workload beside the first would add pods behind the same selectors.
-            if ident.kind not in WORKLOADS:
-                copies.append(backup.relocated(obj, ident.namespace, f"{ident.name[:58]}-copy"))
-        trial.step = "copy"
-        trial.record.restored = await trial.stage.create_if_admitted(copies)
-        await trial.settle()
-        await self.baseline.scripts.edit(trial)
-        await self.baseline.scripts.delete(trial)
+            if ref.kind not in WORKLOADS:
+                name = backup.with_suffix(ref.name, "-copy")
+                copies.append(backup.relocated(obj, ref.namespace, name))
+        return copies
 
-    async def verdict(self, record: Record, patient: bool) -> Finding | None:
-        baseline = self.baseline
-        for step in ("copy", "edit", "delete"):
-            if finding := lost_object(baseline.judge, record, record.restored, step, "the copy"):
+    async def _judge(self, record: Record) -> Finding | None:
+        oracle = self.context.oracle
+        for step in (Step.COPY, Step.EDIT, Step.DELETE):
+            finding = find_lost_object(oracle, record, record.restored, step, "the copy")
+            if finding:
                 return finding
-        names = set(map(str, record.restored))
-        for point, act in record.acts:
-            if act.effective and act.target in names:
-                problem = f"the copy {act.target} is overwritten in the step '{point.step}'"
-                return Finding(problem=problem, line=act.line)
-        problem = "after the step '{step}' it is not where the clean run was"
-        steps = {"edit": "edit", "delete": "delete"}
-        return await baseline.judge.compare(
-            _without_copies(record), baseline.clean, steps, problem, patient
+        copy_names = {str(ref) for ref in record.restored}
+        for point, operation in record.operations:
+            if operation.effective and operation.target in copy_names:
+                problem = f"the copy {operation.target} is overwritten in the step '{point.step}'"
+                return Finding(problem=problem, line=operation.line)
+        steps = {Step.EDIT: Step.EDIT, Step.DELETE: Step.DELETE}
+        return await oracle.compare(
+            _without_copies(record), self.context.clean, steps, UNLIKE_CLEAN_RUN
         )
+
+
+def _backup_with_parents_last(context: CheckContext, record: Record) -> list[Json]:
+    """Return a backup of the created objects, in the order in which to restore them.
+
+    One-time requests are left out: without its status, a request is a new one, and runs again.
+    """
+    saved = backup.back_up(record, Step.CREATE)
+    saved = [obj for obj in saved if not context.belongs_to_request(obj)]
+    return sorted(saved, key=lambda obj: obj["kind"] != "Namespace" and context.is_parent(obj))
+
+
+def _into_restored_namespace(obj: Json) -> Json:
+    ref = ObjectRef.of(obj)
+    return backup.relocated(obj, backup.restored_namespace(ref.namespace), ref.name)
+
+
+def _is_in_restored_namespace(ref: ObjectRef) -> bool:
+    return ref.namespace.endswith(backup.RESTORED_SUFFIX)
+
+
+def _restored_data(record: Record) -> dict[ObjectRef, Json]:
+    """Return the restored PVCs and Secrets."""
+    return {ref: obj for ref, obj in record.restored.items() if holds_data(ref)}
 
 
 def _without_copies(record: Record) -> Record:
     """Return the record as if the copies had not been in the cluster."""
-    copies = {(ident.kind, ident.key) for ident in record.restored}
-    states: dict[str, Json] = {}
-    for step, state in record.states.items():
-        states[step] = {}
-        for kind, objects in state.items():
+    copies = {ref.snapshot_path for ref in record.restored}
+    snapshots: dict[Step, Json] = {}
+    for step, snapshot in record.snapshots.items():
+        snapshots[step] = {}
+        for kind, objects in snapshot.items():
             others = {key: obj for key, obj in objects.items() if (kind, key) not in copies}
-            if others or kind == "outside":
-                states[step][kind] = others
-    return dataclasses.replace(record, states=states)
+            if others or kind == EXTERNAL:
+                snapshots[step][kind] = others
+    return dataclasses.replace(record, snapshots=snapshots)

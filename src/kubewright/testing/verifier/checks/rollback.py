@@ -1,126 +1,153 @@
-"""The `rollback` check: etcd goes back to a snapshot while the operator keeps running.
+"""The `rollback` check: etcd is restored from a backup while the operator keeps running.
 
-Outside systems do not go back. So the operator must bring their settings back to the snapshot's
-spec, but may leave behind what the lost edit added there, since it has no record of that.
+The backup is taken before the edit, so the edit is lost. Making it again afterwards shows that the
+operator's watches still work.
+
+External systems do not go back. So the operator must return their settings to the earlier spec, but
+may leave behind what the lost edit added there, since it has no record of that.
 """
 
 import asyncio
 import copy
-from dataclasses import dataclass, replace
+import dataclasses
 
-from msgspec import UNSET
-
-from kubewright.testing.verifier.cases.context import Baseline
-from kubewright.testing.verifier.cases.runner import Case
-from kubewright.testing.verifier.harness.run import Record, Trial
-from kubewright.testing.verifier.oracle import oracle as judge
-from kubewright.testing.verifier.oracle.data_loss import EDIT_AGAIN
+from kubewright.testing.verifier.cases import scripts
+from kubewright.testing.verifier.cases.case import Case
+from kubewright.testing.verifier.cases.context import CheckContext
+from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.run import Run
+from kubewright.testing.verifier.harness.snapshot import EXTERNAL
+from kubewright.testing.verifier.objects import removed_keys
 from kubewright.testing.verifier.oracle.expectation import Mismatch
+from kubewright.testing.verifier.oracle.results import operator_refuses, still_succeed
 from kubewright.testing.verifier.oracle.survival import (
     RUN_TO_COMPLETION,
-    lost_object,
-    lost_outside,
-    overwritten_password,
+    find_lost_external_resource,
+    find_lost_object,
+    find_overwritten_password,
 )
 from kubewright.testing.verifier.report import Finding
-from kubewright.testing.verifier.worker.external import removed_keys
 
 
-def cases(baseline: Baseline) -> list[Case]:
-    """Return the one case. Its snapshot already holds the verdict of each one-shot request."""
-    rollback = _Rollback(baseline)
-    step = "etcd went back to a snapshot from before the edit, and the edit was made again"
-    return [Case("rollback", step, rollback.script, rollback.verdict)]
+async def check_rollback(context: CheckContext) -> None:
+    await context.runner.run_each([_Rollback(context).case()])
 
 
-@dataclass
+@dataclasses.dataclass
 class _Rollback:
-    """The edit is lost with the rollback. Making it again shows that the operator still listens."""
+    """The backup is taken after the creation has settled, so one-time requests do not run again."""
 
-    baseline: Baseline
+    context: CheckContext
 
-    async def script(self, trial: Trial) -> None:
-        cluster = trial.setting.cluster
-        scripts = self.baseline.scripts
-        await scripts.create(trial)
-        snapshot = await asyncio.to_thread(cluster.snapshot_etcd)
-        try:
-            await scripts.edit(trial)
-            trial.step = "rollback"
-            trial.deletion_log.forget_objects()
-            await asyncio.to_thread(cluster.restore_etcd, snapshot)
-        finally:
-            snapshot.unlink()
-        await trial.stage.await_garbage_collector()
-        await trial.settle()
-        await scripts.edit(trial, EDIT_AGAIN)
-
-    async def verdict(self, record: Record, patient: bool) -> Finding | None:
-        if finding := self._lost_data(record):
-            return finding
-        for step, like, problem in (
-            ("rollback", "create", "after the rollback it is not as the snapshot's spec asks"),
-            (EDIT_AGAIN, "edit", "an edit after the rollback does not end as in the clean run"),
-        ):
-            if step == "rollback" and _is_refused(record):
-                self.baseline.note("The state after a rollback, which a parent refuses to follow.")
-                continue
-            # The operator may go on with what the lost edit added outside, or may not know of it.
-            finding = await self._compare(record, {step: like}, problem, patient)
-            trimmed = _without_lost_additions(record, step)
-            if finding and await self._compare(trimmed, {step: like}, problem, patient):
-                return finding
-        return None
-
-    def _lost_data(self, record: Record) -> Finding | None:
-        """Find what the rollback destroyed, apart from what the lost edit had replaced anyway."""
-        oracle = self.baseline.judge
-        children = self.baseline.children_in(record, "create")
-        wanted = {i: obj for i, obj in children.items() if i.kind not in RUN_TO_COMPLETION}
-        edited = record.stored["edit"]
-        unedited = {
-            ident: obj
-            for ident, obj in wanted.items()
-            if edited.get(ident, {}).get("data") == obj.get("data")
-        }
-        removed_by_edit = [
-            path for point, act in record.acts if point.step == "edit" for path in act.removed
-        ]
-        return (
-            lost_object(oracle, record, wanted, "rollback", "the snapshot's")
-            or lost_outside(oracle, record, ["rollback"], removed_by_edit)
-            or overwritten_password(oracle, record, unedited, "rollback", "the snapshot's")
+    def case(self) -> Case:
+        return Case(
+            "rollback",
+            "etcd went back to a snapshot from before the edit, and the edit was made again",
+            self._script,
+            self._judge,
         )
+
+    async def _script(self, run: Run) -> None:
+        control_plane = run.environment.control_plane
+        await scripts.create(run)
+        etcd_backup = await asyncio.to_thread(control_plane.snapshot_etcd)
+        try:
+            await self.context.lifecycle.edit(run)
+            run.step = Step.ROLLBACK
+            run.deletion_log.forget_objects()
+            await asyncio.to_thread(control_plane.restore_etcd, etcd_backup)
+        finally:
+            etcd_backup.unlink()
+        await run.cluster.wait_for_garbage_collector()
+        await run.settle()
+        await self.context.lifecycle.edit(run, Step.EDIT_AGAIN)
+
+    async def _judge(self, record: Record) -> Finding | None:
+        return (
+            self._find_lost_data(record)
+            or await self._judge_rollback(record)
+            or await self._judge_second_edit(record)
+        )
+
+    def _find_lost_data(self, record: Record) -> Finding | None:
+        """Find what the rollback destroyed, apart from what the lost edit had replaced anyway."""
+        oracle = self.context.oracle
+        children = self.context.created_children(record)
+        lasting = {ref: obj for ref, obj in children.items() if ref.kind not in RUN_TO_COMPLETION}
+        edited = record.stored[Step.EDIT]
+        unedited = {
+            ref: obj
+            for ref, obj in lasting.items()
+            if edited.get(ref, {}).get("data") == obj.get("data")
+        }
+        removed_by_edit = []
+        for point, operation in record.operations:
+            if point.step == Step.EDIT:
+                removed_by_edit += operation.removed_keys
+        return (
+            find_lost_object(oracle, record, lasting, Step.ROLLBACK, "the snapshot's")
+            or find_lost_external_resource(oracle, record, [Step.ROLLBACK], removed_by_edit)
+            or find_overwritten_password(oracle, record, unedited, Step.ROLLBACK, "the snapshot's")
+        )
+
+    async def _judge_rollback(self, record: Record) -> Finding | None:
+        if _refuses_to_follow(record):
+            note = "The state after a rollback, which a parent refuses to follow."
+            self.context.runner.not_covered(note)
+            return None
+        problem = "after the rollback it is not as the snapshot's spec asks"
+        return await self._compare(record, Step.ROLLBACK, Step.CREATE, problem)
+
+    async def _judge_second_edit(self, record: Record) -> Finding | None:
+        problem = "an edit after the rollback does not end as in the clean run"
+        return await self._compare(record, Step.EDIT_AGAIN, Step.EDIT, problem)
 
     async def _compare(
-        self, record: Record, steps: dict[str, str], problem: str, patient: bool
+        self, record: Record, step: Step, clean_step: Step, problem: str
     ) -> Finding | None:
-        baseline = self.baseline
-        return await baseline.judge.compare(
-            record, baseline.clean, steps, problem, patient, has_history=True, excuse=_is_addition
-        )
+        """Compare a step with the clean run, both with and without the lost edit's additions.
+
+        The operator may go on using those external resources, or may not know of them.
+        """
+
+        async def compare(variant: Record) -> Finding | None:
+            return await self.context.oracle.compare(
+                variant,
+                self.context.clean,
+                {step: clean_step},
+                problem,
+                has_history=True,
+                excuse=_is_external_addition,
+            )
+
+        finding = await compare(record)
+        if finding and await compare(_without_lost_additions(record, step)):
+            return finding
+        return None
 
 
-def _without_lost_additions(record: Record, step: str) -> Record:
-    """Return the record as if, after `step`, outside systems lacked what the lost edit added."""
-    state = copy.deepcopy(record.states[step])
-    added = removed_keys(record.states["edit"]["outside"], record.states["create"]["outside"])
-    for *parents, key in added:
-        holder = state["outside"]
-        for parent in parents:
-            holder = holder.get(parent) if isinstance(holder, dict) else None
-        if isinstance(holder, dict):
-            holder.pop(key, None)
-    return replace(record, states=record.states | {step: state})
+def _without_lost_additions(record: Record, step: Step) -> Record:
+    """Return the record as if, after `step`, external systems lacked what the lost edit added."""
+    snapshots = record.snapshots
+    trimmed = copy.deepcopy(snapshots[step])
+    added_keys = removed_keys(snapshots[Step.EDIT][EXTERNAL], snapshots[Step.CREATE][EXTERNAL])
+    for *ancestors, key in added_keys:
+        container = trimmed[EXTERNAL]
+        for ancestor in ancestors:
+            container = container.get(ancestor) if isinstance(container, dict) else None
+        if isinstance(container, dict):
+            container.pop(key, None)
+    return dataclasses.replace(record, snapshots=snapshots | {step: trimmed})
 
 
-def _is_refused(record: Record) -> bool:
-    """Return whether the operator says with `kw.Failed` that an outside system cannot follow."""
-    endings = record.endings["rollback"]
-    newly_failed = not judge.same_verdicts(record.endings["create"], endings)
-    outside_moved = record.states["create"]["outside"] != record.states["edit"]["outside"]
-    return outside_moved and newly_failed and judge.is_refusal(endings)
+def _refuses_to_follow(record: Record) -> bool:
+    """Return whether the operator says with `kw.Failed` that an external system cannot go back."""
+    results = record.results[Step.ROLLBACK]
+    newly_failed = not still_succeed(record.results[Step.CREATE], results)
+    snapshots = record.snapshots
+    edit_changed_external = snapshots[Step.CREATE][EXTERNAL] != snapshots[Step.EDIT][EXTERNAL]
+    return edit_changed_external and newly_failed and operator_refuses(results)
 
 
-def _is_addition(mismatch: Mismatch) -> bool:
-    return mismatch.path[1] == "outside" and mismatch.expected is UNSET
+def _is_external_addition(mismatch: Mismatch) -> bool:
+    return mismatch.is_external and mismatch.is_addition

@@ -1,4 +1,4 @@
-"""Restores objects as a backup tool such as Velero does.
+"""Backs up and restores objects as a tool such as Velero does.
 
 A restored object has a new UID, no owner references and no status. Its labels, annotations,
 finalizers and field managers are as they were.
@@ -7,11 +7,14 @@ finalizers and field managers are as they were.
 import copy
 from collections.abc import Iterable
 
-from kubewright.testing.verifier.harness.cluster import Stage
-from kubewright.testing.verifier.harness.deletions import PVC, holds_data
-from kubewright.testing.verifier.harness.run import Record
-from kubewright.testing.verifier.harness.samples import Ident, kind_of
-from kubewright.testing.verifier.protocol import Json
+from kubewright.testing.verifier.harness.cluster import ClusterFixture
+from kubewright.testing.verifier.harness.deletions import holds_data
+from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.objects import JOB, PVC, SERVICE, GroupKind, Json, ObjectRef
+
+RESTORED_SUFFIX = "-restored"
+"""The name of each namespace that backups are restored into ends with this."""
+MAX_NAME_LENGTH = 63
 
 _KEPT_METADATA = (
     "name",
@@ -26,27 +29,37 @@ _BINDING_ANNOTATIONS = ("pv.kubernetes.io/", "volume.kubernetes.io/", "volume.be
 _JOB_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 
 
-def back_up(record: Record, step: str) -> list[Json]:
-    """Return what a backup holds after a step, with PVCs and Secrets first.
+def restored_namespace(namespace: str) -> str:
+    """Return the namespace that a backup of this one is restored into."""
+    return with_suffix(namespace, RESTORED_SUFFIX)
+
+
+def with_suffix(name: str, suffix: str) -> str:
+    """Append a suffix, and shorten the name as far as is needed to keep it valid."""
+    return name[: MAX_NAME_LENGTH - len(suffix)] + suffix
+
+
+def back_up(record: Record, step: Step) -> list[Json]:
+    """Return what a backup holds after a step, with Namespaces, PVCs and Secrets first.
 
     It leaves out what Kubernetes derives again, such as a Deployment's pods, and finished Jobs.
     """
     saved = []
-    for ident, obj in record.stored[step].items():
-        finished = ident.kind == "Job" and "completionTime" in obj.get("status", {})
-        if not finished and (holds_data(ident) or ident in record.objects[step]):
+    for ref, obj in record.stored[step].items():
+        finished = ref.kind == "Job" and "completionTime" in obj.get("status", {})
+        if not finished and (holds_data(ref) or ref in record.objects[step]):
             saved.append(_as_restored(obj))
-    saved.sort(key=lambda obj: (obj["kind"] != "Namespace", not holds_data(Ident.of(obj))))
+    saved.sort(key=lambda obj: (obj["kind"] != "Namespace", not holds_data(ObjectRef.of(obj))))
     return saved
 
 
 def relocated(obj: Json, namespace: str, name: str) -> Json:
-    """Return a copy that can exist beside the original, whose addresses it must give up."""
+    """Return a copy that can exist beside the original. A Service gives up its addresses."""
     moved = copy.deepcopy(obj)
     moved["metadata"]["name"] = name
     if namespace:
         moved["metadata"]["namespace"] = namespace
-    if kind_of(moved) == ("", "Service"):
+    if GroupKind.of(moved) == SERVICE:
         spec = moved["spec"]
         if spec.get("clusterIP") != "None":
             spec.pop("clusterIP", None)
@@ -57,9 +70,9 @@ def relocated(obj: Json, namespace: str, name: str) -> Json:
     return moved
 
 
-async def restore(stage: Stage, objects: Iterable[Json]) -> dict[Ident, Json]:
+async def restore(cluster: ClusterFixture, objects: Iterable[Json]) -> dict[ObjectRef, Json]:
     """Create the objects in order, and return them as stored."""
-    return {Ident.of(obj): await stage.create(obj) for obj in objects}
+    return {ObjectRef.of(obj): await cluster.create(obj) for obj in objects}
 
 
 def _as_restored(obj: Json) -> Json:
@@ -67,12 +80,14 @@ def _as_restored(obj: Json) -> Json:
     restored.pop("status", None)
     metadata = {key: value for key, value in restored["metadata"].items() if key in _KEPT_METADATA}
     restored["metadata"] = metadata
-    if kind_of(obj) == PVC:  # its data comes back in a new PersistentVolume
+    if GroupKind.of(obj) == PVC:  # Its data comes back in a new PersistentVolume.
         restored["spec"].pop("volumeName", None)
         annotations = metadata.get("annotations", {})
-        for key in [key for key in annotations if key.startswith(_BINDING_ANNOTATIONS)]:
-            del annotations[key]
-    elif kind_of(obj) == ("batch", "Job") and not restored["spec"].get("manualSelector"):
+        for key in list(annotations):
+            if key.startswith(_BINDING_ANNOTATIONS):
+                del annotations[key]
+    elif GroupKind.of(obj) == JOB and not restored["spec"].get("manualSelector"):
+        # The generated selector and labels name the UID of the old Job.
         restored["spec"].pop("selector", None)
         for label in _JOB_UID_LABELS:
             metadata.get("labels", {}).pop(label, None)

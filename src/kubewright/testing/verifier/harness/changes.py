@@ -1,4 +1,4 @@
-"""Edits that a user might make, one field at a time, from a kind's schema and its samples."""
+"""Generates edits that a user might make, one field at a time, from a schema and the samples."""
 
 import base64
 import contextlib
@@ -6,173 +6,262 @@ import copy
 import itertools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import UNSET
 
 from kubewright.client.errors import ApiError
 from kubewright.insight.diff import Path, differences, dotted
 from kubewright.model.scalars import DURATION_PATTERN, QUANTITY_PATTERN
-from kubewright.testing.verifier.harness.cluster import Stage
-from kubewright.testing.verifier.harness.samples import Ident, kind_of
-from kubewright.testing.verifier.protocol import Json
+from kubewright.testing.verifier.harness.cluster import ClusterFixture
+from kubewright.testing.verifier.objects import SECRET, GroupKind, Json, ObjectRef
+
+T = TypeVar("T")
+
+_MAX_DIFFERENCES_SHOWN = 3
 
 
 @dataclass(frozen=True)
 class Change:
+    """An edit of one object."""
+
     before: Json
     after: Json
     path: str
+    """The field that is edited, such as `spec.size`."""
 
     @property
-    def ident(self) -> Ident:
-        return Ident.of(self.after)
+    def ref(self) -> ObjectRef:
+        return ObjectRef.of(self.after)
+
+    def reversed(self) -> "Change":
+        return Change(self.after, self.before, self.path)
 
     def __str__(self) -> str:
-        if self.after["kind"] == "Secret":
-            return f"{self.path} of {self.ident}"
-        found = [line for d in differences(self.before, self.after) for line in d.lines()]
-        return f"{'; '.join(found[:3])}{'; ...' * (len(found) > 3)} in {self.ident}"
+        if self.after["kind"] == "Secret":  # Its values must not appear in the report.
+            return f"{self.path} of {self.ref}"
+        lines = [line for each in differences(self.before, self.after) for line in each.lines()]
+        shown = lines[:_MAX_DIFFERENCES_SHOWN]
+        if len(lines) > len(shown):
+            shown.append("...")
+        return f"{'; '.join(shown)} in {self.ref}"
 
 
-def changes_of(sample: Json, schema: Json, others: Sequence[Json]) -> list[Change]:
-    """Each field's first change comes before any field's second."""
-    others = [o for o in others if o is not sample and o["apiVersion"] == sample["apiVersion"]]
-    others = [other for other in others if other["kind"] == sample["kind"]]
+class _Assignment(NamedTuple):
+    """A new value for a field. UNSET removes the field."""
+
+    path: Path
+    value: Any
+
+
+def generate_changes(sample: Json, schema: Json, samples: Sequence[Json]) -> list[Change]:
+    """Return changes to a sample's `spec`, or else its `data`, with no two alike.
+
+    Other `samples` of the same kind lend their values. Each field's first change comes before any
+    field's second, so that a limit on their number still covers many fields.
+    """
+    changes: dict[str, Change] = {}
+    for path, value in round_robin(_assignments_by_field(sample, schema, samples)):
+        after = _with_value(sample, path, value)
+        changes.setdefault(json.dumps(after, sort_keys=True), Change(sample, after, dotted(path)))
+    return [change for change in changes.values() if change.after != sample]
+
+
+async def accepted_changes(
+    cluster: ClusterFixture, sample: Json, changes: Sequence[Change]
+) -> list[Change]:
+    """Return the changes that the server accepts in a new object, and that defaulting keeps."""
+    results = []
+    accepted = []
+    unchanged = Change(sample, sample, "")
+    for change in (unchanged, *changes):
+        with contextlib.suppress(ApiError):
+            result = await cluster.apply(change.after, dry_run=True)
+            result["metadata"] = None
+            if result not in results:
+                results.append(result)
+                accepted.append(change)
+    return accepted[1:]
+
+
+def round_robin(groups: Iterable[Iterable[T]]) -> Iterator[T]:
+    """Yield the first item of each group, then the second of each, and so on."""
+    for row in itertools.zip_longest(*groups):
+        yield from (item for item in row if item is not None)
+
+
+def _assignments_by_field(
+    sample: Json, schema: Json, samples: Sequence[Json]
+) -> Iterator[list[_Assignment]]:
     root = "spec" if "spec" in schema.get("properties", sample) else "data"
     value = sample.get(root, {})
-    fields: list[list[tuple[Path, Any]]]
-    if kind_of(sample) == ("", "Secret"):
-        more = {
-            key: base64.b64encode(base64.b64decode(v) + b"-b").decode() for key, v in value.items()
-        }
-        fields = [[((root, key), text)] for key, text in more.items()]
-    else:
-        part = schema.get("properties", {}).get(root, {})
-        fields = list(_fields(value, part, (root,), [other.get(root, UNSET) for other in others]))
-    found: dict[str, Change] = {}
-    for path, new in filter(None, itertools.chain(*itertools.zip_longest(*fields))):
-        after = _edited(sample, path, new)
-        found.setdefault(json.dumps(after, sort_keys=True), Change(sample, after, dotted(path)))
-    return [change for change in found.values() if change.after != sample]
-
-
-async def accepted(stage: Stage, sample: Json, changes: Sequence[Change]) -> list[Change]:
-    """Those that the server would take in a new object, and not default away."""
-    stored, kept = [], []
-    for change in (Change(sample, sample, ""), *changes):
-        with contextlib.suppress(ApiError):
-            result = await stage.apply(change.after, dry_run=True) | {"metadata": None}
-            if result not in stored:
-                stored.append(result)
-                kept.append(change)
-    return kept[1:]
-
-
-def _fields(
-    value: Any, schema: Json, path: Path, seen: list[Any]
-) -> Iterator[list[tuple[Path, Any]]]:
-    """For each field under `path`, its other values. UNSET takes it away."""
-    if any(rule["rule"] == "self == oldSelf" for rule in schema.get(_RULES, ())):
+    if GroupKind.of(sample) == SECRET:
+        for key, encoded in value.items():
+            longer = base64.b64encode(base64.b64decode(encoded) + b"-b").decode()
+            yield [_Assignment((root, key), longer)]
         return
-    current = schema.get("default", UNSET) if value is UNSET else value
-    borrowed = [other for other in seen if other is not UNSET and other != current]
+    other_values = [
+        other.get(root, UNSET)
+        for other in samples
+        if other is not sample
+        and (other["apiVersion"], other["kind"]) == (sample["apiVersion"], sample["kind"])
+    ]
+    root_schema = schema.get("properties", {}).get(root, {})
+    yield from _vary(value, root_schema, (root,), other_values)
+
+
+def _vary(
+    value: Any, schema: Json, path: Path, other_values: list[Any]
+) -> Iterator[list[_Assignment]]:
+    """Yield the assignments for each field under `path`.
+
+    `value` is what the sample has there, or UNSET. `other_values` is what other samples have.
+    """
+    if _is_immutable(schema):
+        return
+    is_set = value is not UNSET
+    current = value if is_set else schema.get("default", UNSET)
+    borrowed = [other for other in other_values if other is not UNSET and other != current]
     if "properties" in schema and isinstance(current, dict):
-        for key, part in schema["properties"].items():
-            theirs = [other.get(key, UNSET) for other in seen if isinstance(other, dict)]
-            yield from _fields(current.get(key, UNSET), part, (*path, key), theirs)
-            if key in current and key not in schema.get("required", ()) and value is not UNSET:
-                yield [((*path, key), UNSET)]
+        for key, field_schema in schema["properties"].items():
+            others = [other.get(key, UNSET) for other in other_values if isinstance(other, dict)]
+            yield from _vary(current.get(key, UNSET), field_schema, (*path, key), others)
+            if is_set and key in current and key not in schema.get("required", ()):
+                yield [_Assignment((*path, key), UNSET)]
     elif isinstance(current, dict) and current:
-        part, key = _items(schema, "additionalProperties"), next(iter(current))
-        yield [((*path, key), UNSET), ((*path, f"{key}-b"), current[key])]
-        for key, item in current.items():
-            yield from _fields(item, part, (*path, key), [])
+        yield from _vary_map(current, _subschema(schema, "additionalProperties"), path)
     elif isinstance(current, list) and current:
-        part, last = _items(schema, "items"), current[-1]
-        added = [[*current, item] for item in itertools.islice(_siblings(last, part), 1)]
-        yield [(path, items) for items in (current[:-1], *added, *borrowed)]
-        yield from _fields(last, part, (*path, len(current) - 1), []) if value is not UNSET else ()
+        item_schema = _subschema(schema, "items")
+        yield [_Assignment(path, items) for items in (*_resized(current, item_schema), *borrowed)]
+        if is_set:
+            yield from _vary(current[-1], item_schema, (*path, len(current) - 1), [])
     else:
-        made = _examples(schema) if current in (UNSET, None, [], {}) else _near(current, schema)
-        yield [(path, new) for new in (*borrowed[:2], *made)]
+        is_empty = current in (UNSET, None, [], {})
+        generated = _example_values(schema) if is_empty else _nearby_values(current, schema)
+        yield [_Assignment(path, new) for new in (*borrowed[:2], *generated)]
 
 
-_RULES = "x-kubernetes-validations"
+def _vary_map(entries: Json, value_schema: Json, path: Path) -> Iterator[list[_Assignment]]:
+    """Remove the first entry, add one like it, and vary the value of each."""
+    first = next(iter(entries))
+    yield [_Assignment((*path, first), UNSET), _Assignment((*path, f"{first}-b"), entries[first])]
+    for key, item in entries.items():
+        yield from _vary(item, value_schema, (*path, key), [])
 
 
-def _items(schema: Json, key: str) -> Json:
-    part = schema.get(key)
-    return part if isinstance(part, dict) else {}
+def _resized(items: list[Any], item_schema: Json) -> Iterator[list[Any]]:
+    """Yield the list one item shorter, and if possible one item longer."""
+    yield items[:-1]
+    extra = next(_similar_items(items[-1], item_schema), UNSET)
+    if extra is not UNSET:
+        yield [*items, extra]
 
 
-def _siblings(item: Any, schema: Json) -> Iterator[Any]:
-    """Like this item of a list, but under another name."""
+def _is_immutable(schema: Json) -> bool:
+    rules = schema.get("x-kubernetes-validations", ())
+    return any(rule["rule"] == "self == oldSelf" for rule in rules)
+
+
+def _subschema(schema: Json, key: str) -> Json:
+    subschema = schema.get(key)
+    return subschema if isinstance(subschema, dict) else {}
+
+
+def _similar_items(item: Any, schema: Json) -> Iterator[Any]:
+    """Yield list items that differ from this one in one field: its name, or a required one."""
     if not isinstance(item, dict):
-        yield from _near(item, schema)
+        yield from _nearby_values(item, schema)
         return
-    for key in sorted(item, key=lambda key: (key != "name", key not in schema.get("required", ()))):
-        for value in _near(item[key], schema.get("properties", {}).get(key, {})):
+    required = schema.get("required", ())
+    for key in sorted(item, key=lambda key: (key != "name", key not in required)):
+        for value in _nearby_values(item[key], schema.get("properties", {}).get(key, {})):
             yield item | {key: value}
 
 
-def _near(value: Any, schema: Json) -> Iterator[Any]:
+def _nearby_values(value: Any, schema: Json) -> list[Any]:
+    """Return a few other values that the schema allows in place of a scalar."""
     if "enum" in schema:
-        yield from [choice for choice in schema["enum"] if choice != value][:3]
-    elif isinstance(value, bool):
-        yield not value
-    elif isinstance(value, int | float):
-        step, least = schema.get("multipleOf", 1), schema.get("minimum", 0)
-        candidates = value + step, least if least in (0, 1) else value, value - step
-        yield from (n for n in candidates if least <= n <= schema.get("maximum", n) and n != value)
-    elif isinstance(value, str):
-        amount = re.fullmatch(r"(\d+)([A-Za-z]*)", value)
-        doubled = [f"{2 * int(amount[1]) or 1}{amount[2]}"] if amount else []
-        counted = re.sub(r"\d+(?=\D*$)", lambda number: str(int(number[0]) + 1), value)
-        renamed = re.sub(r"[A-Za-z][\w-]*(?![\w-]*://)", r"\g<0>-b", value, count=1)
-        texts = *doubled, counted, renamed, f"{value}b"
-        yield from [text for text in texts if text != value and _fits(text, schema)][:1]
+        return [choice for choice in schema["enum"] if choice != value][:3]
+    if isinstance(value, bool):
+        return [not value]
+    if isinstance(value, int | float):
+        return _nearby_numbers(value, schema)
+    if isinstance(value, str):
+        return [text for text in _nearby_texts(value) if text != value and _fits(text, schema)][:1]
+    return []
 
 
-def _examples(schema: Json) -> Iterator[Any]:
-    """Values for a field that no sample sets."""
-    type, pattern = schema.get("type"), schema.get("pattern")
+def _nearby_numbers(value: float, schema: Json) -> list[float]:
+    step = schema.get("multipleOf", 1)
+    minimum = schema.get("minimum", 0)
+    candidates = [value + step]
+    if minimum in (0, 1):
+        candidates.append(minimum)
+    candidates.append(value - step)
+    return [n for n in candidates if minimum <= n <= schema.get("maximum", n) and n != value]
+
+
+def _nearby_texts(value: str) -> Iterator[str]:
+    """Yield variants of a string, starting with those that are most likely to be valid."""
+    amount = re.fullmatch(r"(\d+)([A-Za-z]*)", value)
+    if amount:  # Double an amount such as `5Gi`.
+        doubled = max(2 * int(amount[1]), 1)
+        yield f"{doubled}{amount[2]}"
+    # Add one to the last number, as in a version.
+    yield re.sub(r"\d+(?=\D*$)", lambda number: str(int(number[0]) + 1), value)
+    # Rename the first word that is not the scheme of a URL.
+    yield re.sub(r"[A-Za-z][\w-]*(?![\w-]*://)", r"\g<0>-b", value, count=1)
+    yield f"{value}b"
+
+
+def _example_values(schema: Json) -> Iterator[Any]:
+    """Yield values for a field that the sample leaves unset or empty."""
+    json_type = schema.get("type")
     if "enum" in schema:
         yield from schema["enum"][:2]
-    elif type == "boolean":
+    elif json_type == "boolean":
         yield True
-    elif pattern in (QUANTITY_PATTERN, DURATION_PATTERN):
-        yield "1Gi" if pattern == QUANTITY_PATTERN else "1h"
-    elif type in ("integer", "number"):
-        yield min(max(schema.get("minimum", 0), 0) + 1, schema.get("maximum", 1 << 30))
-    elif type == "string" and "format" not in schema and _fits("example", schema):
+    elif schema.get("pattern") == QUANTITY_PATTERN:
+        yield "1Gi"
+    elif schema.get("pattern") == DURATION_PATTERN:
+        yield "1h"
+    elif json_type in ("integer", "number"):
+        above_minimum = max(schema.get("minimum", 0), 0) + 1
+        yield min(above_minimum, schema.get("maximum", 1 << 30))
+    elif json_type == "string" and "format" not in schema and _fits("example", schema):
         yield "example"
-    elif type == "array":
-        yield from ([item] for item in _examples(_items(schema, "items")))
+    elif json_type == "array":
+        for item in _example_values(_subschema(schema, "items")):
+            yield [item]
     elif "additionalProperties" in schema:
-        yield from ({"example": v} for v in _examples(_items(schema, "additionalProperties")))
+        for value in _example_values(_subschema(schema, "additionalProperties")):
+            yield {"example": value}
     elif "properties" in schema:
-        parts = {key: schema["properties"][key] for key in schema.get("required", ())}
-        made = {key: next(_examples(part), UNSET) for key, part in parts.items()}
-        yield from [made] if UNSET not in made.values() else ()
+        example = {
+            key: next(_example_values(schema["properties"][key]), UNSET)
+            for key in schema.get("required", ())
+        }
+        if UNSET not in example.values():
+            yield example
 
 
 def _fits(text: str, schema: Json) -> bool:
-    with contextlib.suppress(re.error):  # RE2 has forms that Python lacks; the server will judge
+    # The server's RE2 has syntax that Python lacks. Such a pattern is left for the server to check.
+    with contextlib.suppress(re.error):
         if not re.search(schema.get("pattern", ""), text):
             return False
     return bool(len(text) <= schema.get("maxLength", len(text)))
 
 
-def _edited(sample: Json, path: Path, value: Any) -> Json:
+def _with_value(sample: Json, path: Path, value: Any) -> Json:
     edited = copy.deepcopy(sample)
-    holder: Any = edited
+    container: Any = edited
     for step in path[:-1]:
-        holder = holder[step] if isinstance(step, int) else holder.setdefault(step, {})
+        container = container[step] if isinstance(step, int) else container.setdefault(step, {})
     if value is UNSET:
-        holder.pop(path[-1], None)
+        container.pop(path[-1], None)
     else:
-        holder[path[-1]] = value
+        container[path[-1]] = value
     return edited

@@ -1,4 +1,4 @@
-"""The cluster as the verifier uses it: prepared once, read whole, and emptied between runs."""
+"""The cluster as the verifier uses it: prepared once, listed whole, and emptied between runs."""
 
 import asyncio
 import contextlib
@@ -20,237 +20,276 @@ from kubewright.model.readiness import is_ready
 from kubewright.model.resource import Api, untyped
 from kubewright.runtime.operator import Operator
 from kubewright.testing import node
-from kubewright.testing.verifier.harness.samples import Ident, kind_of
-from kubewright.testing.verifier.protocol import Json, KindName
+from kubewright.testing.verifier.objects import JOB, POD, PVC, GroupKind, Json, ObjectRef
+from kubewright.testing.verifier.protocol import ObjectAddress
 
-TOUCHED = "kubewright.dev/touched"
-RESTORED = "-restored"
-"""It ends the name of each namespace that backups are restored into."""
+TOUCHED_ANNOTATION = "kubewright.dev/touched"
+GARBAGE_COLLECTOR_TIMEOUT = 120
+CLEAR_TIMEOUT = 120
 
-_POD, _CLAIM = ("v1", "Pod"), ("v1", "PersistentVolumeClaim")
-MADE_BY = {
-    ("apps", "Deployment"): [("apps/v1", "ReplicaSet"), _POD],
-    ("apps", "ReplicaSet"): [_POD],
-    ("apps", "DaemonSet"): [_POD],
-    ("apps", "StatefulSet"): [_POD, _CLAIM],
-    ("batch", "Job"): [_POD],
-    ("batch", "CronJob"): [("batch/v1", "Job"), _POD],
+_REPLICA_SET = GroupKind("apps", "ReplicaSet")
+DERIVED_KINDS = {
+    GroupKind("apps", "Deployment"): [_REPLICA_SET, POD],
+    _REPLICA_SET: [POD],
+    GroupKind("apps", "DaemonSet"): [POD],
+    GroupKind("apps", "StatefulSet"): [POD, PVC],
+    JOB: [POD],
+    GroupKind("batch", "CronJob"): [JOB, POD],
 }
-"""What Kubernetes' own controllers make for each kind."""
+"""The kinds that Kubernetes' own controllers create for each workload kind. All are in v1."""
+_IN_EVERY_NAMESPACE = ("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")
 
-
-def restored_namespace(namespace: str) -> str:
-    """Return the namespace that a backup of this one is restored into."""
-    return namespace[: 63 - len(RESTORED)] + RESTORED
+_untyped_class = functools.cache(untyped)
 
 
 @dataclass
 class Listing:
-    """All objects of all the kinds that matter, at one moment."""
+    """The objects of some kinds, as they were at one revision of etcd."""
 
     revision: str
-    objects: dict[Ident, Json]
+    objects: dict[ObjectRef, Json]
 
 
-class Stage:
+class ClusterFixture:
+    """Reads and writes the local cluster as its administrator, on behalf of all runs."""
+
     def __init__(self, client: Client) -> None:
-        self.client = client
-        self.endpoints: dict[KindName, Endpoint] = {}
-        self.unserved: list[str] = []
-        self.baseline: set[str] = set()
-        """The UIDs of what was there before any run."""
+        self.endpoints: dict[GroupKind, Endpoint] = {}
+        """The tracked kinds: those of the operator and the samples, and what derives from them."""
+        self.unserved_kinds: list[str] = []
+        """The kinds that the operator declares, but that the cluster has no CRD for."""
+        self._client = client
+        self._preexisting_uids: set[str] = set()
 
     async def prepare(self, operator: Operator, samples: list[Json]) -> None:
-        """Find the kinds that matter, and give each sample a namespace that exists."""
+        """Find the kinds to track, and set a namespace on exactly the samples that need one."""
         for reconciler in operator.reconcilers:
-            used = [reconciler.kind, *reconciler.owns, *(read.kind for read in reconciler.reads)]
-            used += [access.kind for access in reconciler.may]
-            for api in (kind.__api__ for kind in used):
-                try:
-                    await self._include(api.api_version, api.kind)
-                except NotServed:
-                    self.unserved += [api.kind] * (api.kind not in self.unserved)
+            kinds = [reconciler.kind, *reconciler.owns]
+            kinds += [read.kind for read in reconciler.reads]
+            kinds += [access.kind for access in reconciler.may]
+            for kind in kinds:
+                await self._track_if_served(kind.__api__)
         for sample in samples:
-            api = await self._include(sample["apiVersion"], sample["kind"])
-            metadata = sample["metadata"]
-            namespace = metadata.pop("namespace", None) or "default"
-            metadata |= {"namespace": namespace} if api.namespaced else {}
+            api = await self._track(sample["apiVersion"], sample["kind"])
+            namespace = sample["metadata"].pop("namespace", None) or "default"
+            if api.namespaced:
+                sample["metadata"]["namespace"] = namespace
 
-    async def await_controllers(self) -> None:
-        """They start some seconds after the API server, and the garbage collector starts last."""
-        await self.await_garbage_collector()
-        self.baseline = {obj["metadata"]["uid"] for obj in (await self.listing()).objects.values()}
+    async def finish_preparing(self) -> None:
+        """Wait for Kubernetes' controllers. What exists by then is never compared or removed."""
+        await self.wait_for_garbage_collector()  # It is the last of them to start.
+        listing = await self.list_all()
+        self._preexisting_uids = _uids_of(listing.objects.values())
 
-    async def await_garbage_collector(self) -> None:
+    async def wait_for_garbage_collector(self) -> None:
         """Return once it has collected an object whose owner does not exist."""
         owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": "none"}
         metadata = {"name": "kubewright-probe", "namespace": "default", "ownerReferences": [owner]}
-        orphan = await self.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
-        endpoint, deadline = await self._endpoint(orphan), time.monotonic() + 120
+        probe = await self.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
+        endpoint = await self._endpoint_for(probe)
+        deadline = time.monotonic() + GARBAGE_COLLECTOR_TIMEOUT
         while await endpoint.get("default", "kubewright-probe"):
             if time.monotonic() > deadline:
                 raise Error("the cluster's garbage collector did not start")
             await asyncio.sleep(0.05)
 
     async def apply(self, obj: Json, dry_run: bool = False) -> Json:
-        query = {"fieldManager": "user", "force": "true"} | ({"dryRun": "All"} if dry_run else {})
-        endpoint, (*_, namespace, name) = await self._endpoint(obj), Ident.of(obj)
+        """Apply an object as the user. Write its status too, as the kind's controller would."""
+        query = {"fieldManager": "user", "force": "true"}
+        if dry_run:
+            query["dryRun"] = "All"
+        endpoint = await self._endpoint_for(obj)
+        ref = ObjectRef.of(obj)
         raw = await endpoint.call(
-            "PATCH", namespace, name, query=query, body=obj, content_type=APPLY
+            "PATCH", ref.namespace, ref.name, query=query, body=obj, content_type=APPLY
         )
         stored: Json = msgspec.json.decode(raw)
-        if "status" in obj and not dry_run:  # as the kind's own controller would report it
+        if "status" in obj and not dry_run:
             with contextlib.suppress(NotServed, NotFound):
-                await self._merge(endpoint, namespace, name, {"status": obj["status"]}, "status")
+                patch = {"status": obj["status"]}
+                await _merge_patch(endpoint, ref.namespace, ref.name, patch, "status")
         return stored
 
     async def create(self, obj: Json) -> Json:
         """Create an object, and give it the field managers that it names, as a backup tool does."""
-        endpoint = await self._endpoint(obj)
-        ident = Ident.of(obj)
-        query = {"fieldManager": "backup"}
-        raw = await endpoint.call("POST", ident.namespace, query=query, body=obj)
-        if managers := obj["metadata"].get("managedFields"):  # a create does not keep them
+        endpoint = await self._endpoint_for(obj)
+        ref = ObjectRef.of(obj)
+        raw = await endpoint.call("POST", ref.namespace, query={"fieldManager": "backup"}, body=obj)
+        managers = obj["metadata"].get("managedFields")
+        if managers:  # A create does not keep them.
             with contextlib.suppress(NotFound):
                 patch = {"metadata": {"managedFields": managers}}
-                await self._merge(endpoint, ident.namespace, ident.name, patch)
+                await _merge_patch(endpoint, ref.namespace, ref.name, patch)
         stored: Json = msgspec.json.decode(raw)
         return stored
 
-    async def create_if_admitted(self, objects: Iterable[Json]) -> dict[Ident, Json]:
+    async def create_if_admitted(self, objects: Iterable[Json]) -> dict[ObjectRef, Json]:
         """Create those objects that the server accepts, and return them as stored."""
         stored = {}
         for obj in objects:
-            with contextlib.suppress(Invalid, Forbidden):  # some kinds prescribe their names
-                stored[Ident.of(obj)] = await self.create(obj)
+            with contextlib.suppress(Invalid, Forbidden):  # Some kinds prescribe their names.
+                stored[ObjectRef.of(obj)] = await self.create(obj)
         return stored
 
     async def delete(
-        self, ident: Ident, grace: int | None = None, propagation: Propagation = "Background"
+        self, ref: ObjectRef, grace: int | None = None, propagation: Propagation = "Background"
     ) -> None:
+        endpoint = self.endpoints[ref.group_kind]
+        options = delete_options("", propagation, grace)
         with contextlib.suppress(NotFound):
-            options = delete_options("", propagation, grace)
-            await self.endpoints[ident[:2]].call("DELETE", *ident[2:], body=options)
+            await endpoint.call("DELETE", ref.namespace, ref.name, body=options)
 
-    async def touch(self, group: str, plural: str, namespace: str, name: str) -> None:
-        """Write to an object as someone else, so that the operator's version of it is old."""
+    async def touch(self, address: ObjectAddress) -> None:
+        """Write to an object as another client, so that the operator's version of it is stale."""
         for endpoint in self.endpoints.values():
-            if (endpoint.api.group, endpoint.api.plural) == (group, plural):
+            if (endpoint.api.group, endpoint.api.plural) == (address.group, address.plural):
+                patch = {
+                    "metadata": {"annotations": {TOUCHED_ANNOTATION: str(time.monotonic_ns())}}
+                }
                 with contextlib.suppress(ApiError):
-                    note = {"annotations": {TOUCHED: str(time.monotonic_ns())}}
-                    await self._merge(endpoint, namespace, name, {"metadata": note})
+                    await _merge_patch(endpoint, address.namespace, address.name, patch)
 
     async def revision(self) -> str:
-        """It moves with every write to the cluster."""
-        path = "/api/v1/namespaces/default/podtemplates"
-        return parse(
-            await rest_of(self.client).transport.request("GET", path), Page
-        ).metadata.resource_version
+        """Return etcd's revision, which moves with every write to the cluster."""
+        empty_list = "/api/v1/namespaces/default/podtemplates"
+        raw = await rest_of(self._client).transport.request("GET", empty_list)
+        return parse(raw, Page).metadata.resource_version
 
-    async def lull(self, revision: str) -> None:
-        """Wait for a moment without writes, which is cheaper than listing all the while."""
+    async def wait_for_quiet(self, revision: str) -> None:
+        """Wait briefly for a moment without writes. That is cheaper than listing all the while."""
         for _ in range(20):
             await asyncio.sleep(0.03)
-            if revision == (revision := await self.revision()):
+            latest = await self.revision()
+            if latest == revision:
                 return
+            revision = latest
 
-    async def listing(self) -> Listing:
+    async def list_all(self) -> Listing:
+        """List every tracked kind, as often as it takes to get them all at the same revision."""
         while True:
-            pages = await asyncio.gather(*map(self._list, self.endpoints.values()))
-            if len({revision for revision, _ in pages}) == 1:
-                objects = {Ident.of(obj): obj for _, items in pages for obj in items}
-                return Listing(pages[0][0], objects)
-            await self.lull(max((revision for revision, _ in pages), key=int))
+            listings = await asyncio.gather(*map(_list, self.endpoints.values()))
+            revisions = {listing.revision for listing in listings}
+            if len(revisions) == 1:
+                objects = {ref: obj for each in listings for ref, obj in each.objects.items()}
+                return Listing(revisions.pop(), objects)
+            await self.wait_for_quiet(max(revisions, key=int))
 
-    def new_in(self, listing: Listing) -> dict[Ident, Json]:
-        automatic = ("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")
+    def added_objects(self, listing: Listing) -> dict[ObjectRef, Json]:
+        """Return the objects that the present run has added to the cluster."""
         return {
-            ident: obj
-            for ident, obj in listing.objects.items()
-            if obj["metadata"]["uid"] not in self.baseline
-            and (ident.kind, ident.name) not in automatic
+            ref: obj
+            for ref, obj in listing.objects.items()
+            if obj["metadata"]["uid"] not in self._preexisting_uids
+            and (ref.kind, ref.name) not in _IN_EVERY_NAMESPACE
         }
 
-    def is_moving(self, listing: Listing) -> bool:
-        """Whether Kubernetes' own controllers, or the node, still have something to do."""
-        uids = {obj["metadata"]["uid"] for obj in listing.objects.values()}
-        for obj in self.new_in(listing).values():
+    def controllers_are_busy(self, listing: Listing) -> bool:
+        """Return whether Kubernetes' own controllers, or the node, still have something to do."""
+        uids = _uids_of(listing.objects.values())
+        for obj in self.added_objects(listing).values():
             metadata = obj["metadata"]
-            owners = metadata.get("ownerReferences")
-            if owners and all(
-                kind_of(o) in self.endpoints and o["uid"] not in uids for o in owners
-            ):
-                if "deletionTimestamp" not in metadata:
+            if "deletionTimestamp" in metadata:
+                if _kubernetes_acts_next(metadata.get("finalizers", ())):
                     return True
-            elif "deletionTimestamp" not in metadata and self._is_starting(obj):
-                return True
-            if "deletionTimestamp" in metadata and _is_released(metadata.get("finalizers", ())):
+            elif self._is_garbage(obj, uids) or self._is_starting(obj):
                 return True
         return False
 
     async def clear(self) -> None:
-        deadline = time.monotonic() + 120
-        while left := self.new_in(await self.listing()):
+        """Remove all that the run has added, without waiting for finalizers."""
+        deadline = time.monotonic() + CLEAR_TIMEOUT
+        while remaining := self.added_objects(await self.list_all()):
             if time.monotonic() > deadline:
-                raise Error(f"cannot clear the cluster of {next(iter(left))} between runs")
-            uids = {obj["metadata"]["uid"] for obj in left.values()}
-            await asyncio.gather(*(self._remove(obj, uids) for obj in left.values()))
-            if any(ident[:2] in MADE_BY for ident in left):
-                await self.lull("")
+                raise Error(f"cannot clear the cluster of {next(iter(remaining))} between runs")
+            uids = _uids_of(remaining.values())
+            await asyncio.gather(*(self._force_delete(obj, uids) for obj in remaining.values()))
+            if any(ref.group_kind in DERIVED_KINDS for ref in remaining):
+                await self.wait_for_quiet("")
 
-    async def _remove(self, obj: Json, uids: set[str]) -> None:
-        metadata, ident = obj["metadata"], Ident.of(obj)
+    async def _force_delete(self, obj: Json, remaining_uids: set[str]) -> None:
+        metadata = obj["metadata"]
+        ref = ObjectRef.of(obj)
         if metadata.get("finalizers"):
             with contextlib.suppress(NotFound, Conflict):
-                released = {"metadata": {"finalizers": None}}
-                await self._merge(self.endpoints[ident[:2]], *ident[2:], released)
-        owners = metadata.get("ownerReferences", ())
-        if not any(owner["uid"] in uids and kind_of(owner) in MADE_BY for owner in owners):
-            await self.delete(ident, grace=0)  # the others' controllers would only make them again
+                patch = {"metadata": {"finalizers": None}}
+                await _merge_patch(self.endpoints[ref.group_kind], ref.namespace, ref.name, patch)
+        would_be_recreated = any(
+            owner["uid"] in remaining_uids and GroupKind.of(owner) in DERIVED_KINDS
+            for owner in metadata.get("ownerReferences", ())
+        )
+        if not would_be_recreated:
+            await self.delete(ref, grace=0)
 
-    def _is_starting(self, obj: Json) -> bool:
-        kind, spec, status = kind_of(obj), obj.get("spec", {}), obj.get("status", {})
-        if kind == ("", "Pod"):
-            return status.get("phase") == "Pending" and not spec.get("schedulingGates")
-        if kind == ("", "PersistentVolumeClaim"):
-            wanted = spec["resources"]["requests"]["storage"]
-            bound = status.get("capacity", {}).get("storage") == wanted
-            return spec.get("storageClassName") == node.NAME and not bound
-        resting = spec.get("paused") or spec.get("suspend") if kind in MADE_BY else True
-        return not resting and not is_ready(from_dict(obj, _untyped(self.endpoints[kind].api)))
-
-    async def _include(self, api_version: str, kind: str) -> Api:
-        name = api_version.rpartition("/")[0], kind
-        if name not in self.endpoints:
-            endpoint = rest_of(self.client).endpoint(await self.client.kind(api_version, kind))
-            self.endpoints[name] = endpoint
-            for made in MADE_BY.get(name, ()):
-                await self._include(*made)
-        return self.endpoints[name].api
-
-    async def _endpoint(self, obj: Json) -> Endpoint:
-        known = self.endpoints.get(kind_of(obj))
-        if known and known.api.api_version == obj["apiVersion"]:
-            return known
-        return rest_of(self.client).endpoint(await self.client.kind(obj["apiVersion"], obj["kind"]))
-
-    async def _list(self, endpoint: Endpoint) -> tuple[str, list[Json]]:
-        page = msgspec.json.decode(await endpoint.call("GET", ALL_NAMESPACES))
-        head = {"apiVersion": endpoint.api.api_version, "kind": endpoint.api.kind}
-        return page["metadata"]["resourceVersion"], [item | head for item in page["items"]]
-
-    async def _merge(
-        self, endpoint: Endpoint, namespace: str, name: str, body: Json, subresource: str = ""
-    ) -> None:
-        await endpoint.call(
-            "PATCH", namespace, name, subresource, body=body, content_type=MERGE_PATCH
+    def _is_garbage(self, obj: Json, existing_uids: set[str]) -> bool:
+        """Return whether the object has owners, and all of them are known to be gone."""
+        owners = obj["metadata"].get("ownerReferences")
+        if not owners:
+            return False
+        return all(
+            GroupKind.of(owner) in self.endpoints and owner["uid"] not in existing_uids
+            for owner in owners
         )
 
+    def _is_starting(self, obj: Json) -> bool:
+        """Return whether this is a pod, a PVC or a workload that Kubernetes will make ready."""
+        kind = GroupKind.of(obj)
+        spec = obj.get("spec", {})
+        status = obj.get("status", {})
+        if kind == POD:
+            return status.get("phase") == "Pending" and not spec.get("schedulingGates")
+        if kind == PVC:
+            requested = spec["resources"]["requests"]["storage"]
+            is_bound = status.get("capacity", {}).get("storage") == requested
+            return spec.get("storageClassName") == node.NAME and not is_bound
+        if kind not in DERIVED_KINDS or spec.get("paused") or spec.get("suspend"):
+            return False
+        return not is_ready(from_dict(obj, _untyped_class(self.endpoints[kind].api)))
 
-_untyped = functools.cache(untyped)
+    async def _track_if_served(self, api: Api) -> None:
+        try:
+            await self._track(api.api_version, api.kind)
+        except NotServed:
+            if api.kind not in self.unserved_kinds:
+                self.unserved_kinds.append(api.kind)
+
+    async def _track(self, api_version: str, kind: str) -> Api:
+        """Include a kind in every listing from now on, with the kinds that derive from it."""
+        group, _, _ = api_version.rpartition("/")
+        group_kind = GroupKind(group, kind)
+        if group_kind not in self.endpoints:
+            self.endpoints[group_kind] = await self._discover(api_version, kind)
+            for derived in DERIVED_KINDS.get(group_kind, ()):
+                await self._track(f"{derived.group}/v1".lstrip("/"), derived.kind)
+        return self.endpoints[group_kind].api
+
+    async def _endpoint_for(self, obj: Json) -> Endpoint:
+        tracked = self.endpoints.get(GroupKind.of(obj))
+        if tracked and tracked.api.api_version == obj["apiVersion"]:
+            return tracked
+        return await self._discover(obj["apiVersion"], obj["kind"])
+
+    async def _discover(self, api_version: str, kind: str) -> Endpoint:
+        return rest_of(self._client).endpoint(await self._client.kind(api_version, kind))
 
 
-def _is_released(finalizers: Collection[str]) -> bool:
-    """Whether a deletion's next step is one that Kubernetes itself takes."""
-    built_in = all("kubernetes.io/" in name or "/" not in name for name in finalizers)
-    return built_in or "orphan" in finalizers
+async def _list(endpoint: Endpoint) -> Listing:
+    page = msgspec.json.decode(await endpoint.call("GET", ALL_NAMESPACES))
+    type_meta = {"apiVersion": endpoint.api.api_version, "kind": endpoint.api.kind}
+    objects = [item | type_meta for item in page["items"]]
+    return Listing(page["metadata"]["resourceVersion"], {ObjectRef.of(obj): obj for obj in objects})
+
+
+async def _merge_patch(
+    endpoint: Endpoint, namespace: str, name: str, patch: Json, subresource: str = ""
+) -> None:
+    await endpoint.call("PATCH", namespace, name, subresource, body=patch, content_type=MERGE_PATCH)
+
+
+def _uids_of(objects: Iterable[Json]) -> set[str]:
+    return {obj["metadata"]["uid"] for obj in objects}
+
+
+def _kubernetes_acts_next(finalizers: Collection[str]) -> bool:
+    """Return whether the next step of a deletion is Kubernetes' own, and not an operator's."""
+    all_built_in = all("kubernetes.io/" in name or "/" not in name for name in finalizers)
+    return all_built_in or "orphan" in finalizers

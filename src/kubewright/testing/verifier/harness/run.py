@@ -1,331 +1,254 @@
-"""One run of the operator, from an empty cluster: what the user does, and all that follows."""
+"""One run of the operator, which starts from an empty cluster and follows a script.
+
+A script acts as the user through the methods of `Run`. It sets `run.step`, changes something, and
+calls `run.settle()`, which records the state that the operator reaches.
+"""
 
 import asyncio
-import contextlib
-import socket
 import time
-from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TypeVar
 
-from kubewright.insight.lines import Line
 from kubewright.testing.cluster import LocalCluster
+from kubewright.testing.verifier import protocol
 from kubewright.testing.verifier.harness.changes import Change
-from kubewright.testing.verifier.harness.cluster import Listing, Stage
-from kubewright.testing.verifier.harness.deletions import Deletion, DeletionLog
-from kubewright.testing.verifier.harness.process import Gone, Life, Nursery
-from kubewright.testing.verifier.harness.samples import Ident
-from kubewright.testing.verifier.harness.snapshot import is_derived, snapshot, text_of
-from kubewright.testing.verifier.protocol import (
-    REFUSALS,
-    Act,
-    Birth,
-    Ending,
-    Json,
-    KindName,
-    Rest,
-    Said,
-)
+from kubewright.testing.verifier.harness.cluster import ClusterFixture, Listing
+from kubewright.testing.verifier.harness.faults import FaultPlan
+from kubewright.testing.verifier.harness.launcher import ForkServer
+from kubewright.testing.verifier.harness.process import ProcessExited
+from kubewright.testing.verifier.harness.record import NotConverged, Record, Step
+from kubewright.testing.verifier.harness.recorder import Recorder
+from kubewright.testing.verifier.harness.supervisor import Supervisor
+from kubewright.testing.verifier.objects import GroupKind, Json, ObjectRef
+from kubewright.testing.verifier.protocol import CRASHES, Fault, Operation
 
-STEP_SECONDS = 60
-REPEATS = 40
-"""The same write this often in one step, to the same object, is a loop."""
-MAX_REFUSALS = 5
-"""A refusal ends after so many attempts, since an operator need not settle while it lasts."""
+T = TypeVar("T")
 
-
-class Point(NamedTuple):
-    """An act's place in a run. It is the same in every run, and outlasts edits to other lines."""
-
-    step: str
-    parent: str
-    what: str
-    code: str
-    nth: int
-
-
-class Restless(Exception):
-    """The operator did not settle."""
-
-    def __init__(self, message: str, line: Line | None) -> None:
-        super().__init__(message)
-        self.line = line
+STEP_TIMEOUT = 60
+"""The seconds that the operator has to settle after a step, and that one reconcile may take."""
+CONTROLLERS_TIMEOUT = 3
+"""After so many seconds without a change, Kubernetes' own controllers are taken to be stuck."""
+SLOW_CONTROLLERS_TIMEOUT = 8
+SLOW_QUIET_PERIOD = 0.4
+"""In a slow run, nothing may have changed for so many seconds before a step counts as settled."""
 
 
 @dataclass
-class Refusal:
-    """The server refuses the deletion of one object, or else every other write to it."""
+class RunEnvironment:
+    """What all runs of one verification share."""
 
-    first: Act
-    attempts: int = 0
-
-    @property
-    def in_force(self) -> bool:
-        return self.attempts < MAX_REFUSALS
-
-    def covers(self, act: Act) -> bool:
-        if act.is_call or not self.in_force:
-            return False
-        return act.target == self.first.target and bool(act.deleted) == bool(self.first.deleted)
-
-
-@dataclass
-class Setting:
-    """What all runs share."""
-
-    stage: Stage
-    nursery: Nursery
+    cluster: ClusterFixture
+    control_plane: LocalCluster
+    fork_server: ForkServer
     kubeconfig: Path
+    """The operator's kubeconfig, with only the permissions of its generated RBAC roles."""
     output: Path
-    cluster: LocalCluster
+    """The file that receives the operator's stdout and stderr."""
     samples: list[Json]
-    parents: list[Ident]
+    parents: list[ObjectRef]
+    """The samples that the operator reconciles."""
     namespaces: set[str]
     """The samples' namespaces that stay between runs. Each has a second one to restore into."""
-    on_real: Callable[[str], None]
-    """Is told of an outside system before it is called."""
+    on_real_provider: Callable[[str], None]
+    """It is given the name of a provider that has no stand-in, before that is opened."""
 
 
-@dataclass
-class Record:
-    states: dict[str, Json] = field(default_factory=dict)
-    """The snapshot after each step."""
-    objects: dict[str, dict[Ident, Json]] = field(default_factory=dict)
-    stored: dict[str, dict[Ident, Json]] = field(default_factory=dict)
-    """The objects after each step, with those that Kubernetes derives from them."""
-    restored: dict[Ident, Json] = field(default_factory=dict)
-    """The objects that the script created from a backup, as they were then."""
-    deletions: list[Deletion] = field(default_factory=list)
-    endings: dict[str, dict[str, Ending]] = field(default_factory=dict)
-    """How the last pass over each object ended, after each step."""
-    acts: list[tuple[Point, Act]] = field(default_factory=list)
-    struck: dict[Point, Act] = field(default_factory=dict)
-    said: set[Said] = field(default_factory=set)
-    secrets: dict[str, tuple[str, str]] = field(default_factory=dict)
-    """The Secret and the key of each value."""
-    seeded: set[tuple[str | int, ...]] = field(default_factory=set)
-    origin: Json = field(default_factory=dict)
-    """The outside systems, before the operator did anything."""
-    restless: Restless | None = None
-    restarted_afresh: bool = False
+Script = Callable[["Run"], Awaitable[object]]
 
 
-class Trial:
-    """`fault` befalls each of `points`, once. A `patient` one waits longer for things to settle."""
+class Run:
+    """Runs the operator once, injects the planned faults, and records what happens."""
 
-    def __init__(
-        self,
-        setting: Setting,
-        fault: str = "",
-        points: Collection[Point] = (),
-        patient: bool = False,
-    ) -> None:
-        self.setting, self.stage, self.record = setting, setting.stage, Record()
-        self.lagging: KindName | None = None
-        self.step, self._fault, self._points, self._patient = "create", fault, points, patient
-        self.deletion_log = DeletionLog()
-        self.record.deletions = self.deletion_log.deletions
-        self.refused: dict[str, Refusal] = {}
-        """The latest refusal for each parent, until the script clears this."""
-        self._life: Life | None = None
-        self._saved: bytes | None = None
-        self._crashed = False
-        self._done: Counter[Point] = Counter()
-        self._repeats: Counter[tuple[str, str, str, str]] = Counter()
-        self._endings: dict[str, Ending] = {}
-        self._uids: dict[str, str] = {}
-        self._reeling: set[str] = set()
+    def __init__(self, environment: RunEnvironment, faults: FaultPlan, slow: bool) -> None:
+        """A `slow` run waits longer for each step to settle."""
+        self.environment = environment
+        self.cluster = environment.cluster
+        self.faults = faults
+        self._recorder = Recorder(environment.samples, slow)
+        self.record = self._recorder.record
+        self.record.injected = faults.injected
+        self.deletion_log = self._recorder.deletion_log
+        self._node_paused = environment.control_plane.node_paused
+        self._operator = Supervisor(
+            environment.fork_server, environment.kubeconfig, environment.output, self._handle
+        )
 
-    async def run(self, script: Callable[["Trial"], Awaitable[object]]) -> Record:
-        self.setting.output.write_bytes(b"")
+    async def execute(self, script: Script) -> Record:
+        """Follow the script, and then empty the cluster for the next run."""
+        self.environment.output.write_bytes(b"")
         try:
             await script(self)
-        except Restless as restless:
-            self.record.restless = restless
+        except NotConverged as error:
+            self.record.not_converged = error
         finally:
-            self.setting.cluster.node_paused.clear()
-            if self._life:
-                await self._life.kill()
-        await self.stage.clear()
-        printed = self.setting.output.read_text(errors="replace")
-        self.record.said.add(Said("the log", printed, None))
+            self._node_paused.clear()
+            await self._operator.close()
+        await self.cluster.clear()
+        printed = self.environment.output.read_text(errors="replace")
+        self.record.output.add(protocol.CapturedOutput("the log", printed, None))
         return self.record
 
-    async def create(self, *changes: Change) -> None:
-        edited = {change.ident: change.after for change in changes}
-        await self.apply(edited.get(Ident.of(obj), obj) for obj in self.setting.samples)
+    @property
+    def step(self) -> Step:
+        """The step under which everything is recorded. The first is `CREATE`."""
+        return self._recorder.step
+
+    @step.setter
+    def step(self, step: Step) -> None:
+        self._recorder.step = step
+
+    # What a script can do to the cluster.
+
+    async def create_samples(self, *changes: Change) -> None:
+        """Apply the samples, with these changes made to them first."""
+        changed = {change.ref: change.after for change in changes}
+        samples = self.environment.samples
+        await self.apply(changed.get(ObjectRef.of(sample), sample) for sample in samples)
 
     async def apply(self, objects: Iterable[Json]) -> None:
-        if self._fault.startswith("crash"):  # or a restarted operator would never see pods start
-            self.setting.cluster.node_paused.set()
+        if self.faults.fault in CRASHES:
+            # Otherwise pods become ready during the restart, and the operator never sees one start.
+            self._node_paused.set()
         for obj in objects:
-            await self.stage.apply(obj)
+            await self.cluster.apply(obj)
 
-    async def delete(self) -> None:
+    async def delete_parents(self) -> None:
         self.deletion_log.parents_deleted = True
-        for ident in reversed(self.setting.parents):
-            await self.remove(ident)
+        for ref in reversed(self.environment.parents):
+            await self.delete(ref)
 
-    async def remove(self, ident: Ident) -> None:
+    async def delete(self, ref: ObjectRef) -> None:
         """Delete an object as the user. The operator is not blamed for what goes with it."""
-        self.deletion_log.note_user(ident)
-        await self.stage.delete(ident)
+        self.deletion_log.note_deleted_by_user(ref)
+        await self.cluster.delete(ref)
 
-    async def stop(self) -> None:
-        if self._life:
-            with contextlib.suppress(Gone):
-                await self._life.order("crash")
-        self._life, self._crashed = None, False
+    # What a script can do to the operator. Whatever needs the operator starts it, if it is down.
 
-    async def restart_afresh(self) -> None:
-        await self.stop()
-        if line := await asyncio.to_thread(self.setting.nursery.fresh):
-            self._start(line)
-        self.record.restarted_afresh = line is not None
+    async def stop_operator(self) -> None:
+        await self._operator.crash()
 
-    async def order(self, name: str, *arguments: Any) -> Any:
-        """Have the operator do something. It is started first, if it is not running."""
-        while True:
-            life = self._life or self._start(self.setting.nursery.fork())
-            try:
-                async with asyncio.timeout(STEP_SECONDS):
-                    return await life.order(name, *arguments)
-            except TimeoutError:
-                raise await self._hung(life) from None
-            except Gone:
-                if not self._crashed:
-                    raise self._restless("the operator's process ended by itself") from None
-                self._life, self._crashed = None, False
+    async def restart_in_new_interpreter(self) -> None:
+        self.record.restarted_in_new_interpreter = await self._operator.restart_in_new_interpreter()
+
+    async def reconcile_all(self) -> None:
+        await self._command(protocol.ReconcileAll())
+
+    def set_lagging_kind(self, kind: GroupKind | None) -> None:
+        """Choose the kind for `hold_watch_events`. Call this before the operator starts."""
+        self._operator.lagging_kind = kind
+
+    async def hold_watch_events(self) -> None:
+        await self._command(protocol.HoldWatchEvents())
+
+    async def release_watch_events(self) -> None:
+        await self._command(protocol.ReleaseWatchEvents())
 
     async def settle(self) -> None:
-        """Wait until nobody has anything left to do, and record the state under this step."""
-        began = calm = time.monotonic()
-        seen: object = None
-        if self._life is None or self.setting.cluster.node_paused.is_set():
-            await asyncio.sleep(0.05 if self._life else 0)
-            await self.order("idle")
-            self.setting.cluster.node_paused.clear()
-        while time.monotonic() - began < STEP_SECONDS:
-            listing = await self.stage.listing()
-            self.deletion_log.observe(self.step, listing.objects)
-            stored = self._versions(listing)
-            if stored != seen:
-                seen, calm = stored, time.monotonic()
-            moving, quiet = self.stage.is_moving(listing), time.monotonic() - calm
-            if moving and quiet < (8 if self._patient else 3) and not self._crashed:
-                await self.stage.lull(listing.revision)
+        """Wait until neither Kubernetes nor the operator has work left, and record the state."""
+        started_at = last_change_at = time.monotonic()
+        await self._let_operator_go_first()
+        controllers_timeout = SLOW_CONTROLLERS_TIMEOUT if self.record.slow else CONTROLLERS_TIMEOUT
+        quiet_period = SLOW_QUIET_PERIOD if self.record.slow else 0
+        previous = None
+        while time.monotonic() - started_at < STEP_TIMEOUT:
+            listing = await self.cluster.list_all()
+            self._recorder.observe(listing)
+            stored = self._stored_objects(listing)
+            if stored != previous:
+                previous = stored
+                last_change_at = time.monotonic()
+            controllers_busy = self.cluster.controllers_are_busy(listing)
+            quiet_for = time.monotonic() - last_change_at
+            worth_waiting = controllers_busy and quiet_for < controllers_timeout
+            if worth_waiting and not self._operator.has_crashed:  # A crashed one is restarted now.
+                await self.cluster.wait_for_quiet(listing.revision)
                 continue
-            rest: Rest | None = await self.order("rest", stored)
-            if rest and quiet >= 0.4 * self._patient and await self._holds(listing):
-                return self._note(listing, rest)
-            await asyncio.sleep(0.05 if rest else 0.002)
-        raise self._restless(f"it is still busy after {STEP_SECONDS} s")
+            settled = await self._command(protocol.TrySettle(stored))
+            if settled and quiet_for >= quiet_period and await self._is_current(listing):
+                added = self.cluster.added_objects(listing)
+                self._recorder.end_step(listing, added, settled.external_state)
+                return
+            await asyncio.sleep(0.05 if settled else 0.002)
+        raise self._recorder.not_converged(f"it is still busy after {STEP_TIMEOUT} s")
 
-    def _start(self, line: socket.socket) -> Life:
-        birth = Birth(self.setting.kubeconfig, self.setting.output, self._saved, self.lagging)
-        self._life = Life(line, birth, self._hear)
-        return self._life
+    async def _let_operator_go_first(self) -> None:
+        """Start the operator if it is down, and let it react before a paused node starts pods."""
+        if self._operator.is_started and not self._node_paused.is_set():
+            return
+        await asyncio.sleep(0.05 if self._operator.is_started else 0)
+        await self._command(protocol.WaitUntilIdle())
+        self._node_paused.clear()
 
-    async def _hung(self, life: Life) -> Restless:
-        parent, line = "an object", None
-        with contextlib.suppress(TimeoutError, Gone):
-            parent, line = await asyncio.wait_for(life.order("where"), 5) or (parent, line)
-        return Restless(f"a pass over {parent} is still running after {STEP_SECONDS} s", line)
+    async def _is_current(self, listing: Listing) -> bool:
+        return await self.cluster.revision() == listing.revision
 
-    async def _holds(self, listing: Listing) -> bool:
-        return await self.stage.revision() == listing.revision
-
-    def _versions(self, listing: Listing) -> dict[KindName, list[Any]]:
-        stored: dict[KindName, list[Any]] = {kind: [] for kind in self.stage.endpoints}
-        for ident, obj in listing.objects.items():
+    def _stored_objects(self, listing: Listing) -> protocol.StoredObjects:
+        stored: protocol.StoredObjects = {kind: [] for kind in self.cluster.endpoints}
+        for ref, obj in listing.objects.items():
             metadata = obj["metadata"]
-            self._uids[metadata["uid"]] = ident.kind
             version = int(metadata["resourceVersion"])
-            stored[ident[:2]].append((metadata["uid"], version, metadata.get("labels", {})))
+            labels = metadata.get("labels", {})
+            stored[ref.group_kind].append(protocol.StoredObject(metadata["uid"], version, labels))
         return stored
 
-    def _note(self, listing: Listing, rest: Rest) -> None:
-        samples = {Ident.of(sample) for sample in self.setting.samples}
-        objects = self.record.stored[self.step] = self.stage.new_in(listing)
-        objects = {i: obj for i, obj in objects.items() if not is_derived(i, obj, samples)}
-        for ident, obj in objects.items():
-            if ident[:2] == ("", "Secret"):
-                self._learn(str(ident), obj.get("data", {}))
-        present = set(map(str, listing.objects))
-        self.record.objects[self.step] = objects
-        self.record.states[self.step] = snapshot(objects, rest.outside, self._uids)
-        self.record.endings[self.step] = {p: e for p, e in self._endings.items() if p in present}
+    async def _command(self, command: protocol.Command[T]) -> T:
+        try:
+            return await self._operator.execute(command, STEP_TIMEOUT)
+        except ProcessExited:
+            raise self._recorder.not_converged("the operator's process ended by itself") from None
 
-    def _learn(self, secret: str, data: Json) -> None:
-        with contextlib.suppress(ValueError):
-            self.record.secrets |= {text_of(value): (secret, key) for key, value in data.items()}
+    # What the operator's process reports.
 
-    def _restless(self, message: str) -> Restless:
-        last = self.record.acts[-1][1].line if self.record.acts else None
-        return Restless(f"{message}, in the step '{self.step}'", last)
-
-    def _point(self, act: Act) -> Point:
-        site = Point(self.step, act.parent, act.what, act.line.text if act.line else "", 0)
-        return site._replace(nth=self._done[site])
-
-    async def _hear(self, topic: str, value: Any) -> str | None:
-        match topic:
-            case "before":
-                return await self._befall(value)
-            case "after" if self._is_refused(value):
-                # A refused write takes no place in the count, so its retry is the same point.
-                if not self.refused[value.parent].attempts:
-                    self.record.acts.append((self._point(value), value))
-                self.refused[value.parent].attempts += 1
-            case "after":
-                self.deletion_log.note_operator(self.step, value)
-                self.record.acts.append((point := self._point(value), value))
-                self._done[point._replace(nth=0)] += 1
-                self._count(point, value)
-            case "ended":
-                self._endings[value.parent] = value
-                self._reeling.discard(value.parent)
-                for kind, key, path in value.seeded:
-                    self.record.seeded.add((kind, "/".join(key).lstrip("/"), *path))
-            case "said":
-                self.record.said.add(value)
-            case "secret":
-                self._learn(*value)
-            case "real":
-                self.setting.on_real(value)
-            case "born" if self._saved is None:
-                self.record.origin = snapshot({}, value, {})["outside"]
-            case "crashed":
-                self._saved, self._crashed = value, True
-                if self._fault == "crash-delete":
-                    await self.delete()
+    async def _handle(self, message: protocol.Notice | protocol.Question) -> Fault | None:
+        match message:
+            case protocol.OperationStarting(operation):
+                return await self._maybe_inject(operation)
+            case protocol.OperationFinished(operation):
+                self._record_operation(operation)
+            case protocol.ReconcileResult():
+                self._recorder.add_result(message)
+                self.faults.mark_reconcile_ended(message.parent)
+            case protocol.CapturedOutput():
+                self.record.output.add(message)
+            case protocol.SecretWritten(secret, data):
+                self._recorder.add_secret(secret, data)
+            case protocol.OpeningRealProvider(name):
+                self.environment.on_real_provider(name)
+            case protocol.Started(external_state):
+                if not self._operator.has_ever_crashed:
+                    self._recorder.set_external_at_start(external_state)
+            case protocol.Crashing():
+                if self.faults.fault is Fault.CRASH_DELETE:
+                    await self.delete_parents()
         return None
 
-    def _count(self, point: Point, act: Act) -> None:
-        self._repeats[key := (self.step, act.parent, str(act), point.code)] += bool(act.effective)
-        if self._repeats[key] > REPEATS * (25 if act.is_call else 1) or point.nth > 50 * REPEATS:
-            raise self._restless(f"it goes on and on with: {act}")
+    def _record_operation(self, operation: Operation) -> None:
+        refusal = self.faults.refusal_of(operation)
+        if refusal is None:
+            self._recorder.add_operation(operation)
+            return
+        if refusal.attempts == 0:
+            self._recorder.add_refused_write(operation)
+        refusal.attempts += 1
 
-    def _is_refused(self, act: Act) -> bool:
-        return act.parent in self.refused and self.refused[act.parent].covers(act)
-
-    async def _befall(self, act: Act) -> str | None:
-        if act.parent in self.refused and self.refused[act.parent].in_force:
-            return self._fault if self._is_refused(act) else None
-        point = self._point(act)
-        if point not in self._points or point in self.record.struck:
+    async def _maybe_inject(self, operation: Operation) -> Fault | None:
+        """Inject the verifier's part of a fault that is due, and return the worker's part."""
+        if self.faults.refusal_of(operation):
+            return self.faults.fault
+        point = self._recorder.point_of(operation)
+        if not self.faults.is_due(point):
             return None
-        if act.parent in self._reeling:  # the retry that a second fault brings could hide the first
-            return None
-        self.record.struck[point] = act
-        self._reeling |= {act.parent} if self._fault in ("failure", "lost-reply") else set()
-        if self._fault == "conflict" and act.guarded:
-            await self.stage.touch(*act.guarded)
-        elif self._fault in REFUSALS:
-            self.refused[act.parent] = Refusal(act)
-        elif self._fault == "delete":
-            await self.delete()
-        fates = {"conflict": None, "delete": None, "crash-delete": "crash-after"}
-        return fates.get(self._fault, self._fault)
+        self.faults.mark_injected(point, operation)
+        match self.faults.fault:
+            case Fault.CONFLICT:
+                if operation.locked_object:
+                    await self.cluster.touch(operation.locked_object)
+                return None
+            case Fault.DELETE:
+                await self.delete_parents()
+                return None
+            case Fault.CRASH_DELETE:  # The parents are deleted when `Crashing` arrives.
+                return Fault.CRASH_AFTER
+        return self.faults.fault

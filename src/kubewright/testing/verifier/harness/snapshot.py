@@ -1,4 +1,12 @@
-"""The part of a cluster's state that two runs of a sound operator must agree on."""
+"""Reduces the state of a run to a snapshot: the part that two runs must agree on.
+
+A snapshot is JSON. It holds objects by kind and then by `namespace/name`, and beside the kinds it
+holds the external systems, by the name of their provider:
+
+    {"Secret": {"default/login": {"metadata": ..., "data": ...}}, "outside": {"cloud": ...}}
+
+Times and UIDs are replaced by placeholders, since they differ in every run.
+"""
 
 import base64
 import re
@@ -8,97 +16,147 @@ from fnmatch import fnmatch
 from typing import Any
 
 from kubewright.runtime.base import well_known
-from kubewright.testing.verifier.harness.cluster import MADE_BY, TOUCHED
-from kubewright.testing.verifier.harness.samples import Ident, kind_of
-from kubewright.testing.verifier.protocol import Json
+from kubewright.testing.verifier.harness.cluster import DERIVED_KINDS, TOUCHED_ANNOTATION
+from kubewright.testing.verifier.objects import SECRET, GroupKind, Json, ObjectRef
 
-_MADE = {kind for made in MADE_BY.values() for _, kind in made} | {"Endpoints", "EndpointSlice"}
-_NOT_COMPARED = re.compile(
+EXTERNAL = "outside"
+"""The key of the external systems. Users see it in reports, and write it in `--ignore`."""
+
+_CREATED_BY_KUBERNETES = {
+    *(derived.kind for kinds in DERIVED_KINDS.values() for derived in kinds),
+    "Endpoints",
+    "EndpointSlice",
+}
+_IGNORED_LABELS_AND_ANNOTATIONS = re.compile(
     rf"{well_known.APPLIED}|{well_known.OWNER_UID}|{well_known.OBJECT}"
-    rf"|{well_known.CASCADE}|{TOUCHED}"
+    rf"|{well_known.CASCADE}|{TOUCHED_ANNOTATION}"
     r"|(deployment|pv|volume|volume.beta)\.kubernetes\.io/.*"
 )
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _TIME = re.compile(
+    # 2024-05-17T09:30:00Z
     r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?"
+    # Fri, 17 May 2024 09:30:00, or Fri May 17 09:30:00
     r"|([A-Z][a-z]{2},? )?(\d\d? [A-Z][a-z]{2} \d{4} |[A-Z][a-z]{2} +\d\d? )\d\d:\d\d:\d\d"
+    # 20240517-093000
     r"|(?<!\d)20\d\d[01]\d[0-3]\d[-_Tt]?[0-2]\d[0-5]\d(\d\d)?(?!\d)"
 )
-_EPOCH = re.compile(r"(?<![\w.])(\d{10})(\d{3}|\d{6}|\d{9}|\.\d+)?(?!\w)")
+_UNIX_TIME = re.compile(r"(?<![\w.])(\d{10})(\d{3}|\d{6}|\d{9}|\.\d+)?(?!\w)")
+_UNIX_TIME_RANGE = 400 * 86400
+"""A number is taken for a Unix time if it is within so many seconds of the present."""
+_TIME_PLACEHOLDER = "<time>"
 
 
-def is_derived(ident: Ident, obj: Json, samples: Collection[Ident]) -> bool:
-    """Made by Kubernetes from something else, which is compared in its place."""
-    ours = well_known.OPERATOR in obj["metadata"].get("labels", {})
-    return ident.kind in _MADE and ident not in samples and not ours
+def take_snapshot(
+    objects: Mapping[ObjectRef, Json], external: Json, kinds_by_uid: Mapping[str, str]
+) -> Json:
+    """Return the snapshot. `kinds_by_uid` must cover every object that the run has seen."""
+    state: Json = {}
+    for ref, obj in objects.items():
+        state.setdefault(ref.kind, {})[ref.key] = _comparable_object(obj)
+    state[EXTERNAL] = external
+    snapshot: Json = _mask_times_and_uids(state, kinds_by_uid)
+    return snapshot
+
+
+def is_derived(ref: ObjectRef, obj: Json, samples: Collection[ObjectRef]) -> bool:
+    """Return whether Kubernetes made this from another object, which is compared in its place."""
+    is_child = well_known.OPERATOR in obj["metadata"].get("labels", {})
+    return ref.kind in _CREATED_BY_KUBERNETES and ref not in samples and not is_child
 
 
 def is_retained(obj: Json) -> bool:
     return bool(obj["metadata"].get("annotations", {}).get(well_known.RETAIN) == "true")
 
 
-def snapshot(objects: Mapping[Ident, Json], outside: Json, uids: Mapping[str, str]) -> Json:
-    """By kind and then by name. `uids` gives the kind of each object that the run has seen."""
-    state: Json = {}
-    for ident, obj in objects.items():
-        state.setdefault(ident.kind, {})[ident.key] = _essence(obj)
-    plain: Json = _steady(state | {"outside": outside}, uids)
-    return plain
-
-
-def _essence(obj: Json) -> Json:
-    metadata = obj["metadata"]
-    kept: Json = {"name": metadata["name"], "deleting": "deletionTimestamp" in metadata}
-    for part in ("labels", "annotations"):
-        kept[part] = {k: v for k, v in metadata.get(part, {}).items() if not _NOT_COMPARED.match(k)}
-    lasting = well_known.children_finalizer("*")  # the runtime leaves it on once it was needed
-    kept["finalizers"] = {
-        f: True for f in metadata.get("finalizers", ()) if not fnmatch(f, lasting)
-    }
-    kept["owners"] = sorted(f"{o['kind']} {o['name']}" for o in metadata.get("ownerReferences", ()))
-    rest = {k: v for k, v in obj.items() if k not in ("apiVersion", "kind", "metadata", "status")}
-    if kind_of(obj) == ("", "Secret"):
-        rest["data"] = {key: text_of(value) for key, value in obj.get("data", {}).items()}
-    if kind_of(obj) not in MADE_BY and obj["kind"] not in (*_MADE, "PodDisruptionBudget"):
-        rest["status"] = _status(obj.get("status") or {})
-    return {"metadata": kept, **rest}
-
-
-def text_of(encoded: str) -> str:
+def decode_base64(encoded: str) -> str:
     return base64.b64decode(encoded).decode(errors="backslashreplace")
 
 
-def _status(status: Any) -> Any:
+def _comparable_object(obj: Json) -> Json:
+    comparable = {"metadata": _comparable_metadata(obj["metadata"])}
+    for key, value in obj.items():
+        if key not in ("apiVersion", "kind", "metadata", "status"):
+            comparable[key] = value
+    if GroupKind.of(obj) == SECRET:
+        data = obj.get("data", {})
+        comparable["data"] = {key: decode_base64(value) for key, value in data.items()}
+    if not _kubernetes_writes_status(GroupKind.of(obj)):
+        comparable["status"] = _comparable_status(obj.get("status") or {})
+    return comparable
+
+
+def _kubernetes_writes_status(kind: GroupKind) -> bool:
+    return kind in DERIVED_KINDS or kind.kind in (*_CREATED_BY_KUBERNETES, "PodDisruptionBudget")
+
+
+def _comparable_metadata(metadata: Json) -> Json:
+    comparable: Json = {"name": metadata["name"], "deleting": "deletionTimestamp" in metadata}
+    for part in ("labels", "annotations"):
+        comparable[part] = {
+            key: value
+            for key, value in metadata.get(part, {}).items()
+            if not _IGNORED_LABELS_AND_ANNOTATIONS.match(key)
+        }
+    # The runtime leaves this finalizer on once it was needed, so it depends on the history.
+    children_finalizer = well_known.children_finalizer("*")
+    finalizers = metadata.get("finalizers", ())
+    comparable["finalizers"] = {
+        name: True for name in finalizers if not fnmatch(name, children_finalizer)
+    }
+    owners = metadata.get("ownerReferences", ())
+    comparable["owners"] = sorted(f"{owner['kind']} {owner['name']}" for owner in owners)
+    return comparable
+
+
+def _comparable_status(status: Any) -> Any:
+    """Drop generations and empty values, and key the conditions by type instead of by position."""
     if isinstance(status, list):
-        return list(map(_status, status))
+        return [_comparable_status(item) for item in status]
     if not isinstance(status, dict):
         return status
-    kept = {
-        k: _status(v)
-        for k, v in status.items()
-        if k != "observedGeneration" and v not in ([], {}, "", None)
+    comparable = {
+        key: _comparable_status(value)
+        for key, value in status.items()
+        if key != "observedGeneration" and value not in ([], {}, "", None)
     }
-    if isinstance(listed := kept.get("conditions"), list):
-        kept["conditions"] = {str(c.get("type")): c for c in listed if isinstance(c, dict)}
-    return kept
+    conditions = comparable.get("conditions")
+    if isinstance(conditions, list):
+        comparable["conditions"] = {
+            str(each.get("type")): each for each in conditions if isinstance(each, dict)
+        }
+    return comparable
 
 
-def _steady(value: Any, uids: Mapping[str, str]) -> Any:
-    """Without the times and UIDs, which differ in every run."""
+def _mask_times_and_uids(value: Any, kinds_by_uid: Mapping[str, str]) -> Any:
     if isinstance(value, dict):
-        steady = {_steady(key, uids): _steady(item, uids) for key, item in value.items()}
-        if len(steady) == len(value):
-            return steady
-        return {key: _steady(item, uids) for key, item in value.items()}
+        items = {key: _mask_times_and_uids(item, kinds_by_uid) for key, item in value.items()}
+        masked = {_mask_times_and_uids(key, kinds_by_uid): item for key, item in items.items()}
+        # If two keys have become the same, masking them would lose an entry.
+        return masked if len(masked) == len(items) else items
     if isinstance(value, list):
-        return [_steady(item, uids) for item in value]
+        return [_mask_times_and_uids(item, kinds_by_uid) for item in value]
     if isinstance(value, int | float):
-        return "<time>" if _EPOCH.sub(_if_now, str(value)) == "<time>" else value
-    if not isinstance(value, str):
-        return value
-    value = _UID.sub(lambda uid: f"<{uids[uid[0]]} UID>" if uid[0] in uids else uid[0], value)
-    return _EPOCH.sub(_if_now, _TIME.sub("<time>", value))
+        is_time = _mask_unix_times(str(value)) == _TIME_PLACEHOLDER
+        return _TIME_PLACEHOLDER if is_time else value
+    if isinstance(value, str):
+        text = _mask_uids(value, kinds_by_uid)
+        text = _TIME.sub(_TIME_PLACEHOLDER, text)
+        return _mask_unix_times(text)
+    return value
 
 
-def _if_now(number: re.Match[str]) -> str:
-    return "<time>" if abs(int(number[1]) - time.time()) < 400 * 86400 else number[0]
+def _mask_uids(text: str, kinds_by_uid: Mapping[str, str]) -> str:
+    def mask(match: re.Match[str]) -> str:
+        uid = match[0]
+        return f"<{kinds_by_uid[uid]} UID>" if uid in kinds_by_uid else uid
+
+    return _UID.sub(mask, text)
+
+
+def _mask_unix_times(text: str) -> str:
+    def mask(match: re.Match[str]) -> str:
+        is_recent = abs(int(match[1]) - time.time()) < _UNIX_TIME_RANGE
+        return _TIME_PLACEHOLDER if is_recent else match[0]
+
+    return _UNIX_TIME.sub(mask, text)

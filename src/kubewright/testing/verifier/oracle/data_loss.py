@@ -1,115 +1,124 @@
-"""The rule over every run: it deletes no PVC or Secret that the clean run does not delete."""
+"""The rule for every run: it deletes no PVC or Secret that the clean run does not delete.
+
+Comparing end states cannot show this, since an object that was deleted and recreated empty looks
+just like the original.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from kubewright.testing.verifier.harness.deletions import Deletion, holds_data
-from kubewright.testing.verifier.harness.run import Record
-from kubewright.testing.verifier.harness.samples import Ident
-from kubewright.testing.verifier.oracle.oracle import Judge, Reference, blame
-from kubewright.testing.verifier.protocol import Json
+from kubewright.testing.verifier.harness.deletions import holds_data
+from kubewright.testing.verifier.harness.record import Deletion, Record, Step
+from kubewright.testing.verifier.objects import Json, ObjectRef
+from kubewright.testing.verifier.oracle.blame import blame
+from kubewright.testing.verifier.oracle.oracle import Oracle
+from kubewright.testing.verifier.oracle.reference import FAST_RUNS, RUNS_TO_CONFIRM, Reference
 from kubewright.testing.verifier.report import Finding
-
-EDIT_AGAIN = "edit again"
-"""The name of a step that repeats the edit, and so may delete what the edit does."""
 
 
 class DataLossRule:
     """Judges a run's deletions by those of the clean runs."""
 
-    def __init__(self, judge: Judge, clean: Reference) -> None:
-        self._judge = judge
+    def __init__(self, oracle: Oracle, clean: Reference) -> None:
+        self._oracle = oracle
         self._clean = clean
 
-    async def verdict(self, record: Record, patient: bool) -> Finding | None:
+    async def judge(self, record: Record) -> Finding | None:
         """Apply the rule to every PVC and Secret that the run deleted."""
-        return await self.check(record, data_deletions(record), patient)
+        return await self.judge_deletions(record, data_deletions(record))
 
-    async def check(
-        self, record: Record, deletions: Iterable[Deletion], patient: bool
+    async def judge_deletions(
+        self, record: Record, deletions: Iterable[Deletion]
     ) -> Finding | None:
         """Return a finding for the first of `deletions` that the clean runs do not make."""
-        clean = await self._clean.at_least(4 if patient else 2)
-        fixed_names = set.intersection(*map(_names_in, clean))
-        generated: Counter[tuple[str, str]] = Counter()
+        clean_runs = await self._clean.at_least(RUNS_TO_CONFIRM if record.slow else FAST_RUNS)
+        fixed_names = set.intersection(*map(_names_in, clean_runs))
+        generated_counts: Counter[tuple[Step, str]] = Counter()
         for deletion in deletions:
-            if deletion.by_user or self._judge.ignores(deletion.ident.kind, ""):
+            if deletion.by_user or self._oracle.ignores(deletion.ref.kind):
                 continue
-            usual = [_comparable(deletion, run) for run in clean]
-            if deletion.ident in fixed_names:
-                allowed = any(other.ident == deletion.ident for run in usual for other in run)
+            usual = [_comparable_deletions(deletion, run) for run in clean_runs]
+            if deletion.ref in fixed_names:
+                allowed = any(other.ref == deletion.ref for run in usual for other in run)
             elif deletion.transient:
-                allowed = True  # no settled state ever held it
+                allowed = True  # No settled state ever held it.
             else:
                 # Generated names cannot be paired between runs, so they are counted.
-                most = max(sum(other.ident not in fixed_names for other in run) for run in usual)
-                generated[deletion.step, deletion.ident.kind] += 1
-                allowed = generated[deletion.step, deletion.ident.kind] <= most
+                limit = max(sum(other.ref not in fixed_names for other in run) for run in usual)
+                generated_counts[deletion.step, deletion.ref.kind] += 1
+                allowed = generated_counts[deletion.step, deletion.ref.kind] <= limit
             if not allowed:
                 return _finding(record, deletion, "which the clean run gives no cause for")
         return None
 
-    async def check_change(self, record: Record, fresh: Reference, patient: bool) -> Finding | None:
+    async def judge_change(self, record: Record, created_changed: Reference) -> Finding | None:
         """Judge a change and its reversal. Each may delete what the new spec does not ask for.
 
-        `fresh` creates the objects with the changed spec from the start.
+        `created_changed` creates the objects with the changed spec from the start.
         """
+        during_creation = [each for each in data_deletions(record) if each.step == Step.CREATE]
+        return (
+            await self.judge_deletions(record, during_creation)
+            or await self._judge_spec_change(record, Step.CREATE, Step.CHANGE, created_changed)
+            or await self._judge_spec_change(record, Step.CHANGE, Step.BACK, self._clean)
+        )
+
+    async def _judge_spec_change(
+        self, record: Record, previous: Step, step: Step, with_new_spec: Reference
+    ) -> Finding | None:
         deletions = data_deletions(record)
-        created = [deletion for deletion in deletions if deletion.step == "create"]
-        if finding := await self.check(record, created, patient):
-            return finding
-        for earlier, step, reference in (
-            ("create", "change", fresh),
-            ("change", "back", self._clean),
-        ):
-            suspects = [d for d in deletions if d.step == step and not d.transient]
-            if not suspects or step not in record.stored:
+        suspects = [each for each in deletions if each.step == step and not each.transient]
+        if not suspects or step not in record.stored:
+            return None
+        reference = await with_new_spec.first()
+        before = record.stored[previous]
+        after = record.stored[step]
+        wanted = {*after, *reference.stored.get(Step.CREATE, ())}
+        for deletion in suspects:
+            # An immutable Secret can be changed in no other way.
+            is_immutable = before.get(deletion.ref, {}).get("immutable")
+            if is_immutable or self._oracle.ignores(deletion.ref.kind):
                 continue
-            [new, *_] = await reference.at_least(1)
-            before = record.stored[earlier]
-            after = record.stored[step]
-            wanted = {*after, *new.stored.get("create", ())}
-            for deletion in suspects:
-                old = before.get(deletion.ident, {})
-                if old.get("immutable") or self._judge.ignores(deletion.ident.kind, ""):
-                    continue  # an immutable Secret can be changed in no other way
-                if deletion.ident in wanted or _was_replaced(deletion, before, after):
-                    return _finding(record, deletion, "though the spec still asks for it")
+            if deletion.ref in wanted or _was_replaced(deletion, before, after):
+                return _finding(record, deletion, "though the spec still asks for it")
         return None
 
 
 def data_deletions(record: Record) -> list[Deletion]:
     """Return the run's deletions of PVCs and Secrets."""
-    return [deletion for deletion in record.deletions if holds_data(deletion.ident)]
+    return [deletion for deletion in record.deletions if holds_data(deletion.ref)]
 
 
-def _comparable(deletion: Deletion, clean: Record) -> Sequence[Deletion]:
-    """Return the clean run's deletions of the same kind, at the same stage of the lifecycle."""
-    same_kind = [other for other in clean.deletions if other.ident.kind == deletion.ident.kind]
-    if deletion.after_parents:  # they may go before the edit, with what the edit would delete
+def _comparable_deletions(deletion: Deletion, clean: Record) -> Sequence[Deletion]:
+    """Return the clean run's deletions of the same kind, at the same step of the lifecycle."""
+    same_kind = [other for other in clean.deletions if other.ref.kind == deletion.ref.kind]
+    if deletion.after_parents:
+        # The parents may go before the edit, and take along what the edit would have deleted.
         return same_kind
-    step = "edit" if deletion.step in ("edit", EDIT_AGAIN) else "create"
+    step = Step.EDIT if deletion.step in (Step.EDIT, Step.EDIT_AGAIN) else Step.CREATE
     return [other for other in same_kind if other.step == step]
 
 
-def _names_in(record: Record) -> set[Ident]:
-    names = {ident for objects in record.stored.values() for ident in objects}
-    return names | {deletion.ident for deletion in record.deletions}
+def _names_in(record: Record) -> set[ObjectRef]:
+    names = {ref for objects in record.stored.values() for ref in objects}
+    return names | {deletion.ref for deletion in record.deletions}
 
 
-def _was_replaced(deletion: Deletion, before: dict[Ident, Json], after: dict[Ident, Json]) -> bool:
+def _was_replaced(
+    deletion: Deletion, before: dict[ObjectRef, Json], after: dict[ObjectRef, Json]
+) -> bool:
     """Return whether a new object was made from the deleted one's `generateName`."""
-    prefix = before.get(deletion.ident, {}).get("metadata", {}).get("generateName")
-    new = [after[ident] for ident in after.keys() - before.keys()]
-    return prefix is not None and any(
-        obj["kind"] == deletion.ident.kind and obj["metadata"].get("generateName") == prefix
-        for obj in new
+    prefix = before.get(deletion.ref, {}).get("metadata", {}).get("generateName")
+    if prefix is None:
+        return False
+    return any(
+        ref.kind == deletion.ref.kind and after[ref]["metadata"].get("generateName") == prefix
+        for ref in after.keys() - before.keys()
     )
 
 
 def _finding(record: Record, deletion: Deletion, reason: str) -> Finding:
-    ident = deletion.ident
     return Finding(
-        problem=f"{ident} is deleted in the step '{deletion.step}', {reason}",
-        line=deletion.line or blame((ident.kind, ident.key), record),
+        problem=f"{deletion.ref} is deleted in the step '{deletion.step}', {reason}",
+        line=deletion.line or blame(deletion.ref.snapshot_path, record),
     )

@@ -1,237 +1,185 @@
-"""Whether a run ended as it should, and if not, which line of the operator is to blame."""
+"""Decides whether a run has ended in the right state, allowing for what `--ignore` names."""
 
+import dataclasses
 import fnmatch
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
 
-from msgspec import UNSET
-
-from kubewright.insight.diff import Difference, differences, dotted
-from kubewright.insight.lines import Line
-from kubewright.model.redact import Redactor
-from kubewright.testing.verifier.harness.run import Record, Setting, Trial
-from kubewright.testing.verifier.harness.samples import Ident
-from kubewright.testing.verifier.harness.snapshot import is_retained
-from kubewright.testing.verifier.oracle.expectation import GENERATED, Expectation, Mismatch
-from kubewright.testing.verifier.protocol import Ending
+from kubewright.insight.diff import Difference, Path, differences, dotted
+from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.run import RunEnvironment
+from kubewright.testing.verifier.harness.snapshot import EXTERNAL, is_retained
+from kubewright.testing.verifier.objects import ObjectRef
+from kubewright.testing.verifier.oracle.blame import blame
+from kubewright.testing.verifier.oracle.expectation import (
+    Excuse,
+    Expectation,
+    Mismatch,
+    no_excuse,
+)
+from kubewright.testing.verifier.oracle.redaction import (
+    redacted_difference,
+    redacted_mismatches,
+    redactor_for,
+)
+from kubewright.testing.verifier.oracle.reference import FAST_RUNS, RUNS_TO_CONFIRM, Reference
+from kubewright.testing.verifier.oracle.results import find_not_converged
 from kubewright.testing.verifier.report import Finding
 
-Script = Callable[[Trial], Awaitable[object]]
 
+class Oracle:
+    """Compares the snapshots of a run with what they should be, and reports the difference."""
 
-class Reference:
-    """Undisturbed runs of one script, made as they are needed."""
+    def __init__(
+        self,
+        environment: RunEnvironment,
+        ignore: Sequence[str],
+        retaining_providers: Collection[str],
+    ) -> None:
+        """`retaining_providers` are those whose stand-ins have `retains=True`."""
+        self._environment = environment
+        self._retaining_providers = retaining_providers
+        # A pattern also covers the fields and the list items under what it matches.
+        self._ignored_patterns = [
+            f"{pattern}{below}" for pattern in ignore for below in ("", ".*", "[[]*")
+        ]
 
-    def __init__(self, run: Callable[[Script, bool], Awaitable[Record]], script: Script) -> None:
-        self._run, self._script = run, script
-        self.records: list[Record] = []
-
-    async def at_least(self, count: int) -> list[Record]:
-        """The third and fourth are patient ones, to confirm a finding with."""
-        while len(self.records) < count:
-            self.records.append(await self._run(self._script, len(self.records) >= 2))
-        return self.records
-
-
-class Judge:
-    def __init__(self, setting: Setting, ignore: Sequence[str], retaining: Collection[str]) -> None:
-        self._setting, self._ignore, self._retaining = setting, ignore, retaining
-
-    def ignores(self, kind: str, path: str) -> bool:
-        """A pattern covers all that lies under what it matches."""
-        forms = [f"{pattern}{end}" for pattern in self._ignore for end in ("", ".*", "[[]*")]
-        return any(fnmatch.fnmatchcase(text, f) for f in forms for text in (path, f"{kind}.{path}"))
+    def ignores(self, kind: str, path: str = "") -> bool:
+        """Return whether `--ignore` names this field of a kind, or without `path`, the kind."""
+        return any(
+            fnmatch.fnmatchcase(path, pattern) or fnmatch.fnmatchcase(f"{kind}.{path}", pattern)
+            for pattern in self._ignored_patterns
+        )
 
     async def compare(
         self,
         record: Record,
         reference: Reference,
-        steps: Mapping[str, str],
+        steps: Mapping[Step, Step],
         problem: str,
-        patient: bool,
+        *,
         has_history: bool = False,
-        excuse: Callable[[Mismatch], bool] = lambda mismatch: False,
+        excuse: Excuse = no_excuse,
     ) -> Finding | None:
-        """`steps` maps each of the run's steps to the one of the reference that it must end like.
+        """Return a finding if the run differs from the reference runs.
 
-        A run that `has_history` may still hold what is retained or set only at first.
+        Args:
+            steps: Maps each step of the run to the step of the reference that it must end like.
+            problem: The text of the finding. `{step}` stands for the first step that differs.
+            has_history: The run has come a longer way than the reference. So it may still hold
+                retained children, and earlier values in the fields that `initial=` names.
+            excuse: Accepts further differences.
         """
 
-        def excused(mismatch: Mismatch) -> bool:
+        def is_excused(mismatch: Mismatch) -> bool:
             if self._is_ignored(mismatch) or excuse(mismatch):
                 return True
             return has_history and self._is_history(mismatch, record)
 
-        state = {theirs: record.states[ours] for ours, theirs in steps.items()}
-        for count in (4,) if patient else (1, 2):
-            clean = [r for r in await reference.at_least(count) if not r.restless]
-            if not clean:
-                return restlessness(reference.records[0])
-            expectation = Expectation([{step: r.states[step] for step in state} for r in clean])
-            if not (found := expectation.mismatches(state, excused)):
+        snapshots = {theirs: record.snapshots[ours] for ours, theirs in steps.items()}
+        # One reference run is often enough, so the second is made only if the first differs.
+        run_counts = [RUNS_TO_CONFIRM] if record.slow else [1, FAST_RUNS]
+        for count in run_counts:
+            clean_runs = [run for run in await reference.at_least(count) if not run.not_converged]
+            if not clean_runs:
+                return find_not_converged(reference.records[0])
+            expected = [{step: run.snapshots[step] for step in snapshots} for run in clean_runs]
+            mismatches = Expectation(expected).mismatches(snapshots, is_excused)
+            if not mismatches:
                 return None
-        first = next(step for step in state if any(m.path[0] == step for m in found))
-        found = [mismatch for mismatch in found if mismatch.path[0] == first]
-        found.sort(key=lambda mismatch: "status" in mismatch.path[3:4])  # causes before symptoms
-        redact = _redactor(record, *clean)
+
+        differing_steps = {mismatch.step for mismatch in mismatches}
+        first_step = next(step for step in snapshots if step in differing_steps)
+        mismatches = _causes_first([each for each in mismatches if each.step == first_step])
         return Finding(
-            problem=problem.format(step=first),
-            line=blame(found[0].path[1:], record, clean[0]),
-            differences=[_shown(m.path[1:], m.expected, m.actual, redact) for m in found],
+            problem=problem.format(step=first_step),
+            line=blame(mismatches[0].snapshot_path, record, clean_runs[0]),
+            differences=redacted_mismatches(mismatches, record, *clean_runs),
         )
 
     def compare_steps(
-        self,
-        record: Record,
-        earlier: str,
-        later: str,
-        problem: str,
-        excuse: Callable[[Mismatch], bool],
+        self, record: Record, earlier: Step, later: Step, problem: str, excuse: Excuse
     ) -> Finding | None:
         """Compare two steps of one run, in which even generated values must be the same."""
-        expectation = Expectation([{later: record.states[earlier]}])
-        found = expectation.mismatches(
-            {later: record.states[later]}, lambda m: self._is_ignored(m) or excuse(m)
-        )
-        if not found:
+
+        def is_excused(mismatch: Mismatch) -> bool:
+            return self._is_ignored(mismatch) or excuse(mismatch)
+
+        expectation = Expectation([{later: record.snapshots[earlier]}])
+        mismatches = expectation.mismatches({later: record.snapshots[later]}, is_excused)
+        if not mismatches:
             return None
-        found.sort(key=lambda mismatch: "status" in mismatch.path[3:4])  # causes before symptoms
-        redact = _redactor(record)
-        since = replace(record, acts=[(p, act) for p, act in record.acts if p.step != earlier])
+        mismatches = _causes_first(mismatches)
+        later_operations = [each for each in record.operations if each.point.step != earlier]
+        since_earlier = dataclasses.replace(record, operations=later_operations)
         return Finding(
             problem=problem,
-            line=blame(found[0].path[1:], since, record),
-            differences=[_shown(m.path[1:], m.expected, m.actual, redact) for m in found],
+            line=blame(mismatches[0].snapshot_path, since_earlier, record),
+            differences=redacted_mismatches(mismatches, record),
         )
 
-    def redacted(self, record: Record, text: str) -> str:
-        """Return the text without the values of the run's Secrets."""
-        return _redactor(record)(text)
+    def find_leftovers(self, record: Record) -> Finding | None:
+        """Find a stuck finalizer, or anything that has outlived the deletion of the parents."""
+        for ref in self._environment.parents:
+            if ref in record.objects[Step.DELETE]:
+                return _stuck_finalizer(record, ref)
 
-    def leftovers(self, record: Record) -> Finding | None:
-        """What is still there after every parent was deleted."""
-        setting, objects = self._setting, record.objects["delete"]
-        for ident in (ident for ident in setting.parents if ident in objects):
-            held = ", ".join(objects[ident]["metadata"].get("finalizers", ()))
-            ending = record.endings["delete"].get(str(ident))
-            why = f": {_verdict(ending)}" if ending and ending.reason else ""
-            problem = f"{ident} is never deleted, since its finalizer {held} is stuck{why}"
-            return Finding(problem=problem, line=ending.line if ending else None)
-        given, state = set(map(Ident.of, setting.samples)), record.states["delete"]
-        left = [i for i, obj in objects.items() if i not in given and not is_retained(obj)]
-        owned = {i for i in left if objects[i]["metadata"].get("ownerReferences")}
-        paths: list[tuple[Any, ...]] = [
-            (i.kind, i.key) for i in left if i not in owned and not self.ignores(i.kind, "")
-        ]
-        redact = _redactor(record)
-        found = [Difference(" ".join(path), after="still there") for path in paths]
-        for name in state["outside"].keys() - self._retaining:
-            for change in differences(record.origin[name], state["outside"][name], (name,)):
-                if not self.ignores("outside", change.path):
-                    paths.append(("outside", name))
-                    found.append(
-                        _shown(("outside", change.path), change.before, change.after, redact)
-                    )
+        paths: list[Path] = []
+        found = []
+        for ref in self._leaked_objects(record):
+            paths.append(ref.snapshot_path)
+            found.append(Difference(f"{ref.kind} {ref.key}", after="still there"))
+        redact = redactor_for(record)
+        external = record.snapshots[Step.DELETE][EXTERNAL]
+        for provider in external.keys() - self._retaining_providers:
+            at_start = record.external_at_start[provider]
+            for change in differences(at_start, external[provider], (provider,)):
+                if not self.ignores(EXTERNAL, change.path):
+                    paths.append((EXTERNAL, provider))
+                    where = (EXTERNAL, change.path)
+                    found.append(redacted_difference(where, change.before, change.after, redact))
         if not found:
             return None
         problem = "something is left behind after the deletion"
         return Finding(problem=problem, line=blame(paths[0], record), differences=found)
 
+    def _leaked_objects(self, record: Record) -> list[ObjectRef]:
+        """Return what is left after the deletion, and is neither a sample, retained nor owned."""
+        samples = {ObjectRef.of(sample) for sample in self._environment.samples}
+        leaked = []
+        for ref, obj in record.objects[Step.DELETE].items():
+            may_stay = ref in samples or is_retained(obj) or obj["metadata"].get("ownerReferences")
+            if not may_stay and not self.ignores(ref.kind):
+                leaked.append(ref)
+        return leaked
+
     def _is_ignored(self, mismatch: Mismatch) -> bool:
-        _, kind, *rest = mismatch.path
-        return self.ignores(str(kind), dotted(rest if kind == "outside" else rest[1:]))
+        # A pattern names the provider of an external system, but never an object.
+        path = mismatch.snapshot_path[1:] if mismatch.is_external else mismatch.field_path
+        return self.ignores(mismatch.kind, dotted(path))
 
     def _is_history(self, mismatch: Mismatch, record: Record) -> bool:
-        _, kind, *rest = mismatch.path
-        if any(mismatch.path[1 : len(seed) + 1] == seed for seed in record.seeded):
+        """Return whether the difference is one that the run's earlier steps may leave behind."""
+        if any(mismatch.snapshot_path[: len(field)] == field for field in record.initial_fields):
             return True
-        if mismatch.expected is not UNSET:
+        if not mismatch.is_addition:
             return False
-        if kind == "outside":
-            return rest[0] in self._retaining
-        return len(rest) == 1 and is_retained(mismatch.actual)
+        if mismatch.is_external:
+            provider = mismatch.object_path[1]
+            return provider in self._retaining_providers
+        return mismatch.is_whole_object and is_retained(mismatch.actual)
 
 
-def restlessness(record: Record) -> Finding | None:
-    if not record.restless:
-        return None
-    return Finding(problem=f"it does not settle: {record.restless}", line=record.restless.line)
+def _causes_first(mismatches: list[Mismatch]) -> list[Mismatch]:
+    """Put differences in a status last, since they tend to be symptoms of the others."""
+    return sorted(mismatches, key=lambda mismatch: mismatch.field_path[:1] == ("status",))
 
 
-def failure(endings: Mapping[str, Ending], bugs_only: bool = False) -> Finding | None:
-    """A pass that ends in an error, however often it is tried."""
-    for ending in endings.values():
-        broken = ending.state == "error" or (ending.state == "failed" and not ending.planned)
-        if ending.bug or (broken and not bugs_only):
-            problem = f"every pass over {ending.parent} fails: {_verdict(ending)}"
-            return Finding(problem=problem, line=ending.line)
-    return None
-
-
-def needless_write(record: Record, steps: Collection[str]) -> Finding | None:
-    for point, act in record.acts:
-        if point.step in steps and act.effective:
-            again = "after a restart" if point.step == "restart" else "again"
-            problem = f"a pass over {act.parent}, run {again} with nothing changed, writes: {act}"
-            before, after = record.states["create"], record.states[point.step]
-            redact = _redactor(record)
-            found = Expectation([{"": before}]).mismatches({"": after}, lambda _: False)
-            shown = [_shown(m.path[1:], m.expected, m.actual, redact) for m in found]
-            return Finding(problem=problem, line=act.line, differences=shown)
-    return None
-
-
-def _verdict(ending: Ending) -> str:
-    return f"{ending.reason}: {ending.message}".strip(": ")
-
-
-def blame(path: tuple[Any, ...], *records: Record) -> Line | None:
-    """The line that wrote what differs."""
-    acts = [act for record in records for _, act in record.acts if act.effective is not False]
-    if path[0] == "outside":
-        calls = [act for act in acts if act.is_call and act.target == path[1]]
-        return calls[0].line if calls else None
-    subject = f"{path[0]} {path[1]}" if path[1:] else path[0]
-    if "status" in path[2:3]:
-        endings = [step[subject] for step in records[0].endings.values() if subject in step]
-        if stuck := [ending for ending in endings if ending.state not in ("ready", "skipped")]:
-            return stuck[-1].line
-        subject, acts = f"the status of {subject}", acts[::-1]
-    exact = [act for act in acts if act.target == subject]
-    alike = [act for act in acts if act.target.startswith(f"{path[0]} ")]
-    return next((act.line for act in (*exact, *alike, *acts)), None)
-
-
-def _redactor(*records: Record) -> Redactor:
-    redact = Redactor()
-    texts = [text for record in records for text in record.secrets]
-    redact.learn({"stringData": dict(enumerate(texts))})
-    return redact
-
-
-def _shown(path: tuple[Any, ...], expected: Any, actual: Any, redact: Redactor) -> Difference:
-    def clean(value: Any, other: Any, hidden: str = "***") -> Any:
-        if isinstance(value, dict):
-            whole = len(path) == 2 and path[0] != "outside"
-            return "present" if whole else {k: clean(item, None) for k, item in value.items()}
-        if isinstance(value, list):
-            return [clean(item, None) for item in value]
-        if value == GENERATED and isinstance(other, str):
-            return "<another generated value>" if other.startswith("<as in") else value
-        if isinstance(value, str) and path[0] == "Secret" and "data" in path[2:3]:
-            return value if value.startswith(("<as in", GENERATED)) else hidden
-        return redact(value) if isinstance(value, str) else value
-
-    where = f"{' '.join(map(str, path[:2]))} {dotted(path[2:])}".strip()
-    return Difference(where, clean(expected, actual), clean(actual, expected, "*** (another)"))
-
-
-def same_verdicts(a: Mapping[str, Ending], b: Mapping[str, Ending]) -> bool:
-    """Whether all that is content in `a` is so in `b`."""
-    content = "ready", "skipped"
-    return all(b[p].state in content for p in a.keys() & b.keys() if a[p].state in content)
-
-
-def is_refusal(endings: Mapping[str, Ending]) -> bool:
-    return any(ending.state == "failed" and ending.planned for ending in endings.values())
+def _stuck_finalizer(record: Record, parent: ObjectRef) -> Finding:
+    finalizers = record.objects[Step.DELETE][parent]["metadata"].get("finalizers", ())
+    problem = f"{parent} is never deleted, since its finalizer {', '.join(finalizers)} is stuck"
+    result = record.results[Step.DELETE].get(str(parent))
+    if result is None:
+        return Finding(problem=problem)
+    if result.reason:
+        problem += f": {result.summary}"
+    return Finding(problem=problem, line=result.line)

@@ -1,50 +1,60 @@
-"""Values of Secrets in text that others can read."""
+"""Searches a run's logs, printed output, Events and statuses for the values of Secrets."""
 
 import json
 import re
 from collections.abc import Sequence
 
 from kubewright.model.redact import Redactor
-from kubewright.testing.verifier.harness.run import Record
-from kubewright.testing.verifier.harness.samples import kind_of
-from kubewright.testing.verifier.protocol import Json
+from kubewright.testing.verifier.harness.record import Record
+from kubewright.testing.verifier.objects import SECRET, GroupKind, Json
 from kubewright.testing.verifier.report import Finding
 
-SHORTEST = 6
-_CREDENTIAL = re.compile(r"pass|pwd|secret|token|key|credential", re.I)
-_PUBLIC = re.compile(
+MIN_SECRET_LENGTH = 6
+"""A shorter value could occur in the output by chance."""
+_CREDENTIAL_KEY = re.compile(r"pass|pwd|secret|token|key|credential", re.IGNORECASE)
+_PUBLIC_KEY = re.compile(
     r"(^|[-_.])(?i:id|user|username|name|host|hostname|port|database|dbname|type|provider|region"
     r"|endpoint|address|crt|pub)$|[a-z](Id|ID|Name)$"
 )
 
 
-class Secrecy:
-    """A Secret also holds what is no secret, such as a host's name.
+class SecretLeakScanner:
+    """Finds secret values in a run's output.
 
-    So a value counts if a sample gave it, if it was generated, or if its key says that it is one.
+    A Secret can also hold what is no secret, such as a host name. So a value counts only if a
+    sample gave it, if it was generated, or if its key says that it is a credential.
     """
 
-    def __init__(self, samples: Sequence[Json], clean: Sequence[Record]) -> None:
-        secrets = [sample for sample in samples if kind_of(sample) == ("", "Secret")]
-        self._open = json.dumps([s for s in samples if s not in secrets], ensure_ascii=False)
-        constant = set.intersection(*(set(record.secrets) for record in clean))
-        self._keys = {key for secret in secrets for key in secret["data"]}
-        self._keys |= {
-            k for r in clean for text, (_, k) in r.secrets.items() if text not in constant
-        }
+    def __init__(self, samples: Sequence[Json], clean_runs: Sequence[Record]) -> None:
+        secrets = [sample for sample in samples if GroupKind.of(sample) == SECRET]
+        others = [sample for sample in samples if sample not in secrets]
+        self._public_text = json.dumps(others, ensure_ascii=False)
+        self._sensitive_keys = {key for secret in secrets for key in secret["data"]}
+        constant_values = set.intersection(*(set(run.secrets) for run in clean_runs))
+        for run in clean_runs:
+            for value, source in run.secrets.items():
+                if value not in constant_values:
+                    self._sensitive_keys.add(source.key)
 
-    def leak_in(self, record: Record) -> Finding | None:
-        for text, (secret, key) in record.secrets.items():
-            if self._counts(text, key):
-                redact = Redactor()
-                redact.learn({"stringData": {key: text}})
-                for said in sorted(record.said, key=lambda said: (said.line is None, said.text)):
-                    if redact(said.text) != Redactor()(said.text):
-                        problem = f"the value of `{key}` in {secret} reaches {said.where}"
-                        return Finding(problem=problem, line=said.line)
+    def find_leak(self, record: Record) -> Finding | None:
+        # Output with a known line comes first, since it makes a more useful finding.
+        outputs = sorted(record.output, key=lambda output: (output.line is None, output.text))
+        for value, (secret, key) in record.secrets.items():
+            if not self._is_sensitive(key, value):
+                continue
+            # A Redactor also knows the value's encodings, such as base64.
+            redact = Redactor()
+            redact.learn({"stringData": {key: value}})
+            for output in outputs:
+                if redact(output.text) != Redactor()(output.text):
+                    problem = f"the value of `{key}` in {secret} reaches {output.destination}"
+                    return Finding(problem=problem, line=output.line)
         return None
 
-    def _counts(self, text: str, key: str) -> bool:
-        guarded = key in self._keys or _CREDENTIAL.search(key)
-        known = _PUBLIC.search(key) or text.strip() in self._open
-        return bool(guarded and not known and len(text.strip()) >= SHORTEST)
+    def _is_sensitive(self, key: str, value: str) -> bool:
+        value = value.strip()
+        if len(value) < MIN_SECRET_LENGTH:
+            return False
+        if _PUBLIC_KEY.search(key) or value in self._public_text:
+            return False
+        return key in self._sensitive_keys or bool(_CREDENTIAL_KEY.search(key))

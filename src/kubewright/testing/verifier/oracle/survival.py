@@ -1,83 +1,89 @@
-"""Verdicts on whether objects, and things in outside systems, came through a step unharmed."""
+"""Judges whether objects, passwords and external resources have come through a step unharmed.
+
+The `role` that these functions take is how a finding introduces the object, such as "the restored".
+"""
 
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from kubewright.insight.diff import Path, dotted
-from kubewright.testing.verifier.harness.cluster import MADE_BY
-from kubewright.testing.verifier.harness.run import Record
-from kubewright.testing.verifier.harness.samples import Ident
-from kubewright.testing.verifier.oracle.oracle import Judge, blame
-from kubewright.testing.verifier.protocol import Json
+from kubewright.testing.verifier.harness.cluster import DERIVED_KINDS
+from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.snapshot import EXTERNAL
+from kubewright.testing.verifier.objects import Json, ObjectRef
+from kubewright.testing.verifier.oracle.blame import blame
+from kubewright.testing.verifier.oracle.oracle import Oracle
+from kubewright.testing.verifier.oracle.redaction import redactor_for
 from kubewright.testing.verifier.report import Finding
 
-WORKLOADS = frozenset({"Pod", *(kind for _, kind in MADE_BY)})
+WORKLOADS = frozenset({"Pod", *(workload.kind for workload in DERIVED_KINDS)})
 """The kinds that run containers."""
 RUN_TO_COMPLETION = frozenset({"Pod", "Job"})
 """The kinds that an operator rightly deletes and creates again in its ordinary work."""
 _PASSWORD_KEY = re.compile(r"pass(word|wd|phrase|$)|pwd|encrypt", re.IGNORECASE)
 
 
-def lost_object(
-    judge: Judge, record: Record, objects: Mapping[Ident, Json], step: str, role: str
+def find_lost_object(
+    oracle: Oracle, record: Record, objects: Mapping[ObjectRef, Json], step: Step, role: str
 ) -> Finding | None:
-    """Return a finding if one of these very objects is gone or terminating after `step`."""
-    for ident, obj in objects.items():
+    """Find one of these objects that is gone, recreated or terminating after `step`."""
+    for ref, obj in objects.items():
         uid = obj["metadata"]["uid"]
-        live = record.stored[step].get(ident, {}).get("metadata", {})
+        live = record.stored[step].get(ref, {}).get("metadata", {})
         survives = live.get("uid") == uid and "deletionTimestamp" not in live
-        if survives or judge.ignores(ident.kind, ""):
+        if survives or oracle.ignores(ref.kind):
             continue
-        lines = (d.line for d in reversed(record.deletions) if d.uid == uid)
-        line = next(lines, None) or blame((ident.kind, ident.key), record)
-        return Finding(problem=f"{role} {ident} is deleted in the step '{step}'", line=line)
+        deleting_lines = (each.line for each in reversed(record.deletions) if each.uid == uid)
+        line = next(deleting_lines, None) or blame(ref.snapshot_path, record)
+        return Finding(problem=f"{role} {ref} is deleted in the step '{step}'", line=line)
     return None
 
 
-def overwritten_password(
-    judge: Judge, record: Record, objects: Mapping[Ident, Json], step: str, role: str
+def find_overwritten_password(
+    oracle: Oracle, record: Record, objects: Mapping[ObjectRef, Json], step: Step, role: str
 ) -> Finding | None:
-    """Return a finding if a Secret among these has another password or encryption key after `step`.
+    """Find a Secret among these objects that has another password or encryption key after `step`.
 
-    Its other values may rightly change, since they can name a namespace or a new outside resource.
+    Its other values may rightly change, since they can name a namespace or a new external resource.
     """
-    for ident, obj in objects.items():
-        if ident.kind != "Secret" or ident not in record.stored[step]:
+    for ref, obj in objects.items():
+        if ref.kind != "Secret" or ref not in record.stored[step]:
             continue
-        live = record.stored[step][ident].get("data", {})
+        live = record.stored[step][ref].get("data", {})
         for key, value in obj.get("data", {}).items():
-            if not _PASSWORD_KEY.search(key) or judge.ignores("Secret", f"data.{key}"):
+            if not _PASSWORD_KEY.search(key) or oracle.ignores("Secret", f"data.{key}"):
                 continue
             if live.get(key) != value:
-                problem = f"`{key}` in {role} {ident} is overwritten"
-                return Finding(problem=problem, line=blame((ident.kind, ident.key), record))
+                problem = f"`{key}` in {role} {ref} is overwritten"
+                return Finding(problem=problem, line=blame(ref.snapshot_path, record))
     return None
 
 
-def lost_outside(
-    judge: Judge, record: Record, steps: Collection[str], unwanted: Collection[Path] = ()
+def find_lost_external_resource(
+    oracle: Oracle, record: Record, steps: Collection[Step], may_remove: Collection[Path] = ()
 ) -> Finding | None:
-    """Return a finding if a call in `steps` removes what the step 'create' had left outside.
+    """Find a call in `steps` that removes what an external system held after the creation.
 
-    It counts even if the thing is then created again, since its data would be gone.
+    It counts even if the resource is then created again, since its data would be gone.
     """
-    outside = record.states["create"]["outside"]
-    for point, act in record.acts:
+    after_creation = record.snapshots[Step.CREATE][EXTERNAL]
+    for point, operation in record.operations:
         if point.step not in steps:
             continue
-        for path in act.removed:
-            if path in unwanted:
+        for path in operation.removed_keys:
+            if path in may_remove or oracle.ignores(EXTERNAL, dotted(path)):
                 continue
-            if _holds(outside, path) and not judge.ignores("outside", dotted(path)):
-                problem = f"outside {dotted(path)} is deleted in the step '{point.step}'"
-                return Finding(problem=judge.redacted(record, problem), line=act.line)
+            if _has_path(after_creation, path):
+                problem = f"{EXTERNAL} {dotted(path)} is deleted in the step '{point.step}'"
+                redact = redactor_for(record)
+                return Finding(problem=redact(problem), line=operation.line)
     return None
 
 
-def _holds(state: Any, path: Path) -> bool:
+def _has_path(value: Any, path: Path) -> bool:
     for key in path:
-        if not isinstance(state, dict) or key not in state:
+        if not isinstance(value, dict) or key not in value:
             return False
-        state = state[key]
+        value = value[key]
     return True

@@ -1,0 +1,47 @@
+"""The `crash`, `lost-reply`, `failure` and `conflict` checks.
+
+Each injects its fault into the writes and external calls of the lifecycle. Whatever the fault, each
+step must end as it does in the clean run.
+"""
+
+from collections.abc import Callable
+
+from kubewright.testing.verifier.cases.context import CheckContext
+from kubewright.testing.verifier.cases.injection import fault_case
+from kubewright.testing.verifier.protocol import Fault, Operation
+
+
+async def check_crash(context: CheckContext) -> None:
+    """Kill the operator after, and then before, each operation that may change something."""
+    for fault in (Fault.CRASH_AFTER, Fault.CRASH_BEFORE):
+        if context.runner.report.has_finding("crash"):
+            return
+        await _inject(context, "crash", fault, lambda operation: operation.may_have_effect)
+
+
+async def check_lost_reply(context: CheckContext) -> None:
+    """Have each operation that may change something succeed, and raise all the same."""
+    fault = Fault.LOST_REPLY
+    await _inject(context, "lost-reply", fault, lambda operation: operation.may_have_effect)
+
+
+async def check_failure(context: CheckContext) -> None:
+    """Have each operation fail, including the calls that only read."""
+    await _inject(context, "failure", Fault.FAILURE, lambda operation: True)
+
+
+async def check_conflict(context: CheckContext) -> None:
+    """Have each write with an optimistic lock lose a race against another client."""
+    fault = Fault.CONFLICT
+    await _inject(context, "conflict", fault, lambda operation: operation.locked_object is not None)
+
+
+async def _inject(
+    context: CheckContext, check: str, fault: Fault, applies_to: Callable[[Operation], bool]
+) -> None:
+    cases = [
+        fault_case(context, check, fault, point)
+        for point, operation in context.baseline.operations.items()
+        if applies_to(operation)
+    ]
+    await context.runner.run_together(cases)

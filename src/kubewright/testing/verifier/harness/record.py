@@ -1,0 +1,131 @@
+"""The record of one run, which is all that the run is judged by."""
+
+import enum
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kubewright.insight.diff import Path
+from kubewright.insight.lines import Line
+from kubewright.testing.verifier.objects import Json, ObjectRef
+from kubewright.testing.verifier.protocol import (
+    STATUS_WRITE,
+    CapturedOutput,
+    Operation,
+    ReconcileResult,
+)
+
+
+class Step(enum.StrEnum):
+    """A part of a script, which ends when the operator has settled. The report shows the values."""
+
+    CREATE = "create"
+    EDIT = "edit"
+    DELETE = "delete"
+    REPEAT = "repeat"
+    """Every parent is reconciled again, although nothing has changed."""
+    RESTART = "restart"
+    AGAIN = "again"
+    """The operator comes back after objects were deleted while it was down."""
+    CHANGE = "change"
+    BACK = "back"
+    """The change is undone."""
+    RESTORE = "restore"
+    DELETE_RESTORED = "delete the restored"
+    COPY = "copy"
+    ORPHAN = "orphan"
+    CREATE_AGAIN = "create again"
+    ROLLBACK = "rollback"
+    EDIT_AGAIN = "edit again"
+
+
+class InjectionPoint(NamedTuple):
+    """The place of an operation in a run, at which a fault can be injected.
+
+    It is the same in every run. It holds the text of the operator's line and not its number, so
+    it also stays the same when other lines are edited.
+    """
+
+    step: Step
+    parent: str
+    action: str
+    code: str
+    nth: int
+    """How many operations with the same other fields came before this one."""
+
+    @property
+    def is_status_write(self) -> bool:
+        return self.action.startswith(STATUS_WRITE)
+
+
+class RecordedOperation(NamedTuple):
+    """A write or an external call, and its place in the run."""
+
+    point: InjectionPoint
+    operation: Operation
+
+
+class SecretKey(NamedTuple):
+    """One key of a Secret."""
+
+    secret: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """One object was deleted during a run."""
+
+    step: Step
+    ref: ObjectRef
+    uid: str
+    line: Line | None
+    """The line that deleted the object, or one of its owners."""
+    owners: frozenset[str]
+    """The UIDs of its owners, of their owners, and so on."""
+    by_author: bool
+    """The author's code asked for it, as opposed to the runtime or the garbage collector."""
+    by_user: bool
+    """The script deleted the object, or one of its owners."""
+    after_parents: bool
+    """The script had already deleted the parents."""
+    transient: bool
+    """The object was created in the same step."""
+
+
+class NotConverged(Exception):
+    """The operator did not settle: it hangs, loops or exits. This ends the run early."""
+
+    def __init__(self, message: str, line: Line | None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+@dataclass
+class Record:
+    """All that was observed in one run."""
+
+    slow: bool
+    """The run waited longer than usual for each step to settle, in order to confirm a finding."""
+    stored: dict[Step, dict[ObjectRef, Json]] = field(default_factory=dict)
+    """The objects that the run had added to the cluster, after each step."""
+    objects: dict[Step, dict[ObjectRef, Json]] = field(default_factory=dict)
+    """Like `stored`, but without what Kubernetes derives, such as a Deployment's pods."""
+    snapshots: dict[Step, Json] = field(default_factory=dict)
+    """The comparable part of `objects` and of the external systems, after each step."""
+    results: dict[Step, dict[str, ReconcileResult]] = field(default_factory=dict)
+    """How the latest reconcile of each parent had ended, after each step."""
+    operations: list[RecordedOperation] = field(default_factory=list)
+    injected: dict[InjectionPoint, Operation] = field(default_factory=dict)
+    """The operations into which a fault was injected."""
+    deletions: list[Deletion] = field(default_factory=list)
+    restored: dict[ObjectRef, Json] = field(default_factory=dict)
+    """The objects that the script created from a backup, as they were then."""
+    output: set[CapturedOutput] = field(default_factory=set)
+    secrets: dict[str, SecretKey] = field(default_factory=dict)
+    """Each value that was seen in a Secret, and where it was seen."""
+    initial_fields: set[Path] = field(default_factory=set)
+    """The path in a snapshot of each field that the operator passed in `initial=`."""
+    external_at_start: Json = field(default_factory=dict)
+    """The state of the external systems before the operator did anything."""
+    not_converged: NotConverged | None = None
+    restarted_in_new_interpreter: bool = False

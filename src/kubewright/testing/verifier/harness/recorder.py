@@ -1,0 +1,122 @@
+"""Fills in the record of a run, from the worker's messages and from listings of the cluster."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from kubewright.testing.verifier.harness.cluster import Listing
+from kubewright.testing.verifier.harness.deletions import DeletionLog
+from kubewright.testing.verifier.harness.record import (
+    InjectionPoint,
+    NotConverged,
+    Record,
+    RecordedOperation,
+    SecretKey,
+    Step,
+)
+from kubewright.testing.verifier.harness.snapshot import (
+    EXTERNAL,
+    decode_base64,
+    is_derived,
+    take_snapshot,
+)
+from kubewright.testing.verifier.objects import SECRET, Json, ObjectRef
+from kubewright.testing.verifier.protocol import Operation, ReconcileResult
+
+# Beyond these limits, which count within one step, the operator is taken to be in a loop.
+MAX_SAME_WRITES = 40
+"""How often one line may change the same object."""
+MAX_SAME_CALLS = 1000
+"""How often one line may change an external system."""
+MAX_SAME_ACTIONS = 2000
+"""How often one line may do the same thing, to any object and even to no effect."""
+
+
+class _Repeat(NamedTuple):
+    """What two operations have in common if one repeats the other."""
+
+    step: Step
+    parent: str
+    description: str
+    code: str
+
+
+class Recorder:
+    """Writes each observation into the record, under the step that the run is in."""
+
+    def __init__(self, samples: Iterable[Json], slow: bool) -> None:
+        self.record = Record(slow)
+        self.step = Step.CREATE
+        self.deletion_log = DeletionLog(self.record.deletions)
+        self._samples = {ObjectRef.of(sample) for sample in samples}
+        self._operation_counts: Counter[InjectionPoint] = Counter()
+        self._effective_repeats: Counter[_Repeat] = Counter()
+        self._latest_results: dict[str, ReconcileResult] = {}
+        self._kinds_by_uid: dict[str, str] = {}
+
+    def point_of(self, operation: Operation) -> InjectionPoint:
+        """Return the injection point of an operation that has not been counted yet."""
+        code = operation.line.text if operation.line else ""
+        first = InjectionPoint(self.step, operation.parent, operation.action, code, nth=0)
+        return first._replace(nth=self._operation_counts[first])
+
+    def add_operation(self, operation: Operation) -> None:
+        """Record a finished operation. Raise `NotConverged` if the operator is in a loop."""
+        self.deletion_log.note_operation(self.step, operation)
+        point = self.point_of(operation)
+        self.record.operations.append(RecordedOperation(point, operation))
+        self._operation_counts[point._replace(nth=0)] += 1
+
+        repeat = _Repeat(self.step, operation.parent, str(operation), point.code)
+        if operation.effective:
+            self._effective_repeats[repeat] += 1
+        limit = MAX_SAME_CALLS if operation.is_call else MAX_SAME_WRITES
+        if self._effective_repeats[repeat] > limit or point.nth > MAX_SAME_ACTIONS:
+            raise self.not_converged(f"it goes on and on with: {operation}")
+
+    def add_refused_write(self, operation: Operation) -> None:
+        """Record a write without counting it, so that its retry has the same injection point."""
+        self.record.operations.append(RecordedOperation(self.point_of(operation), operation))
+
+    def add_result(self, result: ReconcileResult) -> None:
+        self._latest_results[result.parent] = result
+        self.record.initial_fields.update(result.initial_fields)
+
+    def add_secret(self, secret: str, data: Json) -> None:
+        """Record the values of a Secret, unless one of them is not valid base64."""
+        with contextlib.suppress(ValueError):
+            self.record.secrets |= {
+                decode_base64(value): SecretKey(secret, key) for key, value in data.items()
+            }
+
+    def set_external_at_start(self, external_state: Json) -> None:
+        self.record.external_at_start = take_snapshot({}, external_state, {})[EXTERNAL]
+
+    def observe(self, listing: Listing) -> None:
+        """Take note of what has appeared in the cluster, and of what has vanished from it."""
+        self.deletion_log.observe(self.step, listing.objects)
+        for ref, obj in listing.objects.items():
+            self._kinds_by_uid[obj["metadata"]["uid"]] = ref.kind
+
+    def end_step(self, listing: Listing, added: dict[ObjectRef, Json], external: Json) -> None:
+        """Record the settled state. `added` is the part of the listing that the run has made."""
+        objects = {
+            ref: obj for ref, obj in added.items() if not is_derived(ref, obj, self._samples)
+        }
+        for ref, obj in objects.items():
+            if ref.group_kind == SECRET:
+                self.add_secret(str(ref), obj.get("data", {}))
+        existing = {str(ref) for ref in listing.objects}
+        self.record.stored[self.step] = added
+        self.record.objects[self.step] = objects
+        self.record.snapshots[self.step] = take_snapshot(objects, external, self._kinds_by_uid)
+        self.record.results[self.step] = {
+            parent: result for parent, result in self._latest_results.items() if parent in existing
+        }
+
+    def not_converged(self, message: str) -> NotConverged:
+        """Return an exception that names the step, and the line of the latest operation."""
+        operations = self.record.operations
+        line = operations[-1].operation.line if operations else None
+        return NotConverged(f"{message}, in the step '{self.step}'", line)

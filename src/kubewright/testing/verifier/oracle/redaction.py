@@ -1,0 +1,50 @@
+"""Prepares differences for the report, which must not show the value of any Secret."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from kubewright.insight.diff import Difference, Path, dotted
+from kubewright.model.redact import Redactor
+from kubewright.testing.verifier.harness.record import Record
+from kubewright.testing.verifier.harness.snapshot import EXTERNAL
+from kubewright.testing.verifier.oracle.expectation import GENERATED, LINK_PREFIX, Mismatch
+
+
+def redactor_for(*records: Record) -> Redactor:
+    """Return a function that removes the values of these runs' Secrets from a text."""
+    values = [value for record in records for value in record.secrets]
+    redactor = Redactor()
+    redactor.learn({"stringData": dict(enumerate(values))})
+    return redactor
+
+
+def redacted_mismatches(mismatches: Iterable[Mismatch], *records: Record) -> list[Difference]:
+    redact = redactor_for(*records)
+    return [
+        redacted_difference(each.snapshot_path, each.expected, each.actual, redact)
+        for each in mismatches
+    ]
+
+
+def redacted_difference(path: Path, expected: Any, actual: Any, redact: Redactor) -> Difference:
+    """Return the difference at this path of a snapshot, as the report shows it."""
+    is_whole_object = len(path) == 2 and path[0] != EXTERNAL
+    is_secret_data = path[0] == "Secret" and path[2:3] == ("data",)
+
+    def display(value: Any, other_side: Any = None, mask: str = "***") -> Any:
+        if isinstance(value, dict):
+            if is_whole_object:
+                return "present"
+            return {key: display(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [display(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        if value == GENERATED and isinstance(other_side, str):
+            return "<another generated value>" if other_side.startswith(LINK_PREFIX) else value
+        if is_secret_data:
+            return value if value.startswith((LINK_PREFIX, GENERATED)) else mask
+        return redact(value)
+
+    where = f"{' '.join(map(str, path[:2]))} {dotted(path[2:])}".strip()
+    return Difference(where, display(expected, actual), display(actual, expected, "*** (another)"))

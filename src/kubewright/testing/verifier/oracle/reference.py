@@ -1,0 +1,32 @@
+"""The runs without faults that another run is compared with."""
+
+from collections.abc import Awaitable, Callable
+
+from kubewright.testing.verifier.harness.record import Record
+from kubewright.testing.verifier.harness.run import Script
+
+FAST_RUNS = 2
+"""Two runs are the fewest that show which values are generated."""
+RUNS_TO_CONFIRM = 4
+"""A finding is confirmed against this many runs. The further ones are slow runs."""
+
+
+class Reference:
+    """Runs one script without faults, as often as a comparison needs, and keeps the records."""
+
+    def __init__(self, run: Callable[[Script, bool], Awaitable[Record]], script: Script) -> None:
+        """`run` makes one run of a script. Its second argument asks for a slow run."""
+        self.records: list[Record] = []
+        self._run = run
+        self._script = script
+
+    async def at_least(self, count: int) -> list[Record]:
+        """Make runs until there are `count` of them, and return all the records."""
+        while len(self.records) < count:
+            slow = len(self.records) >= FAST_RUNS
+            self.records.append(await self._run(self._script, slow))
+        return self.records
+
+    async def first(self) -> Record:
+        records = await self.at_least(1)
+        return records[0]

@@ -1,0 +1,53 @@
+"""The loop of the process that workers are forked from.
+
+That process has imported the operator, but never runs it. So each worker starts with untouched
+module state, as after a real restart, and spends no time on imports.
+"""
+
+import contextlib
+import gc
+import os
+import signal
+import socket
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from typing import NoReturn
+
+from kubewright.model.codec import decode
+from kubewright.model.errors import Error
+from kubewright.runtime.operator import Operator
+from kubewright.testing.stand_in import StandIn
+from kubewright.testing.verifier.worker.main import run_worker
+
+
+def serve_forks(
+    requests: socket.socket, operator: Operator, stand_ins: Sequence[type[StandIn]]
+) -> NoReturn:
+    """Fork a worker for each file descriptor that arrives on `requests`, until that is closed."""
+    try:
+        os.setsid()
+        _build_decoders(operator)
+        gc.freeze()  # A worker's collections then leave the shared memory pages alone.
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the workers.
+        while True:
+            _, descriptors, _, _ = socket.recv_fds(requests, 1, 1)
+            if not descriptors:
+                break
+            descriptor = descriptors[0]
+            if os.fork() == 0:
+                requests.close()
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                os.set_inheritable(descriptor, False)
+                run_worker(Connection(descriptor), operator, stand_ins)
+            os.close(descriptor)
+    finally:
+        os._exit(0)
+
+
+def _build_decoders(operator: Operator) -> None:
+    """Decode each kind once here, so that no worker has to build the decoder again."""
+    for reconciler in operator.reconcilers:
+        read_kinds = [read.kind for read in reconciler.reads]
+        for kind in (reconciler.kind, *reconciler.owns, *read_kinds):
+            with contextlib.suppress(Error):
+                decode(b"{}", kind)
