@@ -40,6 +40,7 @@ def generated_volume(**annotations):
 
 @subject(BUGGY, "restore", owns=[Secret])
 async def new_password_when_the_status_is_empty(shop, ctx):
+    """A restored parent has no status, so the restored password is overwritten."""
     if not shop.status.made:
         await ctx.apply(login(secrets.token_urlsafe()))  # BUG
         shop.status.made = True
@@ -47,17 +48,19 @@ async def new_password_when_the_status_is_empty(shop, ctx):
 
 @subject(BUGGY, "restore", owns=[PVC])
 async def volume_named_after_the_uid(shop, ctx):
+    """A restored parent has a new UID, so it passes over its restored PVC."""
     await ctx.apply(volume(f"data-{shop.metadata.uid[:8]}"))  # BUG
 
 
 @subject(BUGGY, "restore")
-async def outside_name_without_the_namespace(shop, ctx):
+async def external_name_without_the_namespace(shop, ctx):
+    """A parent that was restored into another namespace deletes the original's database."""
     api = await ctx.use(cloud)
     if not await api.find(shop.metadata.name):
         await api.create(shop.metadata.name)
 
 
-@outside_name_without_the_namespace.finalizer
+@external_name_without_the_namespace.finalizer
 async def _(shop, ctx):
     api = await ctx.use(cloud)
     await api.delete(await api.find(shop.metadata.name))  # BUG
@@ -65,6 +68,7 @@ async def _(shop, ctx):
 
 @subject(BUGGY, "restore", owns=[PVC], may=[kw.Access(PVC, "delete")])
 async def deletes_by_label(shop, ctx):
+    """A copy of its PVC has the same labels, and is deleted."""
     await ctx.apply(volume("data"))
     for pvc in await ctx.list(PVC, labels=LABELS):
         if pvc.metadata.name != "data":
@@ -73,6 +77,7 @@ async def deletes_by_label(shop, ctx):
 
 @subject(BUGGY, "orphan", owns=[PVC])
 async def deletes_what_the_garbage_collector_left(shop, ctx):
+    """Its finalizer deletes the PVC that the user has asked to orphan."""
     await ctx.apply(volume("data"))
 
 
@@ -98,6 +103,7 @@ NEWEST_GENERATION = {}
 
 @subject(BUGGY, "rollback", owns=[ConfigMap])
 async def remembers_the_newest_generation(shop, ctx):
+    """After a rollback of etcd, generations repeat, and the next edit is ignored."""
     if shop.metadata.generation > NEWEST_GENERATION.get(shop.metadata.uid, 0):
         await ctx.apply(settings(text=shop.spec.text, size=str(shop.spec.size)))  # BUG
         NEWEST_GENERATION[shop.metadata.uid] = shop.metadata.generation

@@ -1,4 +1,8 @@
-"""Small operators for `verify` to judge: each buggy one has one planted bug, on a marked line."""
+"""Small operators for `verify` to judge, each of which reconciles the kind Shop.
+
+Each one in `BUGGY` has one planted bug, which `verify` must report at the line marked `# BUG`.
+Those in `SOUND` are correct, but do things that could be mistaken for bugs.
+"""
 
 import base64
 import contextlib
@@ -6,7 +10,7 @@ import logging
 import secrets
 import time
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import kubewright as kw
 from kubewright.k8s.apps.v1 import Deployment
@@ -16,21 +20,39 @@ from kubewright.operators.hello.children import deployment_for
 from kubewright.testing import StandIn
 
 log = logging.getLogger("shop")
-BUGGY, SOUND = {}, {}
+
+
+class Subject(NamedTuple):
+    """An operator, and what to verify it with."""
+
+    operator: kw.Operator
+    samples: list[kw.Resource]
+    check: str | None
+    """The check that must find its bug."""
+
+
+BUGGY: dict[str, Subject] = {}
+SOUND: dict[str, Subject] = {}
 
 
 class ShopSpec(kw.Model):
+    """The spec has a string and a number for `verify` to change."""
+
     text: str
     size: Annotated[int, kw.Schema(ge=0)] = 1
 
 
 class ShopStatus(kw.Status):
+    """The status has fields in which the subjects keep their state."""
+
     id: str = ""
     note: str = ""
     made: bool = False
 
 
 class Shop(kw.Resource, group="verify.kubewright.dev", version="v1"):
+    """The kind that the subjects reconcile."""
+
     spec: ShopSpec
     status: ShopStatus = kw.field(default_factory=ShopStatus)
 
@@ -42,6 +64,8 @@ async def cloud():
 
 
 class Session:
+    """A connection that the client returns, whose calls must get faults too."""
+
     def __init__(self, cloud):
         self.cloud = cloud
 
@@ -50,11 +74,15 @@ class Session:
 
 
 class Cloud(StandIn, provider=cloud):
+    """A fake cloud that hosts databases under random IDs."""
+
     def __init__(self):
-        self.databases, self._polls = {}, 0
+        self.databases = {}
+        self._polls = 0
 
     async def create(self, name, password=""):
-        self.databases[id := f"db-{secrets.token_hex(6)}"] = {"name": name, "password": password}
+        id = f"db-{secrets.token_hex(6)}"
+        self.databases[id] = {"name": name, "password": password}
         return id
 
     async def find(self, name):
@@ -72,12 +100,14 @@ class Cloud(StandIn, provider=cloud):
         self.databases.pop(id, None)
 
 
-def subject(table, check=None, *given, spec=None, **declared):
+def subject(table, check=None, *other_samples, spec=None, **declarations):
+    """Make a function the reconciler of a new operator, and enter that in `BUGGY` or `SOUND`."""
+
     def register(function):
         operator = kw.Operator("subject")
-        reconciler = operator.reconciler(Shop, **declared)(function)
+        reconciler = operator.reconciler(Shop, **declarations)(function)
         shop = Shop(metadata=meta("shop"), spec=spec or ShopSpec(text="one", size=2))
-        table[function.__name__] = operator, [*given, shop], check
+        table[function.__name__] = Subject(operator, [*other_samples, shop], check)
         return reconciler
 
     return register
@@ -100,6 +130,7 @@ def password_in(secret):
 
 
 def app_for(shop):
+    """Return a Deployment that depends on both fields of the spec."""
     spec = HelloAppSpec(image=shop.spec.text, size=shop.spec.size)
     return deployment_for(HelloApp(metadata=meta("shop"), spec=spec))
 
@@ -116,6 +147,7 @@ async def delete_by_name(shop, ctx):
 
 @subject(BUGGY, "crash")
 async def id_only_in_status(shop, ctx):
+    """A crash before the status is written leaks the database."""
     if not shop.status.id:
         shop.status.id = await (await ctx.use(cloud)).create(name_of(shop))  # BUG
 
@@ -132,6 +164,7 @@ async def generated_child_only_in_status(shop, ctx):
 
 @subject(BUGGY, "crash", owns=[ConfigMap])
 async def recorded_before_it_is_done(shop, ctx):
+    """After a crash at the checkpoint, the ConfigMap is never created."""
     if not shop.status.made:
         shop.status.made = True
         await ctx.checkpoint()  # BUG
@@ -140,7 +173,9 @@ async def recorded_before_it_is_done(shop, ctx):
 
 @subject(BUGGY, "crash", owns=[Secret])
 async def password_stored_after_it_is_used(shop, ctx):
-    api, password = await ctx.use(cloud), secrets.token_urlsafe()
+    """After a crash in between, the Secret and the database have different passwords."""
+    api = await ctx.use(cloud)
+    password = secrets.token_urlsafe()
     if not await api.find(name_of(shop)):
         await api.create(name_of(shop), password)  # BUG
     await ctx.ensure(login(password))
@@ -164,6 +199,7 @@ async def _(shop, ctx):
 
 @subject(BUGGY, "lost-reply")
 async def blind_retry(shop, ctx):
+    """If only the reply was lost, the retry creates a second database."""
     api = await ctx.use(cloud)
     if not await api.find(name_of(shop)):
         for _ in range(3):
@@ -180,6 +216,7 @@ blind_retry.finalizer(delete_by_name)
 
 @subject(BUGGY, "failure")
 async def error_taken_for_absence(shop, ctx):
+    """Its finalizer gives up on an error, and leaks the database."""
     api = await ctx.use(cloud)
     if not await api.find(name_of(shop)):
         await api.create(name_of(shop))
@@ -197,7 +234,9 @@ async def _(shop, ctx):
 
 @subject(BUGGY, "conflict", settings(), reads=[ConfigMap], may=[kw.Access(ConfigMap, "patch")])
 async def edit_that_cannot_be_repeated(shop, ctx):
-    shared, lines = await ctx.need(ConfigMap, "settings"), []
+    """After a conflict, `ctx.patch` calls `edit` again, which adds a second line."""
+    shared = await ctx.need(ConfigMap, "settings")
+    lines = []
 
     def edit(shared):
         lines.append("shop")
@@ -209,6 +248,7 @@ async def edit_that_cannot_be_repeated(shop, ctx):
 
 @subject(BUGGY, "stale-cache", settings(zone="b"), reads=[ConfigMap], owns=[Secret])
 async def decided_for_good_on_a_cache_miss(shop, ctx):
+    """If the cache lags, the default zone is stored for ever."""
     found = await ctx.get(ConfigMap, "settings")
     zone = found.data["zone"] if found else "a"
     await ctx.ensure(Secret(metadata=meta("placed"), string_data={"zone": zone}))  # BUG
@@ -222,6 +262,7 @@ async def acts_only_on_a_new_generation(shop, ctx):
 
 @subject(BUGGY, "missed-event", owns=[ConfigMap])
 async def takes_retained_data_for_a_strangers(shop, ctx):
+    """A recreated parent has a new UID, and so refuses its own retained child."""
     data = await ctx.ensure(settings(owner=shop.metadata.uid), retain=True)
     ctx.require(data.data["owner"] == shop.metadata.uid, "NotOurs")  # BUG
 
@@ -232,7 +273,7 @@ async def time_in_status(shop, ctx):
 
 
 @subject(BUGGY, "clean", owns=[Secret])
-async def new_password_on_each_pass(shop, ctx):
+async def new_password_on_each_reconcile(shop, ctx):
     await ctx.apply(login(secrets.token_urlsafe()))  # BUG
 
 
@@ -258,6 +299,7 @@ async def undeclared_child(shop, ctx):
 
 @subject(BUGGY, "deletion", owns=[ConfigMap])
 async def cleanup_needs_what_may_not_exist(shop, ctx):
+    """If the parent is deleted before the ConfigMap exists, its finalizer is stuck."""
     await ctx.apply(settings(text=shop.spec.text))
 
 
@@ -268,6 +310,7 @@ async def _(shop, ctx):
 
 @subject(BUGGY, "deletion")
 async def cleanup_trusts_the_status(shop, ctx):
+    """If the ID never reached the status, its finalizer leaks the database."""
     api = await ctx.use(cloud)
     shop.status.id = await api.find(name_of(shop)) or await api.create(name_of(shop))  # BUG
 
@@ -316,14 +359,20 @@ async def password_logged_on_an_error(shop, ctx):
 
 
 class OldSpec(kw.Model):
+    """The older spec has no size."""
+
     text: str
 
 
 class OldShop(kw.Resource, group="old.verify.kubewright.dev", version="v1", kind="Store"):
+    """The older version of a kind that has two."""
+
     spec: OldSpec
 
 
 class NewShop(kw.Resource, group="old.verify.kubewright.dev", version="v2", kind="Store"):
+    """The hub version of a kind that has two."""
+
     spec: ShopSpec
 
 
@@ -341,7 +390,8 @@ def up(old):
     return NewShop(spec=ShopSpec(text=old.spec.text, size=size))
 
 
-def converting(down):
+def converting(down, check):
+    """Return a subject whose kind has two versions, with this conversion to the older."""
     operator = kw.Operator("subject")
     operator.conversion(OldShop, NewShop, up=up, down=down)
 
@@ -349,11 +399,12 @@ def converting(down):
     async def reconcile(shop, ctx):
         await ctx.apply(settings(text=shop.spec.text))
 
-    return operator, [NewShop(metadata=meta("shop"), spec=ShopSpec(text="one"))]
+    sample = NewShop(metadata=meta("shop"), spec=ShopSpec(text="one"))
+    return Subject(operator, [sample], check)
 
 
-BUGGY["lossy_conversion"] = *converting(lossy_down), "conversion"
-SOUND["careful_conversion"] = *converting(careful_down), None
+BUGGY["lossy_conversion"] = converting(lossy_down, "conversion")
+SOUND["careful_conversion"] = converting(careful_down, None)
 
 
 @subject(SOUND, owns=[ConfigMap])
@@ -368,18 +419,19 @@ async def generated_names(shop, ctx):
 
 
 @subject(SOUND, owns=[Secret])
-async def generated_password_and_outside_id(shop, ctx):
+async def generated_password_and_external_id(shop, ctx):
     password = password_in(await ctx.ensure(login(secrets.token_urlsafe())))
     api = await ctx.use(cloud)
     name = name_of(shop)
-    id = shop.status.id = await api.find(name) or await api.create(name, password)
+    id = await api.find(name) or await api.create(name, password)
+    shop.status.id = id
     ctx.require(await api.is_available(id), "Creating", poll=timedelta(minutes=5))
     url = f"postgres://shop:{password}@{id}/{shop.spec.text}"
     await ctx.apply(Secret(metadata=meta("binding"), string_data={"host": id, "uri": url}))
     log.info("Serving %s as shop", id)
 
 
-generated_password_and_outside_id.finalizer(delete_by_name)
+generated_password_and_external_id.finalizer(delete_by_name)
 
 
 @subject(SOUND, owns=[ConfigMap])

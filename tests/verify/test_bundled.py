@@ -1,4 +1,7 @@
-"""The faults that could leave something behind outside. `make verify` runs every check."""
+"""The bundled operators survive the faults that could leak a resource in an external system.
+
+`make verify` runs every check on them.
+"""
 
 from pathlib import Path
 
@@ -24,6 +27,7 @@ def test_an_offset_reset_survives_crashes_and_lost_replies(kube_verify, tmp_path
     sample = (Path(kafka.__file__).parent / "samples/shop.yaml").read_text()
     group = sample.rpartition("---")[2]
     reset = "spec: {reset: {id: a, to: Latest, topics: [{name: default.orders}]}}"
-    (path := tmp_path / "samples.yaml").write_text(f"{sample}---{group}{reset}\n")
+    path = tmp_path / "samples.yaml"
+    path.write_text(f"{sample}---{group}{reset}\n")
     report = kube_verify(kafka.operator, path, stand_ins=[Brokers], only=["crash", "lost-reply"])
     assert report.covered["crash"] > 20

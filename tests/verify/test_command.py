@@ -1,3 +1,5 @@
+"""`kubewright verify` as a user runs it: its report, its replay command and its exit status."""
+
 import asyncio
 import json
 import os
@@ -57,13 +59,13 @@ def project(tmp_path):
 def test_a_finding_is_replayed_by_its_command_and_the_users_cluster_is_left_alone(project, cluster):
     operator_file(project, LEAKY)
     (project / "samples/stand_ins.py").write_text(STAND_INS)
-    with socket.create_server(("127.0.0.1", 0)) as mine:
-        mine.setblocking(False)
-        server = f"https://127.0.0.1:{mine.getsockname()[1]}"
+    with socket.create_server(("127.0.0.1", 0)) as users_server:
+        users_server.setblocking(False)
+        server = f"https://127.0.0.1:{users_server.getsockname()[1]}"
         kubeconfig = str(cluster.kubeconfig_for("me", server=server))
         result = cli("verify", "op.py", "-x", "--json", cwd=project, KUBECONFIG=kubeconfig)
         with pytest.raises(BlockingIOError):
-            mine.accept()
+            users_server.accept()
     assert result.returncode == 1, result.stderr
     assert "clean: 1 tried, ok" in result.stderr
     report = json.loads(result.stdout)
@@ -79,7 +81,7 @@ def test_a_finding_is_replayed_by_its_command_and_the_users_cluster_is_left_alon
 
 
 @pytest.mark.slow
-def test_a_real_outside_system_is_announced_before_it_is_opened(project):
+def test_a_real_external_system_is_announced_before_it_is_opened(project):
     source = f"""
         @kw.provider
         async def cloud():
@@ -90,9 +92,9 @@ def test_a_real_outside_system_is_announced_before_it_is_opened(project):
             (await ctx.use(cloud)).touch()
     """
     operator_file(project, source)
-    terminal, theirs = os.openpty()
+    terminal, stdin = os.openpty()
     os.write(terminal, b"n\n")
-    declined = cli("verify", "op.py", "--only=clean", cwd=project, stdin=theirs)
+    declined = cli("verify", "op.py", "--only=clean", cwd=project, stdin=stdin)
     assert (declined.returncode, (project / "opened").exists()) == (2, False)
     assert "warning: The provider `cloud` has no StandIn" in declined.stderr
     unattended = cli("verify", "op.py", "--only=clean", cwd=project)
@@ -117,7 +119,7 @@ def test_what_differs_from_one_process_to_the_next_is_found(project):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("pause", [asyncio.sleep, time.sleep])
-def test_a_hung_pass_is_named_with_its_line(op, pause, kube_verify, monkeypatch):
+def test_a_hung_reconcile_is_named_with_its_line(op, pause, kube_verify, monkeypatch):
     @op.reconciler(Widget)
     async def reconcile(widget, ctx):
         await pause(600)
@@ -129,9 +131,8 @@ def test_a_hung_pass_is_named_with_its_line(op, pause, kube_verify, monkeypatch)
 
 def test_samples_are_taken_as_people_save_them(tmp_path):
     saved = SAMPLE.replace("name: w", "name: w, uid: u, finalizers: [a/b], ownerReferences: [{}]")
-    (path := tmp_path / "w.yaml").write_bytes(
-        f"\ufeff---\n{saved}---\n".replace("\n", "\r\n").encode()
-    )
+    path = tmp_path / "w.yaml"
+    path.write_bytes(f"\ufeff---\n{saved}---\n".replace("\n", "\r\n").encode())
     assert samples.read([path]) == yaml.load(SAMPLE)
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}}
     for wrong in ({"data": ["a"]}, {"apiVersion": 1}, {"metadata": {}}, {"stringData": {"a": 1}}):
@@ -140,7 +141,7 @@ def test_samples_are_taken_as_people_save_them(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "said"),
+    ("arguments", "message"),
     [
         (["absent.py"], "does not exist"),
         (["hello", "-f", "absent.yaml"], "absent.yaml"),
@@ -149,9 +150,9 @@ def test_samples_are_taken_as_people_save_them(tmp_path):
         (["hello", "--stand-ins", "absent.py"], "not a Python file"),
     ],
 )
-def test_what_cannot_run_exits_with_2(project, arguments, said):
+def test_what_cannot_run_exits_with_2(project, arguments, message):
     result = cli("verify", *arguments, cwd=project)
-    assert (result.returncode, said in refusal(result)) == (2, True)
+    assert (result.returncode, message in refusal(result)) == (2, True)
 
 
 @pytest.mark.slow

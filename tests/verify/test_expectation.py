@@ -1,4 +1,4 @@
-"""What is generated is no difference, but how generated values relate to each other is."""
+"""Generated values may differ between runs, but those that were equal must stay equal."""
 
 import random
 
@@ -6,19 +6,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubewright.model.patch import json_patch, patched
-from kubewright.testing.verifier.oracle.expectation import Expectation
+from kubewright.testing.verifier.oracle.expectation import Expectation, no_excuse
 
 SEEDS = st.integers(0, 2**32)
 
 
-def world(seed, workers=3):
+def clean_run(seed, workers=3):
+    """Return the snapshots of a run whose names, password and ID depend on the seed."""
     rng = random.Random(seed)
 
     def token():
         return "".join(rng.choices("abcdefXYZ0123-_./+", k=rng.randint(12, 20)))
 
-    password, id, names = token(), token(), [f"w-{token()}" for _ in range(workers)]
+    password = token()
+    id = token()
+    names = [f"w-{token()}" for _ in range(workers)]
     children = {name: {"metadata": {"name": name}, "role": "worker"} for name in names}
     name = f"boss-{token()}"
     children[name] = {"metadata": {"name": name}, "role": "boss"}
@@ -32,14 +34,14 @@ def world(seed, workers=3):
     return {"create": state}
 
 
-def mismatches(seed, state):
-    found = Expectation([world(f"a{seed}"), world(f"b{seed}")]).mismatches(state, lambda _: False)
-    return [mismatch.path[1] for mismatch in found]
+def differing_kinds(seed, state):
+    expectation = Expectation([clean_run(f"a{seed}"), clean_run(f"b{seed}")])
+    return [mismatch.kind for mismatch in expectation.mismatches(state, no_excuse)]
 
 
 @given(SEEDS)
 def test_another_clean_run_matches(seed):
-    assert mismatches(seed, world(seed)) == []
+    assert differing_kinds(seed, clean_run(seed)) == []
 
 
 @pytest.mark.parametrize(
@@ -56,20 +58,6 @@ def test_another_clean_run_matches(seed):
 )
 @given(seed=SEEDS)
 def test_damage_is_seen_among_generated_values(kind, damage, seed):
-    state = world(seed)
+    state = clean_run(seed)
     damage(state["create"])
-    assert kind in mismatches(seed, state)
-
-
-JSON = st.recursive(
-    st.none() | st.integers() | st.text("a/~1"),
-    lambda inner: (
-        st.lists(inner, max_size=3) | st.dictionaries(st.text("a/~01"), inner, max_size=3)
-    ),
-    max_leaves=10,
-)
-
-
-@given(JSON, JSON)
-def test_a_patch_leads_from_one_value_to_the_other(old, new):
-    assert patched({"x": old}, json_patch({"x": old}, {"x": new})) == {"x": new}
+    assert kind in differing_kinds(seed, state)

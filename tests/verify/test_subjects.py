@@ -1,4 +1,4 @@
-"""Every planted bug is caught by the check for its kind, and no sound operator is accused."""
+"""Each planted bug is found by the expected check, and a correct operator gets no finding."""
 
 import os
 
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize("name", BUGGY)
 def test_a_planted_bug_is_caught_at_its_line(name, kube_verify):
     operator, samples, check = BUGGY[name]
-    only = [] if check in ("secrets", "clean") else [check]  # to be quick
+    only = [] if check in ("secrets", "clean") else [check]  # The other checks only cost time.
     with pytest.raises(Findings) as caught:
         kube_verify(operator, *samples, stand_ins=[Cloud], first=True, only=only)
     [finding] = caught.value.report.findings

@@ -1,4 +1,4 @@
-"""Real clusters and real faults, for testing operators."""
+"""Tools for testing operators: a local cluster, a fault relay, stand-ins and `verify`."""
 
 from kubewright.testing.cluster import LocalCluster
 from kubewright.testing.offline import PassResult, one_pass

@@ -1,10 +1,11 @@
-"""A real control plane on loopback, with no Docker and no root."""
+"""The local cluster: a real Kubernetes control plane on loopback, with no Docker and no root."""
 
 import base64
 import http.client
 import json
 import os
 import shutil
+import ssl
 import subprocess
 import threading
 import time
@@ -22,6 +23,10 @@ from kubewright.testing.node import simulate
 from kubewright.testing.programs import control_plane
 from kubewright.testing.workspace import Workspace, free_ports
 
+START_TIMEOUT = 120
+"""The seconds that the API server has to become ready."""
+_START_ATTEMPTS = 3
+_MAX_COMMON_NAME_LENGTH = 64
 _YEAR = timedelta(days=365)
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
@@ -35,7 +40,7 @@ _AUDIT_POLICY = {
 
 
 class LocalCluster:
-    """etcd, kube-apiserver and kube-controller-manager, all real, in a temporary folder.
+    """Runs a real etcd, kube-apiserver and kube-controller-manager in a temporary folder.
 
     Use it as a context manager. With `node`, a simulated node reports pods as Ready, though no
     container runs. Without `controllers`, nothing acts on objects, not even garbage collection.
@@ -51,13 +56,16 @@ class LocalCluster:
         audit: bool = False,
         apiserver_flags: Sequence[str] = (),
     ) -> None:
-        self._version, self._controllers, self._with_node = version, controllers, node
-        self._audit, self._flags = audit, apiserver_flags
+        self._version = version
+        self._with_controllers = controllers
+        self._with_node = node
+        self._with_audit = audit
+        self._apiserver_flags = apiserver_flags
         self._running: dict[str, subprocess.Popen[bytes]] = {}
-        self._announced: set[str] = set()
+        self._announced_crds: set[str] = set()
         self._node: Background | None = None
         self.node_paused = threading.Event()
-        """While it is set, the simulated node starts no pod and binds no claim."""
+        """While it is set, the simulated node starts no pod and binds no PVC."""
 
     def __enter__(self) -> Self:
         self.bin = control_plane(self._version)
@@ -94,17 +102,20 @@ class LocalCluster:
         server: str | None = None,
         namespace: str = "default",
     ) -> Path:
-        """A new kubeconfig that logs in as this user, who has only what RBAC grants."""
-        pair = pki.issue(self.authority, user, _YEAR, groups=groups)
-        if len(user) > 64:  # too long for a certificate
+        """Write a new kubeconfig that logs in as this user, who has only what RBAC grants."""
+        login: dict[str, Any] = {}
+        if len(user) <= _MAX_COMMON_NAME_LENGTH:
+            pair = pki.issue(self.authority, user, _YEAR, groups=groups)
+        else:  # The name does not fit in a certificate, so an administrator impersonates the user.
             pair = pki.issue(self.authority, "admin", _YEAR, groups=["system:masters"])
-        login: dict[str, Any] = {"as": user, "as-groups": list(groups)} if len(user) > 64 else {}
-        login |= {
-            "client-certificate-data": _b64(pair.certificate),
-            "client-key-data": _b64(pair.key),
+            login["as"] = user
+            login["as-groups"] = list(groups)
+        login["client-certificate-data"] = _base64(pair.certificate)
+        login["client-key-data"] = _base64(pair.key)
+        cluster = {
+            "server": server or self.server,
+            "certificate-authority-data": _base64(self.authority.certificate),
         }
-        cluster = {"server": server or self.server}
-        cluster["certificate-authority-data"] = _b64(self.authority.certificate)
         context = {"cluster": "local", "user": "local", "namespace": namespace}
         config = {
             "apiVersion": "v1",
@@ -117,15 +128,17 @@ class LocalCluster:
         return self._write(f"kubeconfig-{uuid.uuid4().hex[:8]}", json.dumps(config).encode())
 
     def audit_log(self, user: str = "") -> Iterator[dict[str, Any]]:
-        """The server's own record of each request so far, or of one user's. Needs `audit=True`."""
+        """Yield the audit event of each request so far, or of one user's. It needs `audit=True`."""
         wanted = f'"username":"{user}"'.encode() if user else b""
         with (self.workspace.path / "audit.jsonl").open("rb") as file:
-            yield from (json.loads(line) for line in file if wanted in line and line[-1:] == b"\n")
+            for line in file:
+                if wanted in line and line.endswith(b"\n"):  # The last may be half written.
+                    yield json.loads(line)
 
     def announce_kinds(self, crd_uids: Sequence[str]) -> None:
         """Have the garbage collector notice new CRDs now. By itself it looks every 30 s."""
-        if self._controllers and not self._announced.issuperset(crd_uids):
-            self._announced.update(crd_uids)
+        if self._with_controllers and not self._announced_crds.issuperset(crd_uids):
+            self._announced_crds.update(crd_uids)
             self._start_controllers()
 
     def restart_apiserver(self, downtime: float = 0) -> None:
@@ -133,10 +146,10 @@ class LocalCluster:
 
         The controller manager starts again too, as a real one does after losing its Lease.
         """
-        self.workspace.stop(self._running.pop("kube-apiserver"))
+        self._stop("kube-apiserver")
         time.sleep(downtime)
         self._start_apiserver()
-        if self._controllers:
+        if self._with_controllers:
             self._start_controllers()
 
     def snapshot_etcd(self) -> Path:
@@ -154,15 +167,14 @@ class LocalCluster:
         All that was stored after the snapshot is lost, and resourceVersions go backwards.
         """
         for program in ("kube-controller-manager", "kube-apiserver", "etcd"):
-            if program in self._running:
-                self.workspace.stop(self._running.pop(program))
+            self._stop(program)
         shutil.rmtree(self._etcd_data)
         # etcd 3.6 moved this command out of etcdctl.
         tool = "etcdutl" if (self.bin / "etcdutl").exists() else "etcdctl"
         self._run_etcd_tool(tool, "snapshot", "restore", str(snapshot), *self._etcd_member_flags())
         self._start_etcd()
         self._start_apiserver()
-        if self._controllers:
+        if self._with_controllers:
             self._start_controllers()
 
     def _start(self) -> None:
@@ -172,38 +184,46 @@ class LocalCluster:
         self._ca = self._write("ca.crt", self.authority.certificate)
         self._crt = self._write("server.crt", serving.certificate)
         self._key = self._write("server.key", serving.key)
-        for last_try in (False, False, True):
-            try:
-                self._start_servers()
-                break
-            except Error as error:  # another process can take a free port before we bind it
-                if last_try or "address already in use" not in str(error):
-                    raise
-                while self._running:
-                    self.workspace.stop(self._running.popitem()[1])
-        self.kubeconfig = self.kubeconfig_for("admin", ["system:masters"]).rename(
-            self.workspace.path / "kubeconfig"
-        )
+        self._start_servers_with_retries()
+        admin_kubeconfig = self.kubeconfig_for("admin", ["system:masters"])
+        self.kubeconfig = admin_kubeconfig.rename(self.workspace.path / "kubeconfig")
         """The administrator's kubeconfig."""
-        if self._controllers:
+        if self._with_controllers:
             self._start_controllers()
         if self._with_node:
             self._node = Background(
                 lambda started: simulate(self.kubeconfig, self.node_paused, started)
             )
 
+    def _start_servers_with_retries(self) -> None:
+        """Another process can take a free port before a server binds it. Then try other ports."""
+        for attempt in range(1, _START_ATTEMPTS + 1):
+            try:
+                self._start_servers()
+                return
+            except Error as error:
+                if attempt == _START_ATTEMPTS or "address already in use" not in str(error):
+                    raise
+                for program in reversed(list(self._running)):
+                    self._stop(program)
+
     def _start_servers(self) -> None:
-        self.port, etcd, peer = free_ports(3)
+        self.port, etcd_port, peer_port = free_ports(3)
         self.server = f"https://127.0.0.1:{self.port}"
-        self._etcd = f"https://127.0.0.1:{etcd}"
-        self._etcd_peer = f"https://127.0.0.1:{peer}"
-        self._etcd_data = self.workspace.path / f"etcd-{etcd}"
+        self._etcd = f"https://127.0.0.1:{etcd_port}"
+        self._etcd_peer = f"https://127.0.0.1:{peer_port}"
+        self._etcd_data = self.workspace.path / f"etcd-{etcd_port}"
         self._start_etcd()
         self._start_apiserver()
 
     def _start_etcd(self) -> None:
         # Other users of this machine can reach loopback too, so etcd asks for a certificate.
-        security = f"cert-file={self._crt}", f"key-file={self._key}", f"trusted-ca-file={self._ca}"
+        tls_settings = [
+            f"cert-file={self._crt}",
+            f"key-file={self._key}",
+            f"trusted-ca-file={self._ca}",
+            "client-cert-auth",
+        ]
         self._run(
             "etcd",
             *self._etcd_member_flags(),
@@ -214,7 +234,8 @@ class LocalCluster:
             "--backend-batch-interval=1s",
             "--heartbeat-interval=50",
             "--election-timeout=250",
-            *(f"--{to}{flag}" for to in ("", "peer-") for flag in (*security, "client-cert-auth")),
+            *(f"--{setting}" for setting in tls_settings),
+            *(f"--peer-{setting}" for setting in tls_settings),
         )
 
     def _etcd_member_flags(self) -> list[str]:
@@ -234,12 +255,10 @@ class LocalCluster:
             raise Error(f"{tool} failed: {result.stderr.strip()}")
 
     def _start_apiserver(self) -> None:
-        audit = []
-        if self._audit:
-            policy = self._write("audit-policy.json", json.dumps(_AUDIT_POLICY).encode())
-            log = self.workspace.path / "audit.jsonl"
-            audit = [f"--audit-policy-file={policy}", f"--audit-log-path={log}"]
-            audit.append("--audit-log-maxsize=100000")
+        # Without the controllers that they rely on, these plugins would keep pods from starting.
+        disabled_plugins = ["TaintNodesByCondition"]
+        if not self._with_controllers:
+            disabled_plugins.append("ServiceAccount")
         self._run(
             "kube-apiserver",
             f"--etcd-servers={self._etcd}",
@@ -260,22 +279,31 @@ class LocalCluster:
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={self._key}",
             f"--service-account-signing-key-file={self._key}",
-            "--disable-admission-plugins=TaintNodesByCondition"
-            + ("" if self._controllers else ",ServiceAccount"),
-            *audit,
-            *self._flags,
+            f"--disable-admission-plugins={','.join(disabled_plugins)}",
+            *self._audit_flags(),
+            *self._apiserver_flags,
         )
-        self._await("/readyz")
-        self._await("/api/v1/namespaces/default")
+        self._wait_until_served("/readyz")
+        self._wait_until_served("/api/v1/namespaces/default")
+
+    def _audit_flags(self) -> list[str]:
+        if not self._with_audit:
+            return []
+        policy = self._write("audit-policy.json", json.dumps(_AUDIT_POLICY).encode())
+        return [
+            f"--audit-policy-file={policy}",
+            f"--audit-log-path={self.workspace.path / 'audit.jsonl'}",
+            "--audit-log-maxsize=100000",
+        ]
 
     def _start_controllers(self) -> None:
-        if earlier := self._running.pop("kube-controller-manager", None):
-            self.workspace.stop(earlier)
+        """Start the controller manager, or restart it if it is running."""
+        self._stop("kube-controller-manager")
         kubeconfig = self.kubeconfig_for("system:kube-controller-manager", ["system:masters"])
         self._run(
             "kube-controller-manager",
             f"--kubeconfig={kubeconfig}",
-            "--controllers=*,-nodelifecycle",  # the simulated node sends no heartbeats
+            "--controllers=*,-nodelifecycle",  # The simulated node sends no heartbeats.
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=500",
@@ -286,45 +314,57 @@ class LocalCluster:
         )
 
     def _run(self, program: str, *flags: str) -> None:
-        # Neither a proxy nor a stray ETCD_* variable of the user's applies to these.
-        environment = {"PATH": os.defpath, "HOME": str(self.workspace.path)}
-        limit = os.environ.get("GOMEMLIMIT", "1GiB")
-        environment |= {"GOGC": "400", "GOMEMLIMIT": limit}  # less CPU for more memory
+        """Start a server. It inherits no variables, so the user's proxy or ETCD_* do not apply."""
+        environment = {
+            "PATH": os.defpath,
+            "HOME": str(self.workspace.path),
+            "GOGC": "400",  # This spends memory to save CPU.
+            "GOMEMLIMIT": os.environ.get("GOMEMLIMIT", "1GiB"),
+        }
         if program == "etcd":
             environment["ETCD_UNSUPPORTED_ARCH"] = "arm64"
         command = [self.bin / program, *flags]
         self._running[program] = self.workspace.start(program, command, env=environment)
 
-    def _await(self, path: str) -> None:
+    def _stop(self, program: str) -> None:
+        """Kill a server, if it is running."""
+        if program in self._running:
+            self.workspace.stop(self._running.pop(program))
+
+    def _wait_until_served(self, path: str) -> None:
+        """Wait until the API server answers this path with 200. Raise if a server has exited."""
         context = tls.client_context(self.authority.certificate, self._admin.pem)
-        deadline = time.monotonic() + 120
-        while True:
-            connection = http.client.HTTPSConnection(
-                "127.0.0.1", self.port, context=context, timeout=5
-            )
-            try:
-                connection.request("GET", path)
-                if connection.getresponse().status == 200:
-                    return
-            except (OSError, http.client.HTTPException):
-                pass
-            finally:
-                connection.close()
-            dead = [name for name, process in self._running.items() if process.poll() is not None]
-            if dead or time.monotonic() > deadline:
-                name = dead[0] if dead else "kube-apiserver"
-                last = (
-                    self.workspace.log(name).read_text(errors="replace").strip().splitlines()[-2:]
-                )
-                raise Error(f"{name} did not start: {' '.join(last)}")
+        deadline = time.monotonic() + START_TIMEOUT
+        while not self._is_served(path, context):
+            for program, process in self._running.items():
+                if process.poll() is not None:
+                    raise self._start_error(program)
+            if time.monotonic() > deadline:
+                raise self._start_error("kube-apiserver")
             time.sleep(0.05)
 
+    def _is_served(self, path: str, context: ssl.SSLContext) -> bool:
+        connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=context, timeout=5)
+        try:
+            connection.request("GET", path)
+            return connection.getresponse().status == 200
+        except (OSError, http.client.HTTPException):
+            return False
+        finally:
+            connection.close()
+
+    def _start_error(self, program: str) -> Error:
+        log = self.workspace.log(program).read_text(errors="replace")
+        last_lines = log.strip().splitlines()[-2:]
+        return Error(f"{program} did not start: {' '.join(last_lines)}")
+
     def _write(self, name: str, content: bytes) -> Path:
+        """Write a file that only this user can read."""
         path = self.workspace.path / name
         path.touch(0o600)
         path.write_bytes(content)
         return path
 
 
-def _b64(data: bytes) -> str:
+def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()

@@ -1,7 +1,8 @@
-"""Run as a script: ends the processes and removes the folder of a parent that is gone.
+"""A script that cleans up after a `Workspace`, however the process that owns that ends.
 
-The parent writes `+PID` and `-PID` lines to our standard input. However it ends, even by SIGKILL,
-that pipe closes.
+The owner writes `+PID` to this script's standard input when it starts a process, and `-PID` when it
+has stopped one. The pipe closes when the owner ends, even by SIGKILL. The script then kills the
+processes that are left, and removes the folder that its argument names.
 """
 
 import contextlib
@@ -15,11 +16,16 @@ import time
 def main(folder: str) -> None:
     running: set[int] = set()
     for line in sys.stdin:
-        (running.add if line[0] == "+" else running.discard)(int(line[1:]))
+        pid = int(line[1:])
+        if line.startswith("+"):
+            running.add(pid)
+        else:
+            running.discard(pid)
     for pid in running:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(pid, signal.SIGKILL)
-    time.sleep(0.2 if running else 0)
+    if running:
+        time.sleep(0.2)  # Until they have died, they can still write to the folder.
     shutil.rmtree(folder, ignore_errors=True)
 
 

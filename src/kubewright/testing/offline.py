@@ -1,15 +1,11 @@
-"""One pass with no server, against objects in memory. It is quick, and checks no schema."""
+"""`one_pass` runs one reconcile with no server, against objects in memory."""
 
 import asyncio
-import base64
 import contextlib
-import copy
-import itertools
 import json
 import tempfile
-import uuid
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -17,19 +13,15 @@ from typing import Generic, TypeVar
 from kubewright.client import default_login
 from kubewright.client.client import Client
 from kubewright.client.default_login import NO_CLUSTER, Login
-from kubewright.client.http.types import Reply, Stream
-from kubewright.insight.requests import Address, Forward, Request, intercept, refusal, reply
+from kubewright.insight.requests import Address, intercept
 from kubewright.k8s.lookup import from_dict
-from kubewright.manifests.options import Json
-from kubewright.model.codec import without_nulls
 from kubewright.model.errors import Error
-from kubewright.model.patch import patched, rebase
-from kubewright.model.resource import Api, Resource
-from kubewright.model.selector import Selector
+from kubewright.model.resource import Resource
 from kubewright.runtime.base import well_known
 from kubewright.runtime.base.key import ObjectKey
 from kubewright.runtime.manager.manager import Manager
 from kubewright.runtime.operator import Operator
+from kubewright.testing.fake_server import FakeApiServer
 from kubewright.testing.stand_in import StandIn, provider_opener
 
 R = TypeVar("R", bound=Resource)
@@ -38,24 +30,31 @@ K = TypeVar("K", bound=Resource)
 
 @dataclass
 class PassResult(Generic[R]):
+    """What one reconcile did, as `one_pass` returns it."""
+
     object: R
-    """The parent, with the status that the pass gave it."""
+    """The parent, with the status that the reconcile gave it."""
     reason: str
-    """Of the Ready condition: `Reconciled`, or why not. It is empty for a pass with no verdict."""
+    """The reason of the Ready condition, such as `Reconciled`. It is empty if none was set."""
     message: str
+    """The message of the Ready condition."""
     requeue: timedelta | None
+    """The delay after which the parent would be reconciled again."""
     writes: list[str]
-    """Such as `apply Deployment web`, in order. The parent's own are left out."""
+    """The writes to other objects than the parent, in order, such as `apply Deployment web`."""
     events: list[tuple[str, str]]
-    """The reason and the message of each."""
+    """The reason and the message of each Event."""
     objects: list[Resource] = field(repr=False)
-    """All that exist afterwards, except the parent."""
+    """All objects that exist afterwards, except the parent."""
 
     def get(self, kind: type[K], name: str) -> K:
+        """Return one of `objects`, or raise an `AssertionError` if there is no such object."""
         for obj in self.objects:
             if (obj.kind, obj.metadata.name) == (kind.__api__.kind, name):
                 return from_dict(obj.to_dict(), kind)
-        raise AssertionError(f"there is no {kind.__api__.kind} {name}; the pass did {self.writes}")
+        raise AssertionError(
+            f"there is no {kind.__api__.kind} {name}; the reconcile's writes were {self.writes}"
+        )
 
 
 async def one_pass(
@@ -67,197 +66,112 @@ async def one_pass(
     stand_ins: Sequence[StandIn | type[StandIn]] | None = None,
     deleting: bool = False,
 ) -> PassResult[R]:
-    """Run the reconciler of `obj` once, or with `deleting` its finalizer.
+    """Reconcile `obj` once, against a fake API server that checks no schema.
 
-    `given` are other objects that exist. `children` exist too, and are marked as its own.
-    `stand_ins` are by default those in `samples/stand_ins.py`.
+    Args:
+        given: Other objects that exist.
+        children: Objects that exist, and that `obj` owns.
+        stand_ins: The default is those in `samples/stand_ins.py`.
+        deleting: Run the finalizer, as if `obj` were being deleted.
     """
     api = obj.__api__
-    if not any(r.api.name == api.name for r in operator.reconcilers):
+    if not any(reconciler.api.name == api.name for reconciler in operator.reconcilers):
         raise Error(f"{operator.name} has no reconciler for {api.kind}")
-    kinds = [k for r in operator.reconcilers for k in (r.kind, *r.owns, *(w.kind for w in r.reads))]
-    kinds += [access.kind for reconciler in operator.reconcilers for access in reconciler.may]
-    server = _Server([*kinds, *(other.__declared__ for other in (*given, *children))])
-    home = obj.metadata.namespace or "default"
-    address, parent = server.add(obj, home)
+    server = FakeApiServer(_kinds_of(operator, [*given, *children]))
+    namespace = obj.metadata.namespace or "default"
+    parent = server.add(obj, namespace)
     if deleting:
-        held = {"finalizers": list(well_known.finalizers(operator.name))}
-        parent["metadata"] |= held | {"deletionTimestamp": "2000-01-01T00:00:00Z"}
+        metadata = server.objects[parent]["metadata"]
+        metadata["finalizers"] = list(well_known.finalizers(operator.name))
+        metadata["deletionTimestamp"] = "2000-01-01T00:00:00Z"
     for other in given:
-        server.add(other, home)
+        server.add(other, namespace)
     for child in children:
-        place, stored = server.add(child, home)
-        metadata = stored["metadata"]
-        ours = {well_known.OPERATOR: operator.name, well_known.OWNER_UID: parent["metadata"]["uid"]}
-        ours[well_known.OWNER_SHARD] = str(well_known.slot((address.namespace, address.name)))
-        owner = well_known.owner(operator.name, api, address.namespace, address.name)
-        metadata["labels"] = metadata.get("labels", {}) | ours
-        itself = well_known.address(child.__api__.kind, place.namespace, place.name)
-        annotations = metadata.get("annotations", {}) | {
-            well_known.OWNER: owner,
-            well_known.OBJECT: itself,
-        }
-        metadata["annotations"] = annotations
-        metadata.pop("ownerReferences", None)
-        if address.namespace in ("", place.namespace) and well_known.RETAIN not in annotations:
-            reference: Json = {
-                "apiVersion": api.api_version,
-                "kind": api.kind,
-                "name": address.name,
-            }
-            reference |= {"uid": parent["metadata"]["uid"], "controller": True}
-            metadata["ownerReferences"] = [reference]
-    async with _client(operator.name) as client, _no_cluster():
+        _make_child(server, server.add(child, namespace), parent, obj, operator.name)
+
+    async with _offline_client(operator.name) as client, _hide_users_cluster():
         intercept(client, server.handle)
-        runtime = Manager(
-            operator, client, open_provider=provider_opener(operator, stand_ins), passive=True
-        )
-        async with runtime:
-            controller = next(c for c in runtime.controllers if c.spec.api.name == api.name)
+        open_provider = provider_opener(operator, stand_ins)
+        manager = Manager(operator, client, open_provider=open_provider, passive=True)
+        async with manager:
+            controller = next(c for c in manager.controllers if c.spec.api.name == api.name)
             await controller.wait_for_cache_sync()
-            if (
-                entry := controller.scope.parents.get(ObjectKey(address.namespace, address.name))
-            ) is None:
+            entry = controller.scope.parents.get(ObjectKey(parent.namespace, parent.name))
+            if entry is None:
                 raise Error(f"the labels= of the reconciler do not match this {api.kind}")
-            outcome, after = await controller.run_once(entry)
+            result, requeue_after = await controller.run_once(entry)
             await asyncio.sleep(0)
-            await runtime.recorder.flush()
+            await manager.recorder.flush()
+
     return PassResult(
-        from_dict(server.objects.pop(address), obj.__declared__),
-        outcome.reason,
-        outcome.message,
-        None if after is None else timedelta(seconds=after),
-        [text for place, text in server.writes if place != address],
-        server.events,
-        [from_dict(data, server.kinds[a.group, a.plural]) for a, data in server.objects.items()],
+        object=from_dict(server.objects.pop(parent), obj.__declared__),
+        reason=result.reason,
+        message=result.message,
+        requeue=None if requeue_after is None else timedelta(seconds=requeue_after),
+        writes=[write.description for write in server.writes if write.address != parent],
+        events=server.events,
+        objects=[from_dict(data, server.kind_at(at)) for at, data in server.objects.items()],
     )
 
 
+def _kinds_of(operator: Operator, objects: Sequence[Resource]) -> list[type[Resource]]:
+    """Return the kinds that the operator declares, and then those of the objects."""
+    kinds: list[type[Resource]] = []
+    for reconciler in operator.reconcilers:
+        kinds += [reconciler.kind, *reconciler.owns]
+        kinds += [read.kind for read in reconciler.reads]
+    for reconciler in operator.reconcilers:
+        kinds += [access.kind for access in reconciler.may]
+    return kinds + [obj.__declared__ for obj in objects]
+
+
+def _make_child(
+    server: FakeApiServer, child: Address, parent: Address, parent_obj: Resource, operator_name: str
+) -> None:
+    """Give a stored object the labels, annotations and owner that `ctx.apply` would give it."""
+    parent_api = parent_obj.__api__
+    parent_uid = server.objects[parent]["metadata"]["uid"]
+    child_kind = server.kind_at(child).__api__.kind
+    metadata = server.objects[child]["metadata"]
+    metadata["labels"] = metadata.get("labels", {}) | {
+        well_known.OPERATOR: operator_name,
+        well_known.OWNER_UID: parent_uid,
+        well_known.OWNER_SHARD: str(well_known.slot((parent.namespace, parent.name))),
+    }
+    owner = well_known.owner(operator_name, parent_api, parent.namespace, parent.name)
+    metadata["annotations"] = metadata.get("annotations", {}) | {
+        well_known.OWNER: owner,
+        well_known.OBJECT: well_known.address(child_kind, child.namespace, child.name),
+    }
+    metadata.pop("ownerReferences", None)
+    # An owner reference cannot cross namespaces, and a retained child has none.
+    can_be_owned = parent.namespace in ("", child.namespace)
+    if can_be_owned and well_known.RETAIN not in metadata["annotations"]:
+        reference = {
+            "apiVersion": parent_api.api_version,
+            "kind": parent_api.kind,
+            "name": parent.name,
+            "uid": parent_uid,
+            "controller": True,
+        }
+        metadata["ownerReferences"] = [reference]
+
+
 @contextlib.asynccontextmanager
-async def _no_cluster() -> AsyncIterator[None]:
-    """A client that the author's code makes for itself fails, and so does kubectl."""
+async def _hide_users_cluster() -> AsyncIterator[None]:
+    """Make a client that the author's code creates for itself fail, and kubectl too."""
     with default_login.only(NO_CLUSTER), default_login.for_tasks(Login([NO_CLUSTER])):
         yield
 
 
-def _client(name: str) -> Client:
-    """Its address is never dialled."""
-    config: Json = {"clusters": [{"name": "c", "cluster": {"server": "http://127.0.0.1:0"}}]}
-    config |= {"contexts": [{"name": "c", "context": {"cluster": "c"}}], "current-context": "c"}
+def _offline_client(field_manager: str) -> Client:
+    """Return a client whose requests must all be intercepted, since its server does not exist."""
+    kubeconfig = {
+        "clusters": [{"name": "c", "cluster": {"server": "http://127.0.0.1:0"}}],
+        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+        "current-context": "c",
+    }
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "kubeconfig")).write_text(json.dumps(config))
-        return Client(path, field_manager=name)
-
-
-class _Server:
-    def __init__(self, kinds: Sequence[type[Resource]]) -> None:
-        self.kinds = {(kind.__api__.group, kind.__api__.plural): kind for kind in reversed(kinds)}
-        self.objects: dict[Address, Json] = {}
-        self.writes: list[tuple[Address, str]] = []
-        self.events: list[tuple[str, str]] = []
-        self._versions = itertools.count(2)
-
-    def add(self, obj: Resource, home: str) -> tuple[Address, Json]:
-        api = obj.__api__
-        if not obj.metadata.name:
-            raise Error(f"this {api.kind} has no metadata.name")
-        namespace = (obj.metadata.namespace or home) if api.namespaced else ""
-        address = Address(api.group, api.plural, namespace, obj.metadata.name)
-        return address, self._store(address, obj.to_dict())
-
-    async def handle(self, request: Request, forward: Forward) -> Reply:
-        address = request.address
-        if request.method == "CONNECT":
-            raise Error("one_pass has no pod to reach; use `running` on a cluster with real nodes")
-        if request.is_event:
-            self.events += (
-                [(request.body["reason"], request.body["note"])] if not address.name else []
-            )
-            return reply({})
-        if not address.plural:
-            return reply({"resources": [_served(kind.__api__) for kind in self.kinds.values()]})
-        if "watch" in request.query:  # one that has nothing to say, once the list has been fetched
-            silence = Reply(200, stream=Stream(_never, lambda: None))
-            return refusal(400, "", "") if "sendInitialEvents" in request.query else silence
-        if "resourceVersionMatch" in request.query:  # No object has a past here.
-            return reply({"metadata": {}, "items": []})
-        if request.method == "GET" and not address.name:
-            selector = Selector.of(request.query.get("labelSelector"))
-            items = [
-                obj
-                for place, obj in self.objects.items()
-                if (place.group, place.plural) == (address.group, address.plural)
-                and address.namespace in ("", place.namespace)
-                and selector.matches(obj["metadata"].get("labels", {}))
-            ]
-            return reply(
-                {"metadata": {"resourceVersion": str(next(self._versions))}, "items": items}
-            )
-        return self._act(request, replace(address, name=request.name, subresource=""))
-
-    def _act(self, request: Request, address: Address) -> Reply:
-        old, verb, body = self.objects.get(address), request.verb, request.body
-        if old is None and verb not in ("create", "apply"):
-            return refusal(404, "NotFound", f"{address.name} not found", address.name)
-        if old and request.method == "GET":
-            return reply(old)
-        if old and (verb == "create" or (verb == "apply" and "uid" not in body["metadata"])):
-            reason = "AlreadyExists" if verb == "create" else "Conflict"
-            return refusal(409, reason, f"{address.name} already exists", address.name)
-        if "dryRun" in request.query and verb == "apply":
-            return reply(body)
-        text = f"{verb} {self.kinds[address.group, address.plural].__api__.kind} {address.name}"
-        if verb in ("delete", "evict"):
-            self.writes.append((address, text))
-            del self.objects[address]
-            return reply({"kind": "Status"})
-        new = patched(old, body) if isinstance(body, list) else without_nulls(rebase({}, body, old))
-        if old and verb == "apply":  # whatever it no longer sets goes, as if it were all its own
-            new = (
-                {key: old[key] for key in old.keys() & {"status"}}
-                | body
-                | {"metadata": new["metadata"]}
-            )
-        if _substance(new) != _substance(old or {"metadata": {}}):
-            self.writes.append((address, text))
-            if old and new.get("spec") != old.get("spec"):
-                new["metadata"] = new["metadata"] | {
-                    "generation": old["metadata"]["generation"] + 1
-                }
-        return reply(self._store(address, new))
-
-    def _store(self, address: Address, obj: Json) -> Json:
-        obj = self.objects[address] = copy.deepcopy(obj)
-        metadata = {"uid": str(uuid.uuid4()), "generation": 1} | obj["metadata"]
-        metadata |= {"namespace": address.namespace} if address.namespace else {}
-        obj["metadata"] = metadata | {"resourceVersion": str(next(self._versions))}
-        if obj["kind"] == "Secret" and (strings := obj.pop("stringData", None)):
-            encoded = {
-                key: base64.b64encode(text.encode()).decode() for key, text in strings.items()
-            }
-            obj["data"] = obj.get("data", {}) | encoded
-        return obj
-
-
-async def _never() -> bytes:
-    """Wait for ever, as a watch does while nothing changes."""
-    await asyncio.Event().wait()
-    return b""
-
-
-def _served(api: Api) -> Json:
-    return {"kind": api.kind, "name": api.plural, "namespaced": api.namespaced}
-
-
-def _substance(obj: Json) -> Json:
-    """Without the runtime's marks, which `children` need not have in full."""
-    metadata = obj["metadata"]
-    notes = {
-        k: v for k, v in metadata.get("annotations", {}).items() if k != well_known.APPLIED and v
-    }
-    kept = {
-        "annotations": notes,
-        "labels": metadata.get("labels"),
-        "held": metadata.get("finalizers"),
-    }
-    return obj | {"metadata": kept}
+        path = Path(folder, "kubeconfig")
+        path.write_text(json.dumps(kubeconfig))
+        return Client(path, field_manager=field_manager)

@@ -1,7 +1,12 @@
-"""A proxy before a real API server, that misbehaves on request."""
+"""A proxy in front of a real API server, which injects network faults on request.
+
+The relay ends the client's TLS connection, so that it can read each request. It then sends the
+request on with a new certificate for the same user and groups, so RBAC still applies.
+"""
 
 import asyncio
 import contextlib
+import enum
 import json
 import re
 import ssl
@@ -21,34 +26,61 @@ from kubewright.client import tls
 from kubewright.testing.background import Background
 from kubewright.testing.cluster import LocalCluster
 
-_HOP = {"host", "connection", "content-length", "transfer-encoding", "keep-alive"}
+_HOP_BY_HOP_HEADERS = {"host", "connection", "content-length", "transfer-encoding", "keep-alive"}
+_CERTIFICATE_LIFETIME = timedelta(days=7)
 
 
 class Seen(NamedTuple):
+    """A request that has reached the relay."""
+
     method: str
-    """The HTTP method; or WATCH."""
+    """The HTTP method, or WATCH for a watch."""
     url: str
     time: float
+    """When it arrived, by `time.monotonic()`."""
 
 
 class Match(TypedDict, total=False):
-    """Which requests a fault hits: by default, all."""
+    """Selects the requests that a fault affects. By default it affects all."""
 
     method: str
     """A regular expression for the whole method, where a watch counts as WATCH."""
     url: str
     """A regular expression to find in the path and query."""
     times: int
+    """The fault affects at most this many requests."""
+
+
+class _Action(enum.Enum):
+    """What a fault does. The methods of `Relay` with these names describe each."""
+
+    STALL = enum.auto()
+    REFUSE = enum.auto()
+    HOLD = enum.auto()
+    LOSE_REPLY = enum.auto()
+    DELAY = enum.auto()
+    FRAGMENT = enum.auto()
+    ANSWER = enum.auto()
+
+
+class _CannedReply(NamedTuple):
+    """What the relay replies in the server's place."""
+
+    code: int
+    body: str
+    headers: dict[str, str] | None
 
 
 @dataclass
 class Fault:
-    """It lasts until `clear()`, the end of its `with` block, or `times` requests."""
+    """An active fault. It lasts until `clear()`, the end of its `with` block, or `times` hits."""
 
-    action: str
+    action: _Action
     match: Match
     value: Any = None
+    """The seconds of a delay, the size of a fragment, or a canned reply."""
     hits: int = 0
+    """How many requests the fault has affected."""
     cleared: bool = False
 
     def __enter__(self) -> Self:
@@ -58,25 +90,35 @@ class Fault:
         self.clear()
 
     def clear(self) -> None:
+        """End the fault."""
         self.cleared = True
 
     def fits(self, seen: Seen) -> bool:
-        method, url = self.match.get("method", ".*"), self.match.get("url", "")
-        return not self.cleared and bool(
-            re.fullmatch(method, seen.method) and re.search(url, seen.url)
-        )
+        """Return whether the fault is still active, and selects this request."""
+        return not self.cleared and _selects(self.match, seen)
 
 
 @dataclass
 class _Connection:
-    seen: Seen
+    """One client's connection to the relay."""
+
+    latest_request: Seen
     stalls: list[Fault] = field(default_factory=list)
 
 
-class Relay:
-    """`with Relay(cluster) as relay:`, and give the program `relay.kubeconfig_for(user)`.
+class _Chunk(NamedTuple):
+    """A part of the server's reply, and when it is to be passed on."""
 
-    Requests reach the server as the user who sent them. The methods can be called from any thread.
+    due_at: float
+    data: bytes | None
+    """It is empty at the end of the reply, and None if the connection to the server broke."""
+
+
+class Relay:
+    """A proxy that injects faults between a client and a local cluster's API server.
+
+    Use it as `with Relay(cluster) as relay:`, and give the client `relay.kubeconfig_for(user)`.
+    Requests reach the server as the user who sent them. Any thread can call the methods.
     """
 
     def __init__(self, cluster: LocalCluster) -> None:
@@ -84,8 +126,8 @@ class Relay:
         self.seen: list[Seen] = []
         """Every request so far."""
         self._faults: list[Fault] = []
-        self._connections: dict[Any, _Connection] = {}
-        self._identities: dict[Any, ssl.SSLContext] = {}
+        self._connections: dict[asyncio.Transport, _Connection] = {}
+        self._contexts_by_subject: dict[Any, ssl.SSLContext] = {}
 
     def __enter__(self) -> Self:
         self._background = Background(self._serve)
@@ -96,13 +138,14 @@ class Relay:
         self._background.stop()
 
     def kubeconfig_for(self, user: str, groups: Sequence[str] = (), **options: Any) -> Path:
+        """Write a kubeconfig that reaches the cluster through the relay, as this user."""
         return self.cluster.kubeconfig_for(user, groups, server=self.server, **options)
 
     def stall(self, **match: Unpack[Match]) -> Fault:
-        """The connections that are open now go silent, but stay open. New ones work."""
-        fault = Fault("stall", match)
+        """Make the connections that are open now go silent, but stay open. New ones work."""
+        fault = Fault(_Action.STALL, match)
         for connection in list(self._connections.values()):
-            if fault.fits(connection.seen):
+            if fault.fits(connection.latest_request):
                 connection.stalls.append(fault)
                 fault.hits += 1
         return fault
@@ -110,28 +153,28 @@ class Relay:
     def cut(self, **match: Unpack[Match]) -> None:
         """Reset the connections that are open now."""
         for transport, connection in list(self._connections.items()):
-            if Fault("cut", match).fits(connection.seen):
+            if _selects(match, connection.latest_request):
                 self._background.loop.call_soon_threadsafe(transport.abort)
 
     def refuse(self, **match: Unpack[Match]) -> Fault:
         """Reset each request's connection before the server sees the request."""
-        return self._add("refuse", match)
+        return self._add(_Action.REFUSE, match)
 
     def hold(self, **match: Unpack[Match]) -> Fault:
         """Keep requests from the server until the fault is cleared."""
-        return self._add("hold", match)
+        return self._add(_Action.HOLD, match)
 
     def lose_reply(self, **match: Unpack[Match]) -> Fault:
-        """The server carries the request out, and the connection is reset before its reply."""
-        return self._add("lose", match)
+        """Let the server carry out each request, and reset the connection before the reply."""
+        return self._add(_Action.LOSE_REPLY, match)
 
     def delay(self, seconds: float, **match: Unpack[Match]) -> Fault:
-        """Each piece of a reply arrives this much later, also on watches that are open now."""
-        return self._add("delay", match, seconds)
+        """Deliver each piece of a reply this much later, also on watches that are open now."""
+        return self._add(_Action.DELAY, match, seconds)
 
     def fragment(self, size: int, **match: Unpack[Match]) -> Fault:
-        """Replies arrive in pieces of this many bytes."""
-        return self._add("fragment", match, size)
+        """Deliver replies in pieces of this many bytes."""
+        return self._add(_Action.FRAGMENT, match, size)
 
     def answer(
         self,
@@ -141,48 +184,49 @@ class Relay:
         **match: Unpack[Match],
     ) -> Fault:
         """Reply in the server's place."""
-        return self._add("answer", match, (code, body, headers))
+        return self._add(_Action.ANSWER, match, _CannedReply(code, body, headers))
 
     def throttle(
         self, retry_after: int = 1, *, plain: bool = False, **match: Unpack[Match]
     ) -> Fault:
-        """429, with a Status or, as from a load balancer, with `plain` text."""
-        body = "Too many requests" if plain else _status(429, "TooManyRequests")
+        """Reply 429 with a Status object, or with `plain` text as a load balancer does."""
+        body = "Too many requests" if plain else _status_json(429, "TooManyRequests")
         return self.answer(429, body, {"Retry-After": str(retry_after)}, **match)
 
     def expire(self, *, in_stream: bool = True, url: str = "", times: int = 1) -> Fault:
-        """The next watch that resumes from a resourceVersion is told that it is too old."""
-        status = _status(410, "Expired")
-        line = f'{{"type":"ERROR","object":{status}}}\n'
-        reply = (200, line) if in_stream else (410, status)
-        return self.answer(*reply, method="WATCH", url=f"{url}.*resourceVersion=", times=times)
+        """Tell the next watch that resumes from a resourceVersion that this is too old.
+
+        The 410 comes as a watch event, or with `in_stream=False` as the HTTP status.
+        """
+        status = _status_json(410, "Expired")
+        match = Match(method="WATCH", url=f"{url}.*resourceVersion=", times=times)
+        if in_stream:
+            return self.answer(200, f'{{"type":"ERROR","object":{status}}}\n', **match)
+        return self.answer(410, status, **match)
 
     def clear(self) -> None:
-        """End every fault, except for stalls, whose connections stay dead."""
+        """End every fault, except for stalls, whose connections stay silent."""
         for fault in self._faults:
             fault.clear()
 
-    def _add(self, action: str, match: Match, value: Any = None) -> Fault:
+    def _add(self, action: _Action, match: Match, value: Any = None) -> Fault:
         fault = Fault(action, match, value)
-        self._faults = [*(other for other in self._faults if not other.cleared), fault]
+        # The list is replaced and not changed, since the relay's thread may be reading it.
+        active = [other for other in self._faults if not other.cleared]
+        self._faults = [*active, fault]
         return fault
 
-    def _hit(self, action: str, seen: Seen) -> Fault | None:
+    def _hit(self, action: _Action, seen: Seen) -> Fault | None:
+        """Return the first fault with this action that affects the request, and count the hit."""
         for fault in self._faults:
-            spent = fault.hits >= fault.match.get("times", fault.hits + 1)
-            if fault.action == action and not spent and fault.fits(seen):
+            is_used_up = "times" in fault.match and fault.hits >= fault.match["times"]
+            if fault.action is action and not is_used_up and fault.fits(seen):
                 fault.hits += 1
                 return fault
         return None
 
     async def _serve(self, started: Callable[[], None]) -> None:
-        authority = self.cluster.authority
-        front = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        tls.load_identity(
-            front, pki.issue(authority, "relay", timedelta(7), hosts=["127.0.0.1"]).pem
-        )
-        front.load_verify_locations(cadata=authority.certificate.decode())
-        front.verify_mode = ssl.CERT_OPTIONAL
+        context = self._server_context()
         server = web.Server(self._handle, access_log=None, handler_cancellation=True)
         runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await runner.setup()
@@ -193,8 +237,9 @@ class Relay:
                 timeout=aiohttp.ClientTimeout(),
                 skip_auto_headers=["Accept-Encoding", "Content-Type"],
             ) as self._session:
-                await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=front).start()
-                self.server = f"https://127.0.0.1:{runner.addresses[0][1]}"
+                await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=context).start()
+                _, port = runner.addresses[0]
+                self.server = f"https://127.0.0.1:{port}"
                 started()
                 await asyncio.Event().wait()
         finally:
@@ -205,88 +250,144 @@ class Relay:
         method = "WATCH" if request.query.get("watch") in ("true", "1") else request.method
         seen = Seen(method, request.raw_path, time.monotonic())
         self.seen.append(seen)
-        if transport not in self._connections:
-            self._connections = {t: c for t, c in self._connections.items() if not t.is_closing()}
-        connection = self._connections.setdefault(transport, _Connection(seen))
-        connection.seen = seen
+        connection = self._track_connection(transport, seen)
         with contextlib.suppress(aiohttp.ClientError, OSError):
-            body = await request.content.read()
-            await _until_cleared(*connection.stalls, self._hit("hold", seen))
-            if fault := self._hit("answer", seen):
-                code, text, headers = fault.value
-                return web.Response(status=code, text=text, headers=headers)
-            refused = self._session.closed or self._hit("refuse", seen)
-            if not refused and (reply := await self._forward(request, body, connection)):
+            reply = await self._reply_to(request, connection)
+            if reply is not None:
                 return reply
         transport.abort()
-        return web.Response(status=502)
+        return web.Response(status=502)  # aiohttp needs a response, but it cannot be sent.
 
-    async def _forward(
-        self, request: web.BaseRequest, body: bytes, connection: _Connection
+    def _track_connection(self, transport: asyncio.Transport, seen: Seen) -> _Connection:
+        if transport not in self._connections:
+            self._connections = {
+                other: connection
+                for other, connection in self._connections.items()
+                if not other.is_closing()
+            }
+        connection = self._connections.setdefault(transport, _Connection(seen))
+        connection.latest_request = seen
+        return connection
+
+    async def _reply_to(
+        self, request: web.BaseRequest, connection: _Connection
     ) -> web.StreamResponse | None:
-        seen, url = connection.seen, URL(self.cluster.server + request.raw_path, encoded=True)
-        options = {"headers": _end_to_end(request.headers), "ssl": self._identity(request)}
+        """Return the reply, or None if the client's connection is to be reset."""
+        seen = connection.latest_request
+        body = await request.content.read()
+        await _wait_until_cleared(*connection.stalls, self._hit(_Action.HOLD, seen))
+        answer = self._hit(_Action.ANSWER, seen)
+        if answer:
+            canned: _CannedReply = answer.value
+            return web.Response(status=canned.code, text=canned.body, headers=canned.headers)
+        if self._session.closed or self._hit(_Action.REFUSE, seen):
+            return None
         async with self._session.request(
-            request.method, url, data=body or None, **options
+            request.method,
+            URL(self.cluster.server + request.raw_path, encoded=True),
+            data=body or None,
+            headers=_end_to_end(request.headers),
+            ssl=self._client_context(request),
         ) as upstream:
-            if self._hit("lose", seen):
+            if self._hit(_Action.LOSE_REPLY, seen):
                 return None
-            reply = web.StreamResponse(
-                status=upstream.status, headers=_end_to_end(upstream.headers)
-            )
-            pieces: asyncio.Queue[tuple[float, bytes | None]] = asyncio.Queue()
-            reading = asyncio.create_task(self._read(upstream, seen, pieces))
-            try:
-                if seen.method == "WATCH":
-                    await reply.prepare(request)
-                while True:
-                    due, piece = await pieces.get()
-                    await asyncio.sleep(due - time.monotonic())
-                    await _until_cleared(*connection.stalls)
-                    if piece is None:
-                        return None
-                    await reply.prepare(request)
-                    if not piece:
-                        return reply
-                    size = fault.value if (fault := self._hit("fragment", seen)) else len(piece)
-                    for start in range(0, len(piece), size):
-                        await reply.write(piece[start : start + size])
-                        await asyncio.sleep(0)
-            finally:
-                reading.cancel()
+            return await self._pass_on(upstream, request, connection)
 
-    async def _read(self, upstream: Any, seen: Seen, pieces: asyncio.Queue[Any]) -> None:
-        """Reads ahead, so that a delay is a latency and not a limit on the rate."""
-        piece: bytes | None = b"-"
-        while piece:
+    async def _pass_on(
+        self, upstream: aiohttp.ClientResponse, request: web.BaseRequest, connection: _Connection
+    ) -> web.StreamResponse | None:
+        """Stream the server's reply to the client. Return None if the server's connection broke."""
+        seen = connection.latest_request
+        reply = web.StreamResponse(status=upstream.status, headers=_end_to_end(upstream.headers))
+        chunks: asyncio.Queue[_Chunk] = asyncio.Queue()
+        reading = asyncio.create_task(self._read_ahead(upstream, seen, chunks))
+        try:
+            if seen.method == "WATCH":  # Its headers go out at once, since no event may ever come.
+                await reply.prepare(request)
+            while True:
+                due_at, data = await chunks.get()
+                await asyncio.sleep(due_at - time.monotonic())
+                await _wait_until_cleared(*connection.stalls)
+                if data is None:
+                    return None
+                await reply.prepare(request)
+                if not data:
+                    return reply
+                fragment = self._hit(_Action.FRAGMENT, seen)
+                size = fragment.value if fragment else len(data)
+                for start in range(0, len(data), size):
+                    await reply.write(data[start : start + size])
+                    await asyncio.sleep(0)
+        finally:
+            reading.cancel()
+
+    async def _read_ahead(
+        self, upstream: aiohttp.ClientResponse, seen: Seen, chunks: asyncio.Queue[_Chunk]
+    ) -> None:
+        """Read as fast as the server sends, so that a delay adds latency but limits no rate."""
+        while True:
+            data: bytes | None
             try:
-                piece = await upstream.content.readany()
+                data = await upstream.content.readany()
             except (aiohttp.ClientError, OSError):
-                piece = None
-            fault = self._hit("delay", seen)
-            pieces.put_nowait((time.monotonic() + (fault.value if fault else 0), piece))
+                data = None
+            delay = self._hit(_Action.DELAY, seen)
+            seconds = delay.value if delay else 0
+            chunks.put_nowait(_Chunk(time.monotonic() + seconds, data))
+            if not data:
+                return
 
-    def _identity(self, request: web.BaseRequest) -> ssl.SSLContext:
-        """TLS ends here, so the caller's certificate is issued again for the onward leg."""
-        subject = (request.get_extra_info("peercert") or {}).get("subject", ())
-        if subject not in self._identities:
-            parts, authority = [part for name in subject for part in name], self.cluster.authority
-            groups = [value for key, value in parts if key == "organizationName"]
-            name = dict(parts).get("commonName")
-            identity = pki.issue(authority, name, timedelta(7), groups=groups).pem if name else b""
-            self._identities[subject] = tls.client_context(authority.certificate, identity)
-        return self._identities[subject]
+    def _server_context(self) -> ssl.SSLContext:
+        """Return the TLS settings with which the relay accepts clients."""
+        authority = self.cluster.authority
+        pair = pki.issue(authority, "relay", _CERTIFICATE_LIFETIME, hosts=["127.0.0.1"])
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_identity(context, pair.pem)
+        context.load_verify_locations(cadata=authority.certificate.decode())
+        context.verify_mode = ssl.CERT_OPTIONAL
+        return context
+
+    def _client_context(self, request: web.BaseRequest) -> ssl.SSLContext:
+        """Return TLS settings that log in to the server as the user who sent this request."""
+        certificate = request.get_extra_info("peercert") or {}
+        subject = certificate.get("subject", ())
+        if subject not in self._contexts_by_subject:
+            authority = self.cluster.authority
+            attributes = [attribute for name in subject for attribute in name]
+            groups = [value for key, value in attributes if key == "organizationName"]
+            user = dict(attributes).get("commonName")
+            identity = b""
+            if user:
+                identity = pki.issue(authority, user, _CERTIFICATE_LIFETIME, groups=groups).pem
+            self._contexts_by_subject[subject] = tls.client_context(authority.certificate, identity)
+        return self._contexts_by_subject[subject]
 
 
-async def _until_cleared(*faults: Fault | None) -> None:
+def _selects(match: Match, seen: Seen) -> bool:
+    if not re.fullmatch(match.get("method", ".*"), seen.method):
+        return False
+    return bool(re.search(match.get("url", ""), seen.url))
+
+
+async def _wait_until_cleared(*faults: Fault | None) -> None:
     while any(fault and not fault.cleared for fault in faults):
         await asyncio.sleep(0.01)
 
 
 def _end_to_end(headers: Any) -> Any:
-    return [(name, value) for name, value in headers.items() if name.lower() not in _HOP]
+    """Return the headers that a proxy passes on."""
+    return [
+        (key, value) for key, value in headers.items() if key.lower() not in _HOP_BY_HOP_HEADERS
+    ]
 
 
-def _status(code: int, reason: str) -> str:
-    status = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code}
-    return json.dumps(status | {"reason": reason, "message": f"{reason}, says the relay"})
+def _status_json(code: int, reason: str) -> str:
+    status = {
+        "kind": "Status",
+        "apiVersion": "v1",
+        "status": "Failure",
+        "code": code,
+        "reason": reason,
+        "message": f"{reason}, says the relay",
+    }
+    return json.dumps(status)

@@ -1,4 +1,4 @@
-"""An operator inside a test: on a real API server, under the RBAC that it would ship with."""
+"""Runs an operator inside a test, on a real API server and under the RBAC that it ships with."""
 
 import asyncio
 import contextlib
@@ -40,6 +40,9 @@ R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
 
 QUICK = Deadlines(watch_backoff=0.05, watch_backoff_max=0.5, shutdown=2)
+"""The deadlines for tests, in which a broken watch is resumed quickly."""
+_SETTLED_BACKOFF = 0.5
+"""A retry that is due later than in so many seconds does not keep an operator from settling."""
 
 
 @overload
@@ -47,64 +50,78 @@ async def eventually(check: Callable[[], Awaitable[T]], timeout: float = 60) -> 
 @overload
 async def eventually(check: Callable[[], T], timeout: float = 60) -> T: ...
 async def eventually(check: Callable[[], Any], timeout: float = 60) -> Any:
-    """Call `check` until it returns something true, and return that. It may be async or assert."""
-    deadline, pause = time.monotonic() + timeout, 0.01
+    """Call `check` until it returns a true value, and return that value.
+
+    `check` may be async. An `AssertionError` from it counts as false until the timeout has passed.
+    """
+    deadline = time.monotonic() + timeout
+    pause = 0.01
     while True:
         try:
             result = check()
-            result = await result if inspect.isawaitable(result) else result
+            if inspect.isawaitable(result):
+                result = await result
             assert result, f"still {result!r} after {timeout:g} s"
             return result
         except AssertionError:
             if time.monotonic() > deadline:
                 raise
-        await asyncio.sleep(pause := min(1.5 * pause, 0.25))
+        pause = min(1.5 * pause, 0.25)
+        await asyncio.sleep(pause)
 
 
 async def install(cluster: LocalCluster, objects: Sequence[Json]) -> None:
-    """Apply CRDs and roles, and return once they are in effect."""
+    """Apply CRDs and roles, and return once they are in effect. A binding must follow its role."""
     async with Client(cluster.kubeconfig) as client:
         applied = await manifests.apply(client, objects)
         for role, binding in itertools.pairwise(objects):
             if binding["kind"].endswith("RoleBinding"):
-                await _await_granted(client, role, binding["subjects"][0])
-    definitions = [obj.metadata.uid for obj in applied if obj.kind == "CustomResourceDefinition"]
-    await asyncio.to_thread(cluster.announce_kinds, definitions)
+                await _wait_until_granted(client, role, binding["subjects"][0])
+    crd_uids = [obj.metadata.uid for obj in applied if obj.kind == "CustomResourceDefinition"]
+    await asyncio.to_thread(cluster.announce_kinds, crd_uids)
 
 
-async def _await_granted(client: Client, role: Json, account: Json) -> None:
-    for rule in role["rules"][0], role["rules"][-1]:
+async def _wait_until_granted(client: Client, role: Json, account: Json) -> None:
+    """Wait until the server's authorizer, which has a cache, grants a role to a ServiceAccount."""
+    user = f"system:serviceaccount:{account['namespace']}:{account['name']}"
+    for rule in (role["rules"][0], role["rules"][-1]):
         resource, _, subresource = rule["resources"][0].partition("/")
-        action = {"group": rule["apiGroups"][0], "resource": resource, "subresource": subresource}
-        action |= {"verb": rule["verbs"][-1], "name": rule.get("resourceNames", [""])[0]}
-        action["namespace"] = role["metadata"].get("namespace", "")
-        user = f"system:serviceaccount:{account['namespace']}:{account['name']}"
-        review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview"}
-        question = await manifests.resolve(
-            client, {**review, "spec": {"user": user, "resourceAttributes": action}}
-        )
-        while not (await client.create(question)).to_dict()["status"]["allowed"]:
+        attributes = {
+            "group": rule["apiGroups"][0],
+            "resource": resource,
+            "subresource": subresource,
+            "verb": rule["verbs"][-1],
+            "name": rule.get("resourceNames", [""])[0],
+            "namespace": role["metadata"].get("namespace", ""),
+        }
+        manifest = {
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SubjectAccessReview",
+            "spec": {"user": user, "resourceAttributes": attributes},
+        }
+        review = await manifests.resolve(client, manifest)
+        while not (await client.create(review)).to_dict()["status"]["allowed"]:
             await asyncio.sleep(0.02)
 
 
 class Running:
-    """What `running` yields."""
+    """An operator that is running in a test, as `running` and `kube_run` return it."""
 
-    def __init__(self, runtime: Manager, admin: Client, user: str) -> None:
-        self._runtime = runtime
+    def __init__(self, manager: Manager, admin: Client, user: str) -> None:
+        self._manager = manager
         self.client = admin
-        """The administrator's client, in the first of the operator's namespaces."""
+        """An administrator's client, whose default namespace is the operator's first."""
         self.user = user
-        """Who the operator is, in the audit log."""
+        """The name of the operator's user, as the audit log shows it."""
 
     @property
     def passes(self) -> int:
-        """How many have ended so far."""
-        return sum(sum(controller.durations.counts) for controller in self._runtime.controllers)
+        """The number of reconciles that have ended so far."""
+        return sum(sum(controller.durations.counts) for controller in self._manager.controllers)
 
     def problems(self) -> list[str]:
-        """What /readyz would say."""
-        return self._runtime.problems()
+        """Return the problems that `/readyz` would report."""
+        return self._manager.problems()
 
     async def apply(self, path: str | os.PathLike[str]) -> list[Resource]:
         """Apply the objects in a YAML file, or in each file of a folder."""
@@ -115,7 +132,8 @@ class Running:
         """Wait until `kw.is_ready` is true of an object, and return it as it then is."""
 
         async def check() -> R:
-            name, namespace = obj.metadata.name, obj.metadata.namespace
+            name = obj.metadata.name
+            namespace = obj.metadata.namespace
             live: R | None = await self.client.get(obj.__declared__, name, namespace=namespace)
             assert live is not None, f"{obj.kind} {name} does not exist"
             assert is_ready(live), f"{obj.kind} {name} is not ready: {live.to_dict().get('status')}"
@@ -132,33 +150,38 @@ class Running:
         deadline = time.monotonic() + timeout
         while True:
             passes = self.passes
-            if self._idle() and await self._caught_up() and self._idle() and passes == self.passes:
-                await self._runtime.recorder.flush()
+            is_quiet = self._is_idle() and await self._caches_are_current()
+            # A reconcile may have started, or even ended, while the caches were being compared.
+            if is_quiet and self._is_idle() and self.passes == passes:
+                await self._manager.recorder.flush()
                 return
             if time.monotonic() > deadline:
-                cause = "; ".join(self.problems()) or f"it is still busy after {passes} passes"
-                raise Error(f"{self._runtime.name} did not settle in {timeout:g} s: {cause}")
+                cause = "; ".join(self.problems()) or f"it is still busy after {passes} reconciles"
+                raise Error(f"{self._manager.name} did not settle in {timeout:g} s: {cause}")
             await asyncio.sleep(0.01)
 
-    def _idle(self) -> bool:
-        return all(c.idle and not c.queue.retries_within(0.5) for c in self._runtime.controllers)
+    def _is_idle(self) -> bool:
+        return all(
+            controller.idle and not controller.queue.retries_within(_SETTLED_BACKOFF)
+            for controller in self._manager.controllers
+        )
 
-    async def _caught_up(self) -> bool:
-        stores = self._runtime.caches.informers()
-        return all(await asyncio.gather(*map(self._is_current, stores)))
+    async def _caches_are_current(self) -> bool:
+        informers = self._manager.caches.informers()
+        return all(await asyncio.gather(*map(self._is_current, informers)))
 
-    async def _is_current(self, store: Informer) -> bool:
-        endpoint = Endpoint(rest_of(self.client).transport, store.endpoint.api)
-        query = {"labelSelector": str(store.selector)}
+    async def _is_current(self, informer: Informer) -> bool:
+        """Return whether the informer's cache holds exactly what the server holds."""
+        endpoint = Endpoint(rest_of(self.client).transport, informer.endpoint.api)
+        query = {"labelSelector": str(informer.selector)}
         try:
-            pages = endpoint.pages(store.namespace, query, metadata_only("List"))
-            heads = [metadata_of(raw) async for _, items in pages for raw in items]
+            pages = endpoint.pages(informer.namespace, query, metadata_only("List"))
+            listed = [metadata_of(raw) async for _, items in pages for raw in items]
         except NotServed:
-            return not len(store)
-        stored = {(head.uid, version_of(head.resource_version)) for head in heads}
-        return store.watching and stored == {
-            (entry.uid, entry.version) for entry in store.entries()
-        }
+            return len(informer) == 0
+        on_server = {(metadata.uid, version_of(metadata.resource_version)) for metadata in listed}
+        cached = {(entry.uid, entry.version) for entry in informer.entries()}
+        return informer.watching and cached == on_server
 
 
 @contextlib.asynccontextmanager
@@ -175,34 +198,40 @@ async def running(
 ) -> AsyncIterator[Running]:
     """Install an operator, and run it in these namespaces, or in all, until the block ends.
 
-    `stand_ins` are by default those in `samples/stand_ins.py`. A provider with none is real.
-    In the block, `kw.Client()` and kubectl reach this cluster by default, as the operator's user.
+    The default for `stand_ins` is those in `samples/stand_ins.py`. A provider that has none reaches
+    the real system. In the block, `kw.Client()` and kubectl reach this cluster by default, as the
+    operator's user.
     """
-    home = namespaces[0] if namespaces else "default"
-    port = free_ports(1)[0]
+    namespace = namespaces[0] if namespaces else "default"
+    [port] = free_ports(1)
     url = f"https://127.0.0.1:{port}"
-    options = Options(name=operator.name, namespace=home, watch=namespaces, webhook_url=url)
-    objects = crds(operator, options) if install_crds else []
-    await install(cluster, [*objects, *(rbac.roles(operator, options) if install_roles else ())])
-    user = f"system:serviceaccount:{home}:{operator.name}"
-    kubeconfig = (relay or cluster).kubeconfig_for(user, namespace=home)
+    options = Options(name=operator.name, namespace=namespace, watch=namespaces, webhook_url=url)
+    objects: list[Json] = []
+    if install_crds:
+        objects += crds(operator, options)
+    if install_roles:
+        objects += rbac.roles(operator, options)
+    await install(cluster, objects)
+    user = f"system:serviceaccount:{namespace}:{operator.name}"
+    kubeconfig = (relay or cluster).kubeconfig_for(user, namespace=namespace)
+    admin_kubeconfig = cluster.kubeconfig_for("admin", ["system:masters"], namespace=namespace)
     async with (
-        Client(cluster.kubeconfig_for("admin", ["system:masters"], namespace=home)) as admin,
+        Client(admin_kubeconfig) as admin,
         Client(kubeconfig, field_manager=operator.name, deadlines=deadlines) as client,
         contextlib.AsyncExitStack() as stack,
     ):
         stack.enter_context(default_login.only(kubeconfig))
         await stack.enter_async_context(serving_webhooks(operator, options, admin, client, port))
         with default_login.for_tasks(Login([kubeconfig])):
-            runtime = Manager(
+            manager = Manager(
                 operator,
                 client,
                 namespaces=namespaces,
                 selector=selector,
                 open_provider=provider_opener(operator, stand_ins),
             )
-            await stack.enter_async_context(runtime)
-        yield Running(runtime, admin, user)
+            await stack.enter_async_context(manager)
+        yield Running(manager, admin, user)
 
 
 @contextlib.asynccontextmanager
@@ -220,7 +249,7 @@ async def serving_webhooks(
             server = WebhookServer(operator, client, None)
             with default_login.for_tasks(Login(rest_of(client).config.files)):
                 await stack.enter_async_context(server.serving(("127.0.0.1", port)))
-            await asyncio.sleep(0.5)  # the API server gives no sign of having taken them up
+            await asyncio.sleep(0.5)  # The API server gives no sign of having loaded the webhooks.
             yield
     finally:
         for obj in applied:

@@ -1,4 +1,4 @@
-"""A temporary folder, and processes that cannot outlive their starter."""
+"""A temporary folder and child processes, none of which can outlive the process that made them."""
 
 import contextlib
 import os
@@ -13,6 +13,11 @@ from typing import Any, Self
 
 
 class Workspace:
+    """Starts and stops programs, and holds their files and logs in the folder `path`.
+
+    If this process is killed, a separate process that runs `guardian.py` cleans up.
+    """
+
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="kubewright-"))
         self._processes: list[subprocess.Popen[bytes]] = []
@@ -30,20 +35,25 @@ class Workspace:
         self.close()
 
     def log(self, name: str) -> Path:
+        """Return the log file of the program that was started under this name."""
         return self.path / f"{name}.log"
 
     def start(self, name: str, command: Sequence[Any], **options: Any) -> subprocess.Popen[bytes]:
-        """Start a program, out of the reach of Ctrl-C, with its output going to `log(name)`."""
+        """Start a program that Ctrl-C does not reach, with its output going to `log(name)`.
+
+        The options are passed on to `subprocess.Popen`.
+        """
+        arguments = [str(argument) for argument in command]
         with self.log(name).open("ab") as log:
-            given: Any = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log} | options
+            options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log} | options
             process: subprocess.Popen[bytes]
-            process = subprocess.Popen(list(map(str, command)), start_new_session=True, **given)
+            process = subprocess.Popen(arguments, start_new_session=True, **options)
         self._processes.append(process)
-        self._tell(f"+{process.pid}")
+        self._tell_guardian(f"+{process.pid}")
         return process
 
     def stop(self, process: subprocess.Popen[bytes], grace: float = 0) -> None:
-        """End a program and its children: by SIGTERM for `grace` seconds, and then by SIGKILL."""
+        """Kill a program and its children. With `grace`, send SIGTERM so many seconds earlier."""
         if grace and process.poll() is None:
             process.terminate()
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -53,23 +63,25 @@ class Workspace:
             process.wait()
         if process in self._processes:
             self._processes.remove(process)
-            self._tell(f"-{process.pid}")
+            self._tell_guardian(f"-{process.pid}")
 
     def close(self) -> None:
+        """Kill every program, the latest first, and remove the folder."""
         for process in self._processes[::-1]:
             self.stop(process)
         assert self._guardian.stdin
         self._guardian.stdin.close()
         self._guardian.wait()
 
-    def _tell(self, line: str) -> None:
+    def _tell_guardian(self, line: str) -> None:
         assert self._guardian.stdin
         self._guardian.stdin.write(f"{line}\n".encode())
 
 
 def free_ports(count: int) -> list[int]:
+    """Return different loopback ports that are free now. Another process can still take one."""
     with contextlib.ExitStack() as stack:
-        sockets = [
+        listeners = [
             stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
         ]
-        return [listener.getsockname()[1] for listener in sockets]
+        return [listener.getsockname()[1] for listener in listeners]

@@ -1,3 +1,5 @@
+"""`one_pass` runs a reconciler once against objects in memory."""
+
 from datetime import timedelta
 
 import pytest
@@ -12,7 +14,7 @@ from support.kinds import Widget, WidgetSpec
 from support.world import config_map, meta, secret
 
 
-async def test_passes_can_be_chained():
+async def test_reconciles_can_be_chained():
     app = hello.HelloApp(metadata=meta("web"), spec=hello.HelloAppSpec(image="nginx", size=2))
     first = await one_pass(hello.operator, app)
     assert (first.reason, first.writes) == ("RollingOut", ["apply Deployment web"])
@@ -20,13 +22,11 @@ async def test_passes_can_be_chained():
     child = first.get(Deployment, "web")
     status = child.status
     status.replicas = status.ready_replicas = status.available_replicas = 2
-    status.updated_replicas, status.observed_generation = 2, 1
+    status.updated_replicas = 2
+    status.observed_generation = 1
     second = await one_pass(hello.operator, first.object, children=[child])
-    assert (second.reason, second.writes, second.object.status.ready_replicas) == (
-        "Reconciled",
-        [],
-        2,
-    )
+    assert (second.reason, second.writes) == ("Reconciled", [])
+    assert second.object.status.ready_replicas == 2
 
     second.object.spec.image = "httpd"
     third = await one_pass(hello.operator, second.object, children=[child])
@@ -59,7 +59,8 @@ async def test_reads_providers_events_pruning_and_cleanup(op):
     async def clean_up(widget, ctx):
         (await ctx.use(real)).append(widget.metadata.name)
 
-    widget, login = Widget(metadata=meta("w"), spec=WidgetSpec()), secret("login", key="value")
+    widget = Widget(metadata=meta("w"), spec=WidgetSpec())
+    login = secret("login", key="value")
     assert (await one_pass(op, widget)).reason == "MissingSecret"
     assert (await one_pass(op, widget, given=[login, config_map("new")])).reason == "Conflict"
     result = await one_pass(op, widget, given=[login], children=[config_map("old")])

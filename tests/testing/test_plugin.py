@@ -1,3 +1,5 @@
+"""The pytest fixtures run an operator in a namespace of the test's own."""
+
 import pytest
 
 import kubewright as kw
