@@ -15,8 +15,7 @@ from typing import NamedTuple
 
 from kubewright.client.http.types import Reply, Stream
 from kubewright.insight.requests import Address, Forward, Request, refusal, reply
-from kubewright.manifests.options import Json
-from kubewright.model.codec import without_nulls
+from kubewright.model.codec import Json, without_nulls
 from kubewright.model.errors import Error
 from kubewright.model.patch import patched, rebase
 from kubewright.model.resource import Resource
@@ -149,17 +148,16 @@ class FakeApiServer:
 def _after_write(request: Request, old: Json | None) -> Json:
     """Return the object as a create, a patch or an apply leaves it."""
     body = request.body
-    new: Json = patched(old, body) if isinstance(body, list) else _merged(old, body)
+    new: Json
+    if isinstance(body, list):  # It is a JSON patch.
+        new = patched(old, body)
+        return new
+    new = without_nulls(rebase({}, body, old))
     if old and request.verb == "apply":
         # Whatever the apply no longer sets goes, apart from the status and the metadata.
         status = {"status": old["status"]} if "status" in old else {}
-        new = status | body | {"metadata": new["metadata"]}
+        return status | body | {"metadata": new["metadata"]}
     return new
-
-
-def _merged(old: Json | None, body: Json) -> Json:
-    merged: Json = without_nulls(rebase({}, body, old))
-    return merged
 
 
 def _comparable(obj: Json) -> Json:

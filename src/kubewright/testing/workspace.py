@@ -45,9 +45,9 @@ class Workspace:
         """
         arguments = [str(argument) for argument in command]
         with self.log(name).open("ab") as log:
-            options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log} | options
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             process: subprocess.Popen[bytes]
-            process = subprocess.Popen(arguments, start_new_session=True, **options)
+            process = subprocess.Popen(arguments, start_new_session=True, **(streams | options))
         self._processes.append(process)
         self._tell_guardian(f"+{process.pid}")
         return process

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from kubewright.insight.diff import Path
+from kubewright.model.codec import Json
 from kubewright.model.resource import Api, describe
-
-Json = dict[str, Any]
 
 
 class GroupKind(NamedTuple):

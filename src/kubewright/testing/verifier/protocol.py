@@ -16,7 +16,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from kubewright.insight import diff
 from kubewright.insight.lines import Line
-from kubewright.testing.verifier.objects import GroupKind, Json, ObjectRef
+from kubewright.model.codec import Json
+from kubewright.testing.verifier.objects import GroupKind, ObjectRef
 
 T = TypeVar("T")
 

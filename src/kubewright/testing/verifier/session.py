@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from kubewright.model.codec import Json
 from kubewright.model.errors import Error
 from kubewright.runtime.operator import Operator
 from kubewright.testing.cluster import LocalCluster
@@ -18,7 +19,7 @@ from kubewright.testing.verifier.harness import preparation
 from kubewright.testing.verifier.harness.launcher import ForkServer
 from kubewright.testing.verifier.harness.run import RunEnvironment
 from kubewright.testing.verifier.harness.samples import is_parent
-from kubewright.testing.verifier.objects import Json, ObjectRef
+from kubewright.testing.verifier.objects import ObjectRef
 from kubewright.testing.verifier.oracle.oracle import Oracle
 from kubewright.testing.verifier.report import Report
 

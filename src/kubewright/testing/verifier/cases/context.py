@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from kubewright.model.codec import Json
 from kubewright.runtime.base import well_known
 from kubewright.runtime.operator import Operator
 from kubewright.testing.verifier.cases.runner import CaseRunner
@@ -12,7 +13,7 @@ from kubewright.testing.verifier.harness.changes import Change
 from kubewright.testing.verifier.harness.deletions import holds_data
 from kubewright.testing.verifier.harness.record import InjectionPoint, Record, Step
 from kubewright.testing.verifier.harness.run import RunEnvironment
-from kubewright.testing.verifier.objects import Json, ObjectRef
+from kubewright.testing.verifier.objects import ObjectRef
 from kubewright.testing.verifier.oracle.data_loss import DataLossRule
 from kubewright.testing.verifier.oracle.oracle import Oracle
 from kubewright.testing.verifier.oracle.reference import Reference

@@ -69,10 +69,10 @@ class _ThereAndBack:
         if operator_refuses(changed) and not still_succeed(created, changed):
             return None
         reference = await self._created_changed.first()
-        if not reference.not_converged and not still_succeed(
-            created, reference.results[Step.CREATE]
-        ):
-            return None  # A new parent with this spec does not work either.
+        if reference.not_converged is None:
+            created_changed = reference.results[Step.CREATE]
+            if not still_succeed(created, created_changed):
+                return None  # A new parent with this spec does not work either.
         problem = "it ends unlike an object that was created that way"
         return await self._context.oracle.compare(
             record, self._created_changed, {Step.CHANGE: Step.CREATE}, problem, has_history=True

@@ -11,6 +11,7 @@ import time
 from collections.abc import Sequence
 from typing import NoReturn
 
+from kubewright.model.codec import Json
 from kubewright.model.errors import Error
 from kubewright.model.schema import schema_of
 from kubewright.runtime.operator import Operator
@@ -22,7 +23,7 @@ from kubewright.testing.verifier.checks.coverage import coverage_gaps
 from kubewright.testing.verifier.harness.changes import Change, accepted_changes, generate_changes
 from kubewright.testing.verifier.harness.record import InjectionPoint, Record, Step
 from kubewright.testing.verifier.harness.run import Run
-from kubewright.testing.verifier.objects import GroupKind, Json, ObjectRef
+from kubewright.testing.verifier.objects import GroupKind, ObjectRef
 from kubewright.testing.verifier.oracle import results
 from kubewright.testing.verifier.oracle.expectation import Expectation, no_excuse
 from kubewright.testing.verifier.oracle.redaction import redacted_mismatches

@@ -9,7 +9,7 @@ from kubewright.client.errors import ApiError, Forbidden, Invalid
 from kubewright.insight.diff import differences
 from kubewright.insight.lines import definition
 from kubewright.model.base import reads_alike
-from kubewright.model.codec import convert
+from kubewright.model.codec import Json, convert
 from kubewright.model.resource import Resource
 from kubewright.model.schema import schema_of
 from kubewright.runtime.base.result import result_of
@@ -18,7 +18,7 @@ from kubewright.runtime.webhooks.conversion import to_version
 from kubewright.testing.verifier.cases.context import CheckContext
 from kubewright.testing.verifier.harness.changes import generate_changes
 from kubewright.testing.verifier.harness.cluster import ClusterFixture
-from kubewright.testing.verifier.objects import GroupKind, Json, ObjectRef
+from kubewright.testing.verifier.objects import GroupKind, ObjectRef
 from kubewright.testing.verifier.report import Finding
 
 

@@ -5,6 +5,7 @@ A level-triggered operator does not need the events, and ends as if it had been 
 
 from dataclasses import dataclass
 
+from kubewright.model.codec import Json
 from kubewright.testing.verifier.cases import scripts
 from kubewright.testing.verifier.cases.adoption import compare_new_parents
 from kubewright.testing.verifier.cases.case import Case, Judge
@@ -12,7 +13,7 @@ from kubewright.testing.verifier.cases.context import CheckContext, parent_kind
 from kubewright.testing.verifier.harness.record import Record, Step
 from kubewright.testing.verifier.harness.run import Run, Script
 from kubewright.testing.verifier.harness.snapshot import is_retained
-from kubewright.testing.verifier.objects import Json, ObjectRef
+from kubewright.testing.verifier.objects import ObjectRef
 from kubewright.testing.verifier.report import Finding
 
 _IRREPLACEABLE_KINDS = "Secret", "Job", "Pod", "PersistentVolumeClaim", "Namespace"

@@ -6,13 +6,14 @@ the finalizer always deletes, and the new parents must adopt them.
 
 from dataclasses import dataclass
 
+from kubewright.model.codec import Json
 from kubewright.testing.verifier.cases import scripts
 from kubewright.testing.verifier.cases.adoption import compare_new_parents
 from kubewright.testing.verifier.cases.case import Case
 from kubewright.testing.verifier.cases.context import CheckContext, parent_kind
 from kubewright.testing.verifier.harness.record import Deletion, Record, Step
 from kubewright.testing.verifier.harness.run import Run
-from kubewright.testing.verifier.objects import GroupKind, Json, ObjectRef
+from kubewright.testing.verifier.objects import GroupKind, ObjectRef
 from kubewright.testing.verifier.oracle.data_loss import data_deletions
 from kubewright.testing.verifier.oracle.survival import find_lost_object, find_overwritten_password
 from kubewright.testing.verifier.report import Finding

@@ -5,6 +5,7 @@ In none of these cases may the operator delete, overwrite or duplicate data.
 
 import dataclasses
 
+from kubewright.model.codec import Json
 from kubewright.testing.verifier.cases import scripts
 from kubewright.testing.verifier.cases.adoption import compare_new_parents
 from kubewright.testing.verifier.cases.case import Case
@@ -14,7 +15,7 @@ from kubewright.testing.verifier.harness.deletions import holds_data
 from kubewright.testing.verifier.harness.record import Record, Step
 from kubewright.testing.verifier.harness.run import Run
 from kubewright.testing.verifier.harness.snapshot import EXTERNAL
-from kubewright.testing.verifier.objects import PVC, SECRET, Json, ObjectRef
+from kubewright.testing.verifier.objects import PVC, SECRET, ObjectRef
 from kubewright.testing.verifier.oracle.blame import blame
 from kubewright.testing.verifier.oracle.data_loss import data_deletions
 from kubewright.testing.verifier.oracle.expectation import Mismatch

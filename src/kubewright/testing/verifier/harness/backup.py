@@ -7,10 +7,11 @@ finalizers and field managers are as they were.
 import copy
 from collections.abc import Iterable
 
+from kubewright.model.codec import Json
 from kubewright.testing.verifier.harness.cluster import ClusterFixture
 from kubewright.testing.verifier.harness.deletions import holds_data
 from kubewright.testing.verifier.harness.record import Record, Step
-from kubewright.testing.verifier.objects import JOB, PVC, SERVICE, GroupKind, Json, ObjectRef
+from kubewright.testing.verifier.objects import JOB, PVC, SERVICE, GroupKind, ObjectRef
 
 RESTORED_SUFFIX = "-restored"
 """The name of each namespace that backups are restored into ends with this."""

@@ -14,9 +14,10 @@ from msgspec import UNSET
 
 from kubewright.client.errors import ApiError
 from kubewright.insight.diff import Path, differences, dotted
+from kubewright.model.codec import Json
 from kubewright.model.scalars import DURATION_PATTERN, QUANTITY_PATTERN
 from kubewright.testing.verifier.harness.cluster import ClusterFixture
-from kubewright.testing.verifier.objects import SECRET, GroupKind, Json, ObjectRef
+from kubewright.testing.verifier.objects import SECRET, GroupKind, ObjectRef
 
 T = TypeVar("T")
 

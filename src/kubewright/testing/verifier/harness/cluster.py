@@ -15,12 +15,13 @@ from kubewright.client.rest.endpoint import ALL_NAMESPACES, APPLY, MERGE_PATCH, 
 from kubewright.client.rest.objects import Propagation, delete_options
 from kubewright.client.wire import Page, parse
 from kubewright.k8s.lookup import from_dict
+from kubewright.model.codec import Json
 from kubewright.model.errors import Error
 from kubewright.model.readiness import is_ready
 from kubewright.model.resource import Api, untyped
 from kubewright.runtime.operator import Operator
 from kubewright.testing import node
-from kubewright.testing.verifier.objects import JOB, POD, PVC, GroupKind, Json, ObjectRef
+from kubewright.testing.verifier.objects import JOB, POD, PVC, GroupKind, ObjectRef
 from kubewright.testing.verifier.protocol import ObjectAddress
 
 TOUCHED_ANNOTATION = "kubewright.dev/touched"

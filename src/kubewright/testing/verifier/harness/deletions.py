@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from kubewright.insight.lines import Line
+from kubewright.model.codec import Json
 from kubewright.testing.verifier.harness.record import Deletion, Step
-from kubewright.testing.verifier.objects import PVC, SECRET, Json, ObjectRef
+from kubewright.testing.verifier.objects import PVC, SECRET, ObjectRef
 from kubewright.testing.verifier.protocol import Operation
 
 

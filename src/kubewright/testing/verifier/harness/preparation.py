@@ -9,6 +9,7 @@ from kubewright.client.errors import ApiError
 from kubewright.manifests import rbac
 from kubewright.manifests.crd import crds
 from kubewright.manifests.options import Options
+from kubewright.model.codec import Json
 from kubewright.model.errors import Error
 from kubewright.runtime.base.apis import CRD
 from kubewright.runtime.operator import Operator
@@ -18,7 +19,7 @@ from kubewright.testing.verifier.harness.backup import restored_namespace
 from kubewright.testing.verifier.harness.changes import Change
 from kubewright.testing.verifier.harness.cluster import ClusterFixture
 from kubewright.testing.verifier.harness.samples import is_parent
-from kubewright.testing.verifier.objects import NAMESPACE, GroupKind, Json, ObjectRef
+from kubewright.testing.verifier.objects import NAMESPACE, GroupKind, ObjectRef
 from kubewright.testing.workspace import free_ports
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from kubewright.insight.diff import Path
 from kubewright.insight.lines import Line
-from kubewright.testing.verifier.objects import Json, ObjectRef
+from kubewright.model.codec import Json
+from kubewright.testing.verifier.objects import ObjectRef
 from kubewright.testing.verifier.protocol import (
     STATUS_WRITE,
     CapturedOutput,

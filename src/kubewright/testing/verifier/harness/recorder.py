@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from kubewright.model.codec import Json
 from kubewright.testing.verifier.harness.cluster import Listing
 from kubewright.testing.verifier.harness.deletions import DeletionLog
 from kubewright.testing.verifier.harness.record import (
@@ -21,7 +22,7 @@ from kubewright.testing.verifier.harness.snapshot import (
     is_derived,
     take_snapshot,
 )
-from kubewright.testing.verifier.objects import SECRET, Json, ObjectRef
+from kubewright.testing.verifier.objects import SECRET, ObjectRef
 from kubewright.testing.verifier.protocol import Operation, ReconcileResult
 
 # Beyond these limits, which count within one step, the operator is taken to be in a loop.

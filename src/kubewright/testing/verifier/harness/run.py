@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from kubewright.model.codec import Json
 from kubewright.testing.cluster import LocalCluster
 from kubewright.testing.verifier import protocol
 from kubewright.testing.verifier.harness.changes import Change
@@ -21,7 +22,7 @@ from kubewright.testing.verifier.harness.process import ProcessExited
 from kubewright.testing.verifier.harness.record import NotConverged, Record, Step
 from kubewright.testing.verifier.harness.recorder import Recorder
 from kubewright.testing.verifier.harness.supervisor import Supervisor
-from kubewright.testing.verifier.objects import GroupKind, Json, ObjectRef
+from kubewright.testing.verifier.objects import GroupKind, ObjectRef
 from kubewright.testing.verifier.protocol import CRASHES, Fault, Operation
 
 T = TypeVar("T")

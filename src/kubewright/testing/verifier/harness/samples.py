@@ -10,10 +10,11 @@ from typing import Annotated
 import msgspec
 
 from kubewright.model import yaml
+from kubewright.model.codec import Json
 from kubewright.model.errors import Error
 from kubewright.model.resource import Resource
 from kubewright.runtime.operator import Operator
-from kubewright.testing.verifier.objects import SECRET, GroupKind, Json, ObjectRef
+from kubewright.testing.verifier.objects import SECRET, GroupKind, ObjectRef
 
 Source = str | os.PathLike[str] | Resource | Json
 """A YAML file, a folder of such files, or a single object."""

@@ -15,9 +15,10 @@ from collections.abc import Collection, Mapping
 from fnmatch import fnmatch
 from typing import Any
 
+from kubewright.model.codec import Json
 from kubewright.runtime.base import well_known
 from kubewright.testing.verifier.harness.cluster import DERIVED_KINDS, TOUCHED_ANNOTATION
-from kubewright.testing.verifier.objects import SECRET, GroupKind, Json, ObjectRef
+from kubewright.testing.verifier.objects import SECRET, GroupKind, ObjectRef
 
 EXTERNAL = "outside"
 """The key of the external systems. Users see it in reports, and write it in `--ignore`."""

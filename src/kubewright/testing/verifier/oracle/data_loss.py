@@ -7,9 +7,10 @@ just like the original.
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from kubewright.model.codec import Json
 from kubewright.testing.verifier.harness.deletions import holds_data
 from kubewright.testing.verifier.harness.record import Deletion, Record, Step
-from kubewright.testing.verifier.objects import Json, ObjectRef
+from kubewright.testing.verifier.objects import ObjectRef
 from kubewright.testing.verifier.oracle.blame import blame
 from kubewright.testing.verifier.oracle.oracle import Oracle
 from kubewright.testing.verifier.oracle.reference import FAST_RUNS, RUNS_TO_CONFIRM, Reference

@@ -21,8 +21,8 @@ from typing import Any, NamedTuple
 from msgspec import UNSET
 
 from kubewright.insight.diff import Path
+from kubewright.model.codec import Json
 from kubewright.testing.verifier.harness.snapshot import EXTERNAL
-from kubewright.testing.verifier.objects import Json
 
 GENERATED = "<generated>"
 UNCHANGED = "<as in the step before>"

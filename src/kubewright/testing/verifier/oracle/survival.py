@@ -8,10 +8,11 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from kubewright.insight.diff import Path, dotted
+from kubewright.model.codec import Json
 from kubewright.testing.verifier.harness.cluster import DERIVED_KINDS
 from kubewright.testing.verifier.harness.record import Record, Step
 from kubewright.testing.verifier.harness.snapshot import EXTERNAL
-from kubewright.testing.verifier.objects import Json, ObjectRef
+from kubewright.testing.verifier.objects import ObjectRef
 from kubewright.testing.verifier.oracle.blame import blame
 from kubewright.testing.verifier.oracle.oracle import Oracle
 from kubewright.testing.verifier.oracle.redaction import redactor_for

@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 
 from kubewright.model.base import Model
+from kubewright.model.codec import Json
 from kubewright.model.errors import Error
 from kubewright.runtime.base.providers import Provider
 from kubewright.testing.stand_in import StandIn
-from kubewright.testing.verifier.objects import Json
 
 
 class ExternalSystems:

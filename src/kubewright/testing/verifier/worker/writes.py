@@ -2,9 +2,10 @@
 
 from kubewright.insight import lines
 from kubewright.insight.requests import Request
+from kubewright.model.codec import Json
 from kubewright.model.resource import describe
 from kubewright.runtime.reconcile.state import ReconcileState
-from kubewright.testing.verifier.objects import Json, ObjectRef
+from kubewright.testing.verifier.objects import ObjectRef
 from kubewright.testing.verifier.protocol import (
     STATUS_WRITE,
     DeletedObject,
@@ -31,7 +32,7 @@ def describe_write(request: Request, kind: str, state: ReconcileState) -> Operat
     line = responsible_line(request, state) or lines.ending_line(state)
     by_author = lines.current_line(state) is not None
     operation = Operation(str(state), action, target, line, by_author=by_author)
-    if patch:  # The runtime starts every JSON patch with a test of the resourceVersion.
+    if patch:  # The first step of each of the runtime's JSON patches names the resourceVersion.
         operation.locked_object = ObjectAddress(
             address.group, address.plural, address.namespace, address.name
         )
@@ -57,7 +58,7 @@ def responsible_line(request: Request, state: ReconcileState) -> lines.Line | No
     line = lines.current_line(state)
     if line or request.address.subresource != "status":
         return line
-    for step in json_patch_of(request)[1:]:
+    for step in json_patch_of(request)[1:]:  # The first step is the optimistic lock.
         if not step["path"].startswith(_SET_BY_RUNTIME):
             return _find_assignment(state, step)
     return None
