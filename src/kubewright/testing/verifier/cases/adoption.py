@@ -1,0 +1,74 @@
+"""Judges parents that were recreated or restored, and must adopt what their predecessors left."""
+
+from kubewright.insight.diff import Path
+from kubewright.runtime.base import well_known
+from kubewright.testing.verifier.cases.context import CheckContext
+from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.snapshot import EXTERNAL
+from kubewright.testing.verifier.oracle.expectation import (
+    LINK_PREFIX,
+    Excuse,
+    Mismatch,
+    no_excuse,
+)
+from kubewright.testing.verifier.oracle.survival import WORKLOADS
+from kubewright.testing.verifier.report import Finding
+
+
+async def compare_new_parents(
+    context: CheckContext, record: Record, step: Step, problem: str, excuse: Excuse = no_excuse
+) -> Finding | None:
+    """Return a finding unless `step` ends like the clean run's creation."""
+    refusing = _accepted_refusals(context, record, step)
+    # An external ID is expected to equal the one in a status, which a refusing parent lacks.
+    links_to_refusing = tuple(f"{LINK_PREFIX} {kind} {key} " for kind, key in refusing)
+
+    def is_excused(mismatch: Mismatch) -> bool:
+        if mismatch.object_path in refusing or str(mismatch.expected).startswith(links_to_refusing):
+            return True
+        clean = context.clean.records[0]
+        return excuse(mismatch) or _is_harmless_successor(mismatch, record, clean)
+
+    return await context.oracle.compare(
+        record, context.clean, {step: Step.CREATE}, problem, has_history=True, excuse=is_excused
+    )
+
+
+def _accepted_refusals(context: CheckContext, record: Record, step: Step) -> set[Path]:
+    """Return the parents whose refusal `--ignore adoption.KIND.REASON` allows, and their children.
+
+    The report lists each of those parents as not covered.
+    """
+    refusing = set()
+    created = record.stored[Step.CREATE]
+    for parent in context.lasting_parents:
+        result = record.results[step].get(str(parent))
+        if not result or not result.planned:
+            continue
+        if not context.oracle.ignores("adoption", f"{parent.kind}.{result.reason}"):
+            continue
+        context.runner.not_covered(
+            f"A restored or re-created {parent}, which stops at {result.reason}."
+        )
+        refusing.add(parent.snapshot_path)
+        uid = created[parent]["metadata"]["uid"]
+        for child, obj in created.items():
+            if obj["metadata"].get("labels", {}).get(well_known.OWNER_UID) == uid:
+                refusing.add(child.snapshot_path)
+    return refusing
+
+
+def _is_harmless_successor(mismatch: Mismatch, record: Record, clean: Record) -> bool:
+    """Return whether the difference is only that a child with a generated name has a successor.
+
+    A parent with a new UID may derive a new name, and leave the old child without an owner. That
+    is harmless, unless the child is a PVC, a Secret or a workload.
+    """
+    if mismatch.kind in (EXTERNAL, "PersistentVolumeClaim", "Secret", *WORKLOADS):
+        return False
+    with_fixed_names = record.stored[Step.CREATE].keys() & clean.stored[Step.CREATE].keys()
+    if any(ref.snapshot_path == mismatch.object_path for ref in with_fixed_names):
+        return False
+    if mismatch.is_whole_object and mismatch.is_addition:
+        return True
+    return mismatch.field_path[:2] == ("metadata", "owners")

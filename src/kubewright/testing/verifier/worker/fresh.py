@@ -1,0 +1,70 @@
+"""The entry point of a worker in a new Python interpreter.
+
+Forked workers share their hash seed, and whatever was decided on import. So they cannot show that
+an operator writes something different after a real restart, such as a set in another order.
+"""
+
+import importlib
+import importlib.util
+import os
+import sys
+from multiprocessing.connection import Connection
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from kubewright.testing.verifier.worker.main import run_worker
+
+
+class ModuleRef(NamedTuple):
+    """A module that the verifier has loaded, and that the new interpreter must load too."""
+
+    name: str
+    file: str
+
+    def load(self) -> ModuleType:
+        try:
+            return importlib.import_module(self.name)
+        except ImportError:  # It was loaded from its file, under a name that the loader chose.
+            spec = importlib.util.spec_from_file_location(self.name, self.file)
+            assert spec and spec.loader
+            module = importlib.util.module_from_spec(spec)
+            sys.modules[self.name] = module
+            spec.loader.exec_module(module)
+            return module
+
+
+class GlobalRef(NamedTuple):
+    """A global variable of a module."""
+
+    module: ModuleRef
+    attribute: str
+
+    def load(self) -> Any:
+        return getattr(self.module.load(), self.attribute, None)
+
+
+class ImportPlan(NamedTuple):
+    """Where the new interpreter finds the operator's code. This is the first message it gets."""
+
+    reconciler_modules: list[ModuleRef]
+    """The module of each reconciler. Importing it registers the reconciler with the operator."""
+    operator: GlobalRef
+    stand_ins: list[GlobalRef]
+
+
+def main(descriptor: int) -> None:
+    """Import the operator, send True if it is complete, and become a worker. Otherwise exit."""
+    os.set_inheritable(descriptor, False)
+    connection = Connection(descriptor)
+    plan: ImportPlan = connection.recv()
+    for module in plan.reconciler_modules:
+        module.load()
+    operator = plan.operator.load()
+    stand_ins = [stand_in.load() for stand_in in plan.stand_ins]
+    if len(operator.reconcilers) == len(plan.reconciler_modules) and all(stand_ins):
+        connection.send(True)
+        run_worker(connection, operator, stand_ins)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

@@ -1,0 +1,205 @@
+"""Reports each write and external call to the verifier, and injects the fault that it asks for."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncIterator, Iterator
+from typing import Any, NoReturn
+
+from kubewright.client.errors import Unreachable
+from kubewright.client.http.types import Reply, Stream
+from kubewright.insight import lines
+from kubewright.insight.requests import Forward, Request, intercept, refusal
+from kubewright.model.resource import Api
+from kubewright.runtime.base.exceptions import Wait
+from kubewright.runtime.base.providers import Provider
+from kubewright.runtime.manager.manager import Manager
+from kubewright.runtime.reconcile.state import ReconcileState, current
+from kubewright.testing.verifier.objects import GroupKind, removed_keys
+from kubewright.testing.verifier.protocol import (
+    REFUSALS,
+    SIMULATED_NODE,
+    CapturedOutput,
+    Crashing,
+    Fault,
+    OpeningRealProvider,
+    Operation,
+    OperationFinished,
+    OperationStarting,
+    SecretWritten,
+)
+from kubewright.testing.verifier.worker import writes
+from kubewright.testing.verifier.worker.call_proxy import wrap_calls
+from kubewright.testing.verifier.worker.channel import Channel, kill_worker
+from kubewright.testing.verifier.worker.external import ExternalSystems
+
+_REFUSAL_MESSAGE = "a policy denied the request (injected by verify)"
+
+
+class FaultInjector:
+    """Sits between the operator and both the API server and the providers' clients.
+
+    It injects faults only into what a reconcile does, and not into background tasks or Events.
+    """
+
+    def __init__(
+        self, channel: Channel, external: ExternalSystems, lagging_kind: GroupKind | None
+    ) -> None:
+        self.write_count = 0
+        """How many writes the operator has made, not counting those that were refused."""
+        self.disturbance_count = 0
+        """How many faults were injected, plus how many calls changed a stand-in's state."""
+        self._channel = channel
+        self._external = external
+        self._lagging_kind = lagging_kind
+        self._watch_events_released = asyncio.Event()
+        self._watch_events_released.set()
+
+    def install(self, manager: Manager) -> None:
+        """Intercept all requests of the manager's client from now on."""
+        self._manager = manager
+        intercept(manager.client, self._handle_request)
+
+    def crash(self) -> NoReturn:
+        """Kill the worker. The stand-ins are saved first, since real systems would survive."""
+        try:
+            self._channel.send(Crashing(self._external.save()))
+        except Exception as error:
+            self._channel.fail(error)
+        kill_worker()
+
+    def hold_watch_events(self) -> None:
+        self._watch_events_released.clear()
+
+    def release_watch_events(self) -> None:
+        self._watch_events_released.set()
+
+    def is_holding_back(self, kind: GroupKind) -> bool:
+        return kind == self._lagging_kind and not self._watch_events_released.is_set()
+
+    @contextlib.asynccontextmanager
+    async def open_provider(
+        self, provider: Provider[..., Any], args: Any, kwargs: dict[str, Any]
+    ) -> AsyncIterator[Any]:
+        """Open a provider or its stand-in, and yield the client with every call intercepted."""
+        if not self._external.has_stand_in(provider):
+            self._channel.ask(OpeningRealProvider(provider.name))
+        async with self._external.open(provider, args, kwargs) as client:
+            yield wrap_calls(client, provider.name, lambda name: self._around_call(provider, name))
+
+    async def _handle_request(self, request: Request, forward: Forward) -> Reply:
+        state = current.get()
+        if request.method == "CONNECT":
+            raise Wait(SIMULATED_NODE, f"no container runs in Pod {request.name} to be reached")
+        if "sendInitialEvents" in request.query:
+            # The local etcd cannot serve a streaming list, and the server is slow to say so.
+            return refusal(400, "BadRequest", "")
+        if request.is_event:
+            self._channel.send(CapturedOutput("an Event", request.body.get("note", ""), None))
+        if request.is_write and not request.is_event and state is not None:
+            return await self._handle_write(request, forward, state)
+        reply = await forward(request)
+        return self._with_lag(request, reply)
+
+    async def _handle_write(
+        self, request: Request, forward: Forward, state: ReconcileState
+    ) -> Reply:
+        apis = self._cached_apis_of(request)
+        kind = apis[0].kind if apis else request.address.plural
+        operation = writes.describe_write(request, kind, state)
+        self._report_content(request, operation, state)
+
+        fault = self._start(operation)
+        if fault in REFUSALS:
+            # This does not count as a write, so that the operator can settle while it retries.
+            self._finish(operation, fault, effective=False)
+            if fault is Fault.INVALID:
+                return refusal(422, "Invalid", _REFUSAL_MESSAGE, request.name)
+            return refusal(403, "Forbidden", _REFUSAL_MESSAGE, request.name)
+        self.write_count += 1
+        if fault is Fault.FAILURE:
+            return refusal(500, "InternalError", "the write failed (injected by verify)")
+        reply = await forward(request)
+        if reply.status == 422:  # An invalid write is retried for ever, to no effect.
+            self.write_count -= 1
+        self._finish(operation, fault, effective=reply.status < 300)
+        if fault is Fault.LOST_REPLY:
+            raise Unreachable("the reply was lost (injected by verify)")
+        return reply
+
+    def _report_content(
+        self, request: Request, operation: Operation, state: ReconcileState
+    ) -> None:
+        """Send what the search for leaked secrets needs: each status, and each Secret's values."""
+        address = request.address
+        is_secret = (address.group, address.plural) == ("", "secrets")
+        if address.subresource == "status":
+            text = json.dumps(request.body, ensure_ascii=False)
+            line = writes.responsible_line(request, state)
+            self._channel.send(CapturedOutput("a status", text, line))
+        elif is_secret and not writes.json_patch_of(request):
+            self._channel.send(SecretWritten(operation.target, request.body.get("data") or {}))
+
+    def _with_lag(self, request: Request, reply: Reply) -> Reply:
+        """If this is a watch on the lagging kind, make its events wait while they are held back."""
+        if "watch" not in request.query or reply.stream is None:
+            return reply
+        watched_kinds = [GroupKind.of_api(api) for api in self._cached_apis_of(request)]
+        if self._lagging_kind not in watched_kinds:
+            return reply
+        read, close = reply.stream
+
+        async def read_when_released() -> bytes:
+            chunk = await read()
+            await self._watch_events_released.wait()
+            return chunk
+
+        return Reply(reply.status, stream=Stream(read_when_released, close))
+
+    def _cached_apis_of(self, request: Request) -> list[Api]:
+        """Return the kinds that the operator has a cache for, and that the request is about."""
+        caches = self._manager.caches
+        return [cache.api for cache in caches if request.address.is_of(cache.endpoint.api)]
+
+    @contextlib.contextmanager
+    def _around_call(self, provider: Provider[..., Any], name: str) -> Iterator[None]:
+        """Enclose one call on a provider's client."""
+        state = current.get()
+        if state is None:
+            yield
+            return
+        line = lines.current_line(state)
+        operation = Operation(str(state), f"call {name}", provider.name, line, is_call=True)
+        fault = self._start(operation)
+        before = self._external.state(provider)
+        if fault is Fault.FAILURE:
+            raise self._external.failure(provider)
+        try:
+            yield
+        finally:
+            effective = None
+            if self._external.has_stand_in(provider):
+                after = self._external.state(provider)
+                effective = after != before
+                if effective:
+                    operation.removed_keys = list(removed_keys(before, after))
+                    self.disturbance_count += 1
+            self._finish(operation, fault, effective)
+        if fault is Fault.LOST_REPLY:
+            raise self._external.failure(provider)
+
+    def _start(self, operation: Operation) -> Fault | None:
+        """Ask which fault to inject into the operation, and crash if that is due now."""
+        fault = self._channel.ask(OperationStarting(operation)).fault
+        if fault is Fault.CRASH_BEFORE:
+            self.crash()
+        if fault is not None and fault not in REFUSALS:
+            self.disturbance_count += 1
+        return fault
+
+    def _finish(self, operation: Operation, fault: Fault | None, effective: bool | None) -> None:
+        """Report the operation's effect, and crash if that is due now."""
+        operation.effective = effective
+        self._channel.send(OperationFinished(operation))
+        if fault is Fault.CRASH_AFTER:
+            self.crash()
