@@ -40,7 +40,7 @@ nav:
       - how-to/add-a-version.md
       - how-to/debug.md
       - how-to/diagnosis.md
-      - Verify an operator: verify.md
+      - how-to/verify.md
       - how-to/shipping.md
       - how-to/back-up-and-restore.md
       - how-to/port-from-kopf.md
@@ -54,6 +54,7 @@ nav:
       - framework/webhooks.md
       - framework/client.md
       - framework/testing.md
+      - framework/verify.md
       - framework/commands.md
       - framework/production.md
       - Python API: reference/api.md

@@ -2133,8 +2133,10 @@
                       maxUnavailable: {type: integer, format: int64, nullable: true, minimum: 0}
                     required: [name]
                     x-kubernetes-validations:
-                    - {rule: has(self.storage) || !('cluster_manager' in self.roles), message: managers need storage}
-                    - {rule: has(self.storage) == has(oldSelf.storage), message: 'to change that, add another pool'}
+                    - {rule: has(self.storage) || !('cluster_manager' in self.roles), message: a pool with the role cluster_manager must have
+                        storage}
+                    - {rule: has(self.storage) == has(oldSelf.storage), message: storage cannot be added to a pool or removed from it; add another
+                        pool instead}
                     - {rule: has(self.roles) == has(oldSelf.roles), message: roles is immutable}
                   maxItems: 20
                   x-kubernetes-list-type: map
@@ -2548,7 +2550,7 @@
                       keep: {type: integer, format: int64, minimum: 1, maximum: 10000, default: 14}
                     required: [name]
                     x-kubernetes-validations:
-                    - {rule: (self.type == 'fs') == has(self.claimName), message: fs goes with claimName}
+                    - {rule: (self.type == 'fs') == has(self.claimName), message: 'claimName must be set for the type fs, and for no other'}
                   maxItems: 20
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [name]
@@ -3374,7 +3376,7 @@
                             pattern: ^([+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
                   x-kubernetes-validations:
                   - {rule: '[has(self.volume), has(self.s3)].filter(x, x).size() <= 1', message: 'set at most one of volume, s3'}
-                  - {rule: self.encrypted || !has(self.passphrase), message: 'a passphrase needs encrypted: true'}
+                  - {rule: self.encrypted || !has(self.passphrase), message: a passphrase can be set only if encrypted is true}
                   - {rule: has(self.encrypted) == has(oldSelf.encrypted), message: encrypted is immutable}
                   default: {}
                 restoreFrom:
@@ -3428,7 +3430,7 @@
                       default: {}
                   x-kubernetes-validations:
                   - {rule: '[has(self.cluster), has(self.s3)].filter(x, x).size() == 1', message: 'set exactly one of cluster, s3'}
-                  - {rule: '!has(self.s3) || has(self.s3.path)', message: s3 needs the path}
+                  - {rule: '!has(self.s3) || has(self.s3.path)', message: s3.path must be set to restore from a bucket}
                   nullable: true
                 switchover:
                   type: object
@@ -3445,7 +3447,7 @@
                   default: Retain
               required: [image, storage]
               x-kubernetes-validations:
-              - {rule: self.replication != 'Strict' || self.instances > 1, message: Strict needs 2 instances}
+              - {rule: self.replication != 'Strict' || self.instances > 1, message: Strict replication needs at least 2 instances}
             status:
               type: object
               properties:
@@ -4394,7 +4396,7 @@
                     endpoint: {type: string, nullable: true, maxLength: 300, pattern: '^https?://[-.a-z0-9]+(:[0-9]{1,5})?$'}
                   required: [region]
                   x-kubernetes-validations:
-                  - {rule: has(self.accessKey) == has(self.secretKey), message: a key has two parts}
+                  - {rule: has(self.accessKey) == has(self.secretKey), message: 'set both accessKey and secretKey, or neither'}
                   nullable: true
                 azure:
                   type: object
@@ -4421,7 +4423,7 @@
                     authority: {type: string, maxLength: 300, pattern: '^https?://[-.a-z0-9]+(:[0-9]{1,5})?$', default: 'https://login.microsoftonline.com'}
                   required: [region, subscription, resourceGroup, tenant, client]
                   x-kubernetes-validations:
-                  - {rule: has(self.subnet) == has(self.dnsZone), message: a subnet goes with a dnsZone}
+                  - {rule: has(self.subnet) == has(self.dnsZone), message: 'set both subnet and dnsZone, or neither'}
                   nullable: true
                 google:
                   type: object

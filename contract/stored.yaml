@@ -14,7 +14,8 @@ postgres: [metric postgres_cluster_archiving, metric postgres_cluster_available,
   postgres.kubewright.dev/cluster-settings, postgres.kubewright.dev/component, postgres.kubewright.dev/role, postgres.kubewright.dev/scope]
 route: [route.kubewright.dev/ca, route.kubewright.dev/client, route.kubewright.dev/issued, route.kubewright.dev/leads, route.kubewright.dev/proxy]
 services: [services.kubewright.dev/shape]
-Lineage in record.json: [has stanza, has origin, has systemIdentifier, has majorVersion, has image, has hasRepository, has restores, needs stanza]
+ClusterIdentity in record.json: [has stanza, has origin, has systemIdentifier, has majorVersion, has image, has hasRepository, has restores, needs
+    stanza]
 Restore in record.json: [has name, has uid, has plan, has epoch, has done, has error, has abandoned, needs name, needs plan, needs epoch]
 Record in record.json: [has uuid, has isNew, has founders, has oldest, has newest, has sizes, has security, has repositories]
 name and mark in cluster: [kw-space-name-bcdabef54459, bcdabef544594b9a6d34069f4dee9bd5]

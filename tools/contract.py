@@ -26,10 +26,10 @@ from kubewright.model.resource import pluralize
 from kubewright.operators import hello, services
 from kubewright.operators.hostnames import owner_hash
 from kubewright.operators.opensearch.record import Record
-from kubewright.operators.postgres.lineage import Lineage, Restore
-from kubewright.operators.services import placing
-from kubewright.operators.services.backends import BACKENDS
-from kubewright.operators.services.backends.protocols import TAG
+from kubewright.operators.postgres.identity import ClusterIdentity, Restore
+from kubewright.operators.services import placement
+from kubewright.operators.services.backends.catalog import BACKENDS
+from kubewright.operators.services.backends.protocols import OWNER_TAG
 from kubewright.runtime.base import well_known
 from kubewright.workloads import naming, records
 from tools import surface
@@ -135,7 +135,7 @@ def _stored_part():
     )
     for package in packages:
         found[package.rpartition(".")[2]] = sorted(_stored_constants(package))
-    for record in (Lineage, Restore, Record):
+    for record in (ClusterIdentity, Restore, Record):
         declared = record.__fields__.values()
         fields = [f"has {field.name}" for field in declared]
         fields += [f"{NEEDS} {field.name}" for field in declared if field.required]
@@ -163,7 +163,7 @@ def _derived_names():
     its_class = kw.from_dict({"spec": spec}, services.ServiceClass)
     return {
         **{
-            f"name and mark in {b.name}": list(placing.place_in(bucket, its_class, b, "").id)
+            f"name and mark in {b.name}": list(placement.place_in(bucket, its_class, b, "").id)
             for b in BACKENDS
         },
         "a mark in DNS and Cloudflare": [owner_hash("home", "space", "name")],
@@ -172,7 +172,7 @@ def _derived_names():
         "finalizers": [*well_known.finalizers("OPERATOR"), well_known.hold_finalizer("OPERATOR")],
         "a parent's shard label": [well_known.shard_label("OPERATOR")],
         "the owner annotation": [well_known.owner("OPERATOR", api, "NAMESPACE", "NAME")],
-        "the tag in a cloud": [TAG],
+        "the tag in a cloud": [OWNER_TAG],
         "the slot of default/a": [well_known.slot(("default", "a"))],
         "child_name of A.b": [kw.child_name(StatefulSet, "A.b")],
         "label_value of a/b": [kw.label_value("a/b")],

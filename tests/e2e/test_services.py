@@ -13,7 +13,7 @@ from kubewright.operators.services import Bucket, MQTTAccess, PostgreSQLDatabase
 from kubewright.testing import eventually
 from kubewright.workloads import restricted
 from rig.guests import start_minio, start_mosquitto
-from support.postgres import PATIENCE
+from support.postgres import WAIT_TIMEOUT
 from support.services import Harness
 from support.world import config_map
 
@@ -57,7 +57,7 @@ async def run_application(story, image):
     async def has_ended():
         return (await story.get(pod)).status.phase in ("Succeeded", "Failed")
 
-    await eventually(has_ended, PATIENCE)
+    await eventually(has_ended, WAIT_TIMEOUT)
     return json.loads(story.kubectl("logs", "app"))
 
 
@@ -91,7 +91,7 @@ async def test_a_pod_works_with_each_secret_and_reaches_nothing_else(
         await story.widget("till", MQTTAccess, publish=["sales/+"], subscribe=["sales/#"]),
     ]
     for obj in wanted:
-        await story.reaches(obj, timeout=PATIENCE)
+        await story.reaches(obj, timeout=WAIT_TIMEOUT)
     assert await run_application(story, operator.image) == {
         "admin": "kubewright",
         "rows": 4,
@@ -108,7 +108,7 @@ async def test_a_server_gets_a_new_password_and_a_final_backup(story, operator):
     server = await story.client.get(PostgreSQLServer, "main")
     before = await harness.connection_secret(server)
     await story.edit(server, passwordRotation="2", storage="33Gi", deletionPolicy="Delete")
-    await story.reaches(server, timeout=PATIENCE)
+    await story.reaches(server, timeout=WAIT_TIMEOUT)
     after = await harness.connection_secret(server)
     name = server.status.name
     assert after["password"] != before["password"]
@@ -121,7 +121,7 @@ async def test_a_server_gets_a_new_password_and_a_final_backup(story, operator):
     )
     await story.client.delete(server)
     await story.reaches(server, "FinalBackup")
-    await eventually(lambda: _are_all_gone(story, PostgreSQLServer), PATIENCE)
+    await eventually(lambda: _are_all_gone(story, PostgreSQLServer), WAIT_TIMEOUT)
     assert await _are_all_gone(story, PostgresCluster)
 
     async def only_backups_are_left():

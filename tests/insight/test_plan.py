@@ -9,7 +9,7 @@ from kubewright.cli.target import load
 from kubewright.insight.plan.changes import change_between
 from kubewright.k8s.apps.v1 import Deployment
 from kubewright.k8s.core.v1 import ServiceAccount
-from kubewright.model.redact import Redactor
+from kubewright.model.wire.redact import Redactor
 from support.kinds import Widget
 from support.processes import cli, operator_file, refusal
 from support.world import WRITES, config_map, unique

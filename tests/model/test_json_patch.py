@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubewright.model.patch import json_patch, patched
+from kubewright.model.wire.patch import apply_json_patch, json_patch
 
 JSON = st.recursive(
     st.none() | st.integers() | st.text("a/~1"),
@@ -16,4 +16,4 @@ JSON = st.recursive(
 
 @given(JSON, JSON)
 def test_a_patch_leads_from_one_value_to_the_other(old, new):
-    assert patched({"x": old}, json_patch({"x": old}, {"x": new})) == {"x": new}
+    assert apply_json_patch({"x": old}, json_patch({"x": old}, {"x": new})) == {"x": new}

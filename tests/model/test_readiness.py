@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kubewright as kw
-from kubewright.cli.dev.board import _cells
-from kubewright.insight.changes import change_between
-from kubewright.insight.why.causes import complaints
+from kubewright.cli.commands.dev.display import status_cells
+from kubewright.insight.plan.changes import change_between
+from kubewright.insight.why.causes import causes_in_status
 from kubewright.model.resource import Api, untyped
 from support.kinds import Widget
 
@@ -115,7 +115,7 @@ def test_nothing_that_reads_a_foreign_status_raises(spec, status):
         obj = external(group, kind, spec=spec, status=status)
         assert kw.is_ready(obj) in (True, False)
     data = obj.to_dict()
-    list(complaints(data))
-    _cells(obj)
+    list(causes_in_status(data))
+    status_cells(obj)
     assert change_between(data, data, status=True) is None
     assert change_between(data, data) is None

@@ -20,7 +20,7 @@ import pytest
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import ConfigMap, Namespace, PersistentVolumeClaim, Secret
-from kubewright.manifests.installation import for_outside
+from kubewright.manifests.installation import out_of_cluster_installation
 from kubewright.manifests.options import Options
 from kubewright.testing import LocalCluster, Relay, eventually
 from kubewright.testing.runner import install
@@ -343,7 +343,7 @@ class Run:
 async def play(seconds, **environment):
     with LocalCluster(node=False) as cluster, Relay(cluster) as relay:
         options = Options(name="modelled", namespace="default")
-        await install(cluster, for_outside(modelled.operator, options))
+        await install(cluster, out_of_cluster_installation(modelled.operator, options))
         async with kw.Client(cluster.kubeconfig, field_manager="user") as client:
             for namespace in (*HOMES, VAULT, REMOTE):
                 await client.create(Namespace(metadata=meta(namespace)))

@@ -17,7 +17,7 @@ import pytest
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import ConfigMap, Namespace, Secret
-from kubewright.manifests.installation import for_outside
+from kubewright.manifests.installation import out_of_cluster_installation
 from kubewright.manifests.options import Options
 from kubewright.testing import LocalCluster, Relay, eventually
 from kubewright.testing.runner import install
@@ -161,7 +161,8 @@ def owner(child):
 async def test_soak(tmp_path):
     with LocalCluster(node=False) as cluster, Relay(cluster) as relay:
         await install(
-            cluster, for_outside(soaked.operator, Options(name="soak", namespace="default"))
+            cluster,
+            out_of_cluster_installation(soaked.operator, Options(name="soak", namespace="default")),
         )
         async with kw.Client(cluster.kubeconfig, field_manager="user") as client:
             await client.create(Namespace(metadata=meta("elsewhere")))

@@ -5,7 +5,7 @@ from typing import TypeVar
 import msgspec
 
 from kubewright.client.errors import Unreachable
-from kubewright.model.codec import shallowly
+from kubewright.model.codec import parse_with_depth_limit
 
 T = TypeVar("T")
 
@@ -66,7 +66,7 @@ _DECODERS = {cls: msgspec.json.Decoder(cls).decode for cls in (Object, Page, Raw
 def parse(raw: bytes, cls: type[T]) -> T:
     """Decode a reply as an `Object`, a `Page` or a `RawWatchEvent`."""
     try:
-        result: T = shallowly(_DECODERS[cls], raw)  # type: ignore[index, assignment]
+        result: T = parse_with_depth_limit(_DECODERS[cls], raw)  # type: ignore[index, assignment]
     except msgspec.DecodeError as error:
         raise Unreachable(
             f"the reply is not from a Kubernetes API server ({error}); check the address and proxy"

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Generic, Literal, TypeAlias, TypeVar, overload
 
 from kubewright.model.errors import DefinitionError
-from kubewright.model.names import DNS_LABEL
+from kubewright.model.meta import DNS_LABEL
 from kubewright.model.resource import Resource, api_of
-from kubewright.model.schema import check
+from kubewright.model.schema.openapi import check_kind
 from kubewright.model.selector import Labels
 from kubewright.runtime.base.declarations import Access
 from kubewright.runtime.base.key import ObjectKey
@@ -231,7 +231,7 @@ class Operator:
         found: dict[str, list[type[Resource]]] = {}
         for cls in dict.fromkeys(cls for cls in classes if not cls.__api__.external):
             try:
-                check(cls)
+                check_kind(cls, cls.__api__.scale)
             except NameError as error:
                 raise DefinitionError(f"{cls.__name__} has an unknown type: {error}") from None
             versions = found.setdefault(cls.__api__.name, [])

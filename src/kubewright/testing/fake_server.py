@@ -17,9 +17,9 @@ from kubewright.client.http.types import Reply, Stream
 from kubewright.insight.requests import Address, Forward, Request, refusal, reply
 from kubewright.model.codec import Json, without_nulls
 from kubewright.model.errors import Error
-from kubewright.model.patch import patched, rebase
 from kubewright.model.resource import Resource
 from kubewright.model.selector import Selector
+from kubewright.model.wire.patch import apply_json_patch, rebase
 from kubewright.runtime.base import well_known
 
 
@@ -150,7 +150,7 @@ def _after_write(request: Request, old: Json | None) -> Json:
     body = request.body
     new: Json
     if isinstance(body, list):  # It is a JSON patch.
-        new = patched(old, body)
+        new = apply_json_patch(old, body)
         return new
     new = without_nulls(rebase({}, body, old))
     if old and request.verb == "apply":

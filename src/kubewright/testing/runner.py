@@ -20,8 +20,9 @@ from kubewright.client.wire import metadata_of, version_of
 from kubewright.manifests import cluster as manifests
 from kubewright.manifests import rbac, webhooks
 from kubewright.manifests.crd import crds
-from kubewright.manifests.options import Json, Options
+from kubewright.manifests.options import Options
 from kubewright.model import yaml
+from kubewright.model.codec import Json
 from kubewright.model.errors import Error
 from kubewright.model.readiness import is_ready
 from kubewright.model.resource import Resource
@@ -242,7 +243,10 @@ async def serving_webhooks(
     if not callers(operator):
         yield
         return
-    objects = [*webhooks.serving(operator, options), *webhooks.configurations(operator, options)]
+    objects = [
+        *webhooks.service_and_certificate(operator, options),
+        *webhooks.configurations(operator, options),
+    ]
     applied = await manifests.apply(admin, objects)
     try:
         async with contextlib.AsyncExitStack() as stack:

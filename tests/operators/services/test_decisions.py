@@ -12,7 +12,7 @@ import pytest
 import kubewright as kw
 from kubewright.k8s.core.v1 import Node, Secret
 from kubewright.operators import postgres
-from kubewright.operators.postgres.samples.stand_ins import Members, Scripts
+from kubewright.operators.postgres.samples.stand_ins import FakeAgent, FakePatroni
 from kubewright.operators.services import Bucket, PostgreSQLDatabase, PostgreSQLServer
 from kubewright.operators.services.backends import catalog, protocols
 from kubewright.operators.services.samples.stand_ins import FakeBuckets, FakeDatabases, FakeServers
@@ -163,7 +163,7 @@ async def test_a_database_is_dropped_even_when_the_secrets_go_first(harness, wor
 async def test_a_server_in_the_cluster_follows_its_spec_and_keeps_other_edits(harness, world):
     sizes = {"small": {}, "large": {"resources": {"limits": {"memory": "2Gi"}}}}
     await harness.add_class(cluster={"images": {"17": "a"}}, sizes=sizes, default=True)
-    async with world.run(postgres.operator, install_crds=True, stand_ins=[Members, Scripts]):
+    async with world.run(postgres.operator, install_crds=True, stand_ins=[FakePatroni, FakeAgent]):
         server = await harness.add(PostgreSQLServer, "main", "Unsupported", version=16)
         await harness.edit(server, version=None)
         [cluster] = await world.client.list(postgres.PostgresCluster)

@@ -58,7 +58,7 @@ async def test_a_deleted_child_stays_deleted_when_its_old_events_arrive(world, o
     await world.widget()
     with relay.delay(0.5, method="WATCH", url="resourceVersion="), relay.fragment(200):
         async with world.run(op, relay=relay) as running:
-            stores = [s for c in running._runtime.caches for s in c.informers(world.namespace)]
+            stores = [s for c in running._manager.caches for s in c.informers(world.namespace)]
             await eventually(lambda: seen)
             await eventually(lambda: not any(store._tombstones for store in stores))
     assert all(found == [None] for found in seen)

@@ -13,7 +13,7 @@ from support.world import config_map, meta, secret
 
 
 def bodies_held(running, kind):
-    stores = [s for view in running._runtime.caches.of(kind).informer_sets for s in view]
+    stores = [s for view in running._manager.caches.of(kind).informer_sets for s in view]
     return {entry.key[1] for store in stores for entry in store.entries() if entry.raw}
 
 
@@ -173,7 +173,7 @@ async def test_nothing_is_remembered_of_deleted_objects(world, op):
         await world.client.delete_all(Widget, labels={})
         await world.client.delete_all(ConfigMap, labels="kubewright.dev/operator")
         await running.settle()
-        runtime = running._runtime
+        runtime = running._manager
         [controller] = runtime.controllers
         stores = [s for cache in runtime.caches for s in cache.informers(world.namespace)]
         leftovers = [

@@ -12,7 +12,7 @@ from kubewright.k8s.core.v1 import Secret
 from kubewright.k8s.rbac.v1 import ClusterRole, Role, RoleBinding
 from kubewright.manifests import webhooks
 from kubewright.manifests.cluster import apply
-from kubewright.manifests.installation import for_outside
+from kubewright.manifests.installation import out_of_cluster_installation
 from kubewright.manifests.options import Options
 from kubewright.runtime.webhooks import conversion
 from kubewright.testing import eventually
@@ -62,7 +62,7 @@ async def test_an_installation_can_be_applied_while_its_webhooks_are_down(bare_w
         operator.validator(kind, labels={"app.kubernetes.io/name": name})(refuse)
     url = f"https://127.0.0.1:{free_ports(1)[0]}"
     options = Options(name=name, namespace=bare_world.namespace, webhook_url=url)
-    *objects, configuration = for_outside(operator, options)
+    *objects, configuration = out_of_cluster_installation(operator, options)
     if where == "in the cluster":
         [configuration] = webhooks.configurations(operator, replace(options, webhook_url=""))
         for hook in configuration["webhooks"]:

@@ -14,7 +14,7 @@ import kubewright as kw
 from kubewright import pki
 from kubewright.k8s.core.v1 import ConfigMap, Secret
 from kubewright.manifests.cluster import apply, resolve
-from kubewright.manifests.installation import for_outside, installation
+from kubewright.manifests.installation import installation, out_of_cluster_installation
 from kubewright.manifests.options import Options
 from kubewright.runtime.webhooks import certificates
 from kubewright.testing import eventually
@@ -34,7 +34,7 @@ class Hooked:
         self.Old, self.Site, self.operator = module.SiteV1alpha1, module.Site, module.operator
         [self.port] = free_ports(1)
         name, url = self.operator.name, f"https://127.0.0.1:{self.port}"
-        self.objects = for_outside(
+        self.objects = out_of_cluster_installation(
             self.operator, Options(name=name, namespace=world.namespace, webhook_url=url)
         )
 

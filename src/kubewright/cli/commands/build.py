@@ -14,8 +14,7 @@ from kubewright.cli.installation import IMAGE_HELP, chosen_image
 from kubewright.cli.output import print_stderr
 from kubewright.cli.pyproject import find_pyproject, project_setting
 from kubewright.cli.target import bundled, import_path_of, load
-from kubewright.manifests.formats import split_image
-from kubewright.manifests.options import checked_image
+from kubewright.manifests.images import checked_image, split_image
 from kubewright.model.errors import Error
 from kubewright.runtime.operator import Operator
 from kubewright.shipping import builders, source
@@ -62,7 +61,7 @@ def main(args: Namespace) -> None:
     operator = load(args.target)
     image = chosen_image(args) or f"{operator.name}:dev"
     _check_destination(image, args)
-    builder_name = args.builder or builders.available()
+    builder_name = args.builder or builders.detect_builder()
     if builder_name == "crane" and not (args.push or args.output or args.kind):
         raise Error(
             "with no container engine, the image has nowhere to go; add --push or -o FILE.tar"
@@ -73,12 +72,12 @@ def main(args: Namespace) -> None:
     with tempfile.TemporaryDirectory(prefix="kubewright-") as folder:
         scratch = Path(folder)
         code = _source(operator, args.target, args.extra, scratch)
-        job = builders.Job(code, image, base_image, architecture, scratch)
-        builder: builders.Layering | builders.Engine
+        job = builders.BuildRequest(code, image, base_image, architecture, scratch)
+        builder: builders.CraneBuilder | builders.EngineBuilder
         if builder_name == "crane":
-            builder = builders.Layering(job)
+            builder = builders.CraneBuilder(job)
         else:
-            builder = builders.Engine(builder_name, job)
+            builder = builders.EngineBuilder(builder_name, job)
         print_stderr(f"Building {image} with {builder_name} ...")
         builder.build()
         if args.push:
@@ -148,7 +147,7 @@ def _require_self_contained(file: Path) -> None:
 def _deliver_archive(archive: Path, args: Namespace) -> None:
     if args.kind:
         command = ["kind", "load", "image-archive", str(archive), f"--name={args.kind}"]
-        builders.run("load the image", *command)
+        builders.run_tool("load the image", *command)
     if args.output:
         try:
             shutil.move(archive, args.output)

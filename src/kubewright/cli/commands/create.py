@@ -7,7 +7,7 @@ from kubewright.cli.flags import add_switch
 from kubewright.cli.pyproject import find_pyproject, project_setting
 from kubewright.cli.target import load
 from kubewright.model.errors import Error
-from kubewright.scaffold.project import Project
+from kubewright.scaffold.extend import Project
 
 
 def arguments(parser: ArgumentParser) -> None:

@@ -8,8 +8,8 @@ from kubewright.cli.flags import add_login, add_switch
 from kubewright.cli.login import with_client
 from kubewright.cli.output import print_stderr
 from kubewright.manifests import cluster
-from kubewright.manifests.options import Json
 from kubewright.model import yaml
+from kubewright.model.codec import Json
 from kubewright.model.errors import Error
 from kubewright.scaffold.imported import module_for
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from kubewright.cli.output import print_stderr
 from kubewright.model.errors import Error
-from kubewright.scaffold.project import new_project, write
+from kubewright.scaffold.files import write_new_files
+from kubewright.scaffold.project import new_project
 
 TOLERATED_IN_EMPTY_FOLDER = {".git", ".venv"}
 
@@ -27,7 +28,7 @@ def main(args: Namespace) -> None:
     folder: Path = args.folder
     _require_new_or_empty(folder)
     name = args.name or re.sub(r"[\s_.]+", "-", folder.resolve().name.lower())
-    for path in write(folder, new_project(name, args.domain)):
+    for path in write_new_files(folder, new_project(name, args.domain)):
         print(folder / path)
     print_stderr(
         f"Next, in {folder}: kubewright create api --group apps --version v1 --kind Example"

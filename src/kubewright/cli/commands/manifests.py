@@ -18,11 +18,13 @@ from kubewright.cli.target import load, samples
 from kubewright.manifests import cluster
 from kubewright.manifests.compatibility import breaking_changes
 from kubewright.manifests.crd import crds
-from kubewright.manifests.formats import Release, document, folder, helm, kustomize, olm
+from kubewright.manifests.formats import folder, helm, kustomize, olm
+from kubewright.manifests.formats.header import generated_yaml
+from kubewright.manifests.formats.release import Release
 from kubewright.manifests.installation import installation
-from kubewright.manifests.options import Json, Options
+from kubewright.manifests.options import Options
 from kubewright.model import yaml
-from kubewright.model.codec import encode
+from kubewright.model.codec import Json, encode
 from kubewright.model.errors import Error
 from kubewright.runtime.operator import Operator
 
@@ -117,9 +119,9 @@ def _write_folder(
 ) -> None:
     format_name = "crds" if args.crds else args.format
     if format_name == "crds":
-        files = {f"{operator.name}-crds.yaml": document(*objects)}
+        files = {f"{operator.name}-crds.yaml": generated_yaml(*objects)}
     elif format_name == "yaml":
-        files = {f"{operator.name}.yaml": document(*objects)}
+        files = {f"{operator.name}.yaml": generated_yaml(*objects)}
     else:
         generate = FOLDER_FORMATS[format_name]
         files = generate(operator, options, _release(operator, args))

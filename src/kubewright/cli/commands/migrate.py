@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from kubewright.cli.flags import add_login, add_target
 from kubewright.cli.login import with_client
 from kubewright.cli.target import load
-from kubewright.manifests import cluster
+from kubewright.manifests import crd_lifecycle
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> None:
     operator = load(args.target)
-    counts = with_client(args, lambda client: cluster.migrate(client, operator))
+    counts = with_client(args, lambda client: crd_lifecycle.migrate(client, operator))
     for name, count in counts.items():
         print(f"migrated {count} {name}")
     if not counts:

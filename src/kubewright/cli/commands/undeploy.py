@@ -10,7 +10,7 @@ from kubewright.cli.login import with_client
 from kubewright.cli.output import print_stderr
 from kubewright.cli.target import load
 from kubewright.client.client import Client
-from kubewright.manifests import cluster
+from kubewright.manifests import crd_lifecycle
 from kubewright.manifests.options import Options
 from kubewright.model.errors import Error
 from kubewright.shipping import rollout
@@ -33,11 +33,11 @@ def main(args: Namespace) -> None:
     async def undeploy(client: Client) -> list[str]:
         removed = []
         if args.crds:
-            others = await rollout.elsewhere(client, options)
+            others = await rollout.other_installations(client, options)
             if others:
                 raise Error(f"an installation in {others[0]} needs the CRDs; check --namespace")
             # The CRDs go first, while the operator is still there to run its finalizers.
-            removed += await cluster.uninstall(client, operator, args.force)
+            removed += await crd_lifecycle.uninstall(client, operator, args.force)
         for obj in await rollout.undeploy(client, options):
             removed.append(f"{obj.kind} {obj.metadata.name}")
         return removed

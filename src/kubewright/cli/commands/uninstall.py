@@ -6,7 +6,7 @@ from kubewright.cli.flags import add_login, add_switch, add_target
 from kubewright.cli.login import with_client
 from kubewright.cli.target import load
 from kubewright.client.client import Client
-from kubewright.manifests import cluster
+from kubewright.manifests import crd_lifecycle
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def main(args: Namespace) -> None:
     operator = load(args.target)
 
     async def uninstall(client: Client) -> list[str]:
-        return await cluster.uninstall(client, operator, args.force, args.abandon)
+        return await crd_lifecycle.uninstall(client, operator, args.force, args.abandon)
 
     removed = with_client(args, uninstall)
     for name in removed:

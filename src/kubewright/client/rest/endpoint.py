@@ -11,8 +11,8 @@ from kubewright.client.rest.transport import JSON, Query, Transport
 from kubewright.client.wire import Page, parse
 from kubewright.model.codec import encode
 from kubewright.model.errors import Error
-from kubewright.model.redact import Redactor
 from kubewright.model.resource import Api
+from kubewright.model.wire.redact import Redactor
 
 ALL_NAMESPACES = "*"
 """Pass this as the `namespace` of a list or a watch to cover every namespace."""

@@ -7,7 +7,7 @@ import msgspec
 from kubewright.insight.diff import Difference, differences
 from kubewright.insight.lines import Line
 from kubewright.insight.plan.redaction import Redact, hide_values, redact_differences
-from kubewright.manifests.options import Json
+from kubewright.model.codec import Json
 from kubewright.model.readiness import conditions_of, status_of
 from kubewright.model.resource import describe
 from kubewright.runtime.base import well_known

@@ -17,7 +17,8 @@ from kubewright.insight.plan.report import Plan
 from kubewright.insight.requests import intercept
 from kubewright.manifests.compatibility import breaking_changes
 from kubewright.manifests.crd import crds
-from kubewright.manifests.options import Json, Options
+from kubewright.manifests.options import Options
+from kubewright.model.codec import Json
 from kubewright.model.resource import untyped
 from kubewright.model.selector import Labels
 from kubewright.runtime.base.apis import CRD

@@ -13,7 +13,7 @@ from kubewright.insight.plan import side_effects
 from kubewright.insight.plan.changes import Change, change_between
 from kubewright.insight.plan.report import PlannedReconcile
 from kubewright.insight.requests import Address, Forward, Request, reply
-from kubewright.manifests.options import Json
+from kubewright.model.codec import Json
 from kubewright.model.errors import Error
 from kubewright.runtime.base import well_known
 from kubewright.runtime.base.providers import Provider

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from kubewright.manifests.options import Json
+from kubewright.model.codec import Json
 from kubewright.model.readiness import conditions_of, is_true, status_of
 
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from kubewright.client.rest.endpoint import ALL_NAMESPACES
 from kubewright.insight.why.causes import Cause, Severity
 from kubewright.insight.why.reader import ClusterReader, is_custom_kind
-from kubewright.manifests.options import Json, Options
+from kubewright.manifests.options import Options
+from kubewright.model.codec import Json
 from kubewright.model.readiness import conditions_of, observed_generation, status_of
 from kubewright.model.resource import Api
 from kubewright.runtime.base import well_known

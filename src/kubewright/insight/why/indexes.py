@@ -5,7 +5,7 @@ from collections import defaultdict
 from kubewright.client.rest.endpoint import ALL_NAMESPACES
 from kubewright.client.wire import PartialObjectMeta
 from kubewright.insight.why.reader import ClusterReader, ListedObject
-from kubewright.manifests.options import Json
+from kubewright.model.codec import Json
 from kubewright.runtime.base import well_known
 
 _ChildrenByOwner = dict[str, dict[str, ListedObject]]

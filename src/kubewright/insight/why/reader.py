@@ -15,7 +15,7 @@ from kubewright.client.errors import ApiError, Forbidden
 from kubewright.client.rest import discovery
 from kubewright.client.rest.endpoint import ALL_NAMESPACES, Endpoint, metadata_only
 from kubewright.client.wire import PartialObjectMeta, metadata_of
-from kubewright.manifests.options import Json
+from kubewright.model.codec import Json
 from kubewright.model.errors import Error
 from kubewright.model.resource import Api
 from kubewright.runtime.base import well_known

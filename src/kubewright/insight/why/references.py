@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from kubewright.manifests.options import Json
+from kubewright.model.codec import Json
 from kubewright.model.readiness import conditions_of
 
 # It matches "Secret default/login does not exist", as `ctx.need` writes, and "Widget a is not ...".

@@ -14,7 +14,7 @@ from kubewright.insight.why.indexes import ChildIndex, EventIndex
 from kubewright.insight.why.reader import ClusterReader, ListedObject, Unreadable
 from kubewright.insight.why.references import Reference, references
 from kubewright.k8s.lookup import from_dict
-from kubewright.manifests.options import Json
+from kubewright.model.codec import Json
 from kubewright.model.readiness import conditions_of, is_ready, status_of
 from kubewright.model.resource import Api, describe, untyped
 

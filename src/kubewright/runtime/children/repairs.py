@@ -16,8 +16,8 @@ import msgspec
 from kubewright.client.errors import Invalid
 from kubewright.client.rest.endpoint import JSON_PATCH
 from kubewright.model.codec import Json
-from kubewright.model.patch import json_patch
 from kubewright.model.resource import describe
+from kubewright.model.wire.patch import json_patch
 from kubewright.runtime.base import well_known
 from kubewright.runtime.base.key import ObjectKey
 from kubewright.runtime.base.managed_fields import (

@@ -6,8 +6,8 @@ from typing import TypeVar
 from kubewright.client.errors import Conflict, Invalid, NotFound
 from kubewright.client.rest.endpoint import JSON_PATCH
 from kubewright.model.codec import Json, encode
-from kubewright.model.patch import json_patch
 from kubewright.model.resource import Resource
+from kubewright.model.wire.patch import json_patch
 from kubewright.runtime.base.declarations import same_kind
 from kubewright.runtime.base.exceptions import Stale
 from kubewright.runtime.cache.entry import CachedObject

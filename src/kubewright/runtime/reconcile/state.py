@@ -10,9 +10,9 @@ from kubewright.client.errors import ApiError
 from kubewright.client.rest.objects import typed
 from kubewright.model.codec import Json
 from kubewright.model.errors import Error
-from kubewright.model.redact import Redactor
 from kubewright.model.resource import Resource, describe
 from kubewright.model.selector import EVERYTHING, Selector
+from kubewright.model.wire.redact import Redactor
 from kubewright.runtime.base import well_known
 from kubewright.runtime.base.exceptions import Stale, Wait
 from kubewright.runtime.base.key import ObjectKey

@@ -6,12 +6,12 @@ from typing import Any, Literal
 import msgspec
 
 from kubewright.client.errors import ApiError, Forbidden, Invalid
-from kubewright.model.base import is_set, reads_alike
+from kubewright.model.base import equal_with_defaults, is_set
 from kubewright.model.codec import Json, convert, encode
 from kubewright.model.errors import DecodeError
-from kubewright.model.patch import json_patch, rebase
 from kubewright.model.scalars import now
 from kubewright.model.status import MAX_MESSAGE, Condition, Status
+from kubewright.model.wire.patch import json_patch, rebase
 from kubewright.runtime.base.exceptions import Stale
 from kubewright.runtime.base.result import Result
 from kubewright.runtime.cache.entry import CachedObject
@@ -148,7 +148,7 @@ class StatusWriter:
                 return False
         cls = self._obj.status.__declared__
         with contextlib.suppress(DecodeError):
-            return reads_alike(convert(self._saved, cls), convert(edited, cls))
+            return equal_with_defaults(convert(self._saved, cls), convert(edited, cls))
         return False
 
 

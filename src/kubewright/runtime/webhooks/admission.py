@@ -7,8 +7,8 @@ from typing import Any
 
 from kubewright.model.codec import Json, convert, encode
 from kubewright.model.errors import DecodeError
-from kubewright.model.patch import json_patch
-from kubewright.model.redact import Redactor
+from kubewright.model.wire.patch import json_patch
+from kubewright.model.wire.redact import Redactor
 from kubewright.runtime.base import exits, well_known
 from kubewright.runtime.base.exceptions import Denied
 from kubewright.runtime.base.result import result_of

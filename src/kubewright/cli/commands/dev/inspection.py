@@ -13,8 +13,9 @@ import msgspec
 
 import kubewright
 from kubewright.cli.target import load, samples
-from kubewright.manifests.installation import for_outside
-from kubewright.manifests.options import Json, Options
+from kubewright.manifests.installation import out_of_cluster_installation
+from kubewright.manifests.options import Options
+from kubewright.model.codec import Json
 from kubewright.model.errors import Error
 
 # -P keeps the current folder from hiding a standard module. -B writes no bytecode, whose timestamps
@@ -61,7 +62,7 @@ def child_main() -> None:
         if operator.conversions and not webhook_url:
             raise Error("that cluster cannot call conversion webhooks here; use the local one")
         options = Options(name=f"{operator.name}-dev", namespace=namespace, webhook_url=webhook_url)
-        manifests = for_outside(operator, options)
+        manifests = out_of_cluster_installation(operator, options)
     except Error as error:
         sys.exit(" ".join(str(error).split()))
 

@@ -20,8 +20,8 @@ from kubewright.cli.commands.dev.inspection import PYTHON_COMMAND, OperatorInfo,
 from kubewright.client.client import Client, rest_of
 from kubewright.client.errors import ApiError
 from kubewright.manifests import cluster as manifests
-from kubewright.manifests.options import Json
 from kubewright.model import yaml
+from kubewright.model.codec import Json
 from kubewright.model.errors import Error
 from kubewright.model.resource import Resource
 from kubewright.testing import LocalCluster

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from kubewright.model.codec import Json
 from kubewright.model.errors import Error
-from kubewright.model.schema import schema_of
+from kubewright.model.schema.openapi import schema_of
 from kubewright.runtime.operator import Operator
 from kubewright.testing.verifier.cases import scripts
 from kubewright.testing.verifier.cases.context import CheckContext

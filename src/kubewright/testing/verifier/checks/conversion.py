@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from kubewright.client.errors import ApiError, Forbidden, Invalid
 from kubewright.insight.diff import differences
 from kubewright.insight.lines import definition
-from kubewright.model.base import reads_alike
+from kubewright.model.base import equal_with_defaults
 from kubewright.model.codec import Json, convert
 from kubewright.model.resource import Resource
-from kubewright.model.schema import schema_of
+from kubewright.model.schema.openapi import schema_of
 from kubewright.runtime.base.result import result_of
 from kubewright.runtime.operator import Conversion
 from kubewright.runtime.webhooks.conversion import to_version
@@ -85,7 +85,7 @@ def _round_trip(
     except Exception as error:
         problem = f"it cannot be converted: {result_of(error).message}"
         return Finding(step=step, problem=problem, line=definition(running_function))
-    if reads_alike(before, after):
+    if equal_with_defaults(before, after):
         return None
     lost = list(differences(before.to_dict(), after.to_dict()))
     problem = "a conversion loses data; keep what the other version lacks in an annotation"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from kubewright.insight.diff import Difference, Path, dotted
-from kubewright.model.redact import Redactor
+from kubewright.model.wire.redact import Redactor
 from kubewright.testing.verifier.harness.record import Record
 from kubewright.testing.verifier.harness.snapshot import EXTERNAL
 from kubewright.testing.verifier.oracle.expectation import GENERATED, LINK_PREFIX, Mismatch

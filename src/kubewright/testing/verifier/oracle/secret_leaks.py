@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from kubewright.model.codec import Json
-from kubewright.model.redact import Redactor
+from kubewright.model.wire.redact import Redactor
 from kubewright.testing.verifier.harness.record import Record
 from kubewright.testing.verifier.objects import SECRET, GroupKind
 from kubewright.testing.verifier.report import Finding

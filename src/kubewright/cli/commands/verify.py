@@ -9,7 +9,8 @@ import traceback
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from kubewright.cli.common import add_json, add_list, add_switch, add_target, print_json, say
+from kubewright.cli.flags import add_json, add_list, add_switch, add_target
+from kubewright.cli.output import print_json, print_stderr
 from kubewright.cli.target import load, samples
 from kubewright.model.errors import Error
 from kubewright.testing.stand_in import default_stand_ins, load_stand_ins, samples_folder
@@ -72,7 +73,7 @@ def main(args: Namespace) -> int:
     try:
         report = _verify(args)
     except Error as error:
-        say(f"error: {error}")
+        print_stderr(f"error: {error}")
         return EXIT_COULD_NOT_RUN
     except Exception:  # Python's own exit status for this would look like a finding.
         traceback.print_exc()
@@ -107,7 +108,7 @@ def _verify(args: Namespace) -> Report:
         max_changes=args.changes,
         thorough=args.thorough,
         fail_fast=args.first,
-        on_progress=say,
+        on_progress=print_stderr,
         on_warning=functools.partial(_warn_and_confirm, assume_yes=args.yes),
     )
     return session.run()
@@ -115,9 +116,9 @@ def _verify(args: Namespace) -> Report:
 
 def _warn_and_confirm(warning: str, assume_yes: bool) -> None:
     """Warn of a real external system. On a terminal, go on only if the user agrees."""
-    say(f"warning: {warning}")
+    print_stderr(f"warning: {warning}")
     if sys.stdin.isatty() and not assume_yes:
-        say("Go on? [y/N]")
+        print_stderr("Go on? [y/N]")
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise Error("nothing was called; write a StandIn, or pass --yes")
 
