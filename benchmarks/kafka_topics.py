@@ -16,7 +16,7 @@ from kubewright.operators.kafka import KafkaTopic, operator
 from kubewright.testing import LocalCluster, eventually, running
 from kubewright.testing.runner import install
 from kubewright.testing.workspace import Workspace
-from support.kafka import WRITES, Broker, counting_requests
+from support.systems.kafka import WRITES, Broker, counting_requests
 from support.world import meta, world_in
 
 COUNT = 1000

@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from kubewright.operators.postgres import operator
 from rig import Rig
-from support.postgres import Database, Writer
+from support.bundled.postgres import Database, Writer
 from support.world import world_in
 
 REPEATS = 3

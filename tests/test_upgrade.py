@@ -7,8 +7,8 @@ from kubewright.k8s.apps.v1 import Deployment
 from kubewright.k8s.core.v1 import ConfigMap, PersistentVolumeClaim, Pod, Secret
 from kubewright.operators import hello
 from kubewright.testing import eventually
-from support import upgraded
 from support.backups import backed_up, lost
+from support.operators import upgraded
 from support.processes import Copy
 from support.released import released_source
 from support.world import meta

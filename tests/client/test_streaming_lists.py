@@ -12,8 +12,8 @@ from kubewright.manifests.cluster import apply
 from kubewright.runtime.manager.manager import Manager
 from kubewright.testing import eventually
 from support.kinds import Widget
-from support.proxy import tunnel_to
-from support.recent_server import RecentEtcdCluster, start_recent_server
+from support.systems.proxy import tunnel_to
+from support.systems.recent_server import RecentEtcdCluster, start_recent_server
 from support.world import World, crd_of, edited, quick, unique
 
 pytestmark = pytest.mark.slow

@@ -12,8 +12,8 @@ from kubewright.k8s.core.v1 import Namespace, Secret
 from kubewright.operators.kafka import KafkaConsumerGroup, KafkaTopic, KafkaUser, operator
 from kubewright.testing import eventually, running
 from kubewright.testing.workspace import Workspace
-from support.kafka import LOGIN, WRITES, Broker, counting_requests
-from support.shards import two_shards
+from support.bundled.shards import two_shards
+from support.systems.kafka import LOGIN, WRITES, Broker, counting_requests
 from support.world import meta, world_in
 
 thread = asyncio.to_thread

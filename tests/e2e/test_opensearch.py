@@ -10,7 +10,7 @@ from kubewright.k8s.core.v1 import ConfigMap, PersistentVolumeClaim, Pod
 from kubewright.operators.opensearch import OpenSearchCluster, OpenSearchRestore
 from kubewright.testing import eventually
 from kubewright.workloads import Storage
-from support.opensearch import WAIT_TIMEOUT, Indexer, Login
+from support.bundled.opensearch import WAIT_TIMEOUT, Indexer, Login
 from support.world import meta, secret
 
 # The rig's volumes are folders on one disk, which may be fuller than OpenSearch likes.

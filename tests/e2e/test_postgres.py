@@ -14,7 +14,7 @@ from kubewright.k8s.core.v1 import PersistentVolumeClaim, Pod, Secret
 from kubewright.operators.postgres import PostgresBackup
 from kubewright.testing import eventually
 from rig.images import files
-from support.postgres import WAIT_TIMEOUT, Database, Login, Writer
+from support.bundled.postgres import WAIT_TIMEOUT, Database, Login, Writer
 from support.processes import http_get
 from support.world import secret
 

@@ -10,7 +10,7 @@ from kubewright.k8s.batch.v1 import Job
 from kubewright.k8s.core.v1 import PersistentVolumeClaim, Secret
 from kubewright.testing import eventually
 from rig.guests import start_minio
-from support.postgres import WAIT_TIMEOUT, Database, Writer
+from support.bundled.postgres import WAIT_TIMEOUT, Database, Writer
 from support.processes import http_get
 from support.world import secret
 

@@ -17,7 +17,7 @@ from kubewright.operators.route.nameserver import nameserver
 from kubewright.testing import eventually
 from kubewright.testing.runner import install
 from rig.edge import ZONE, Edge
-from support.routes import CERTIFICATE_CRD, certificate_manager, route, route_class
+from support.bundled.routes import CERTIFICATE_CRD, certificate_manager, route, route_class
 from support.world import secret
 
 

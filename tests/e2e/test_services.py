@@ -13,8 +13,8 @@ from kubewright.operators.services import Bucket, MQTTAccess, PostgreSQLDatabase
 from kubewright.testing import eventually
 from kubewright.workloads import restricted
 from rig.guests import start_minio, start_mosquitto
-from support.postgres import WAIT_TIMEOUT
-from support.services import Harness
+from support.bundled.postgres import WAIT_TIMEOUT
+from support.bundled.services import Harness
 from support.world import config_map
 
 SECRETS = (
@@ -42,7 +42,8 @@ def refs(secret, *keys):
 async def run_application(story, image):
     """Run a pod that tries each connection Secret, and return what it reports."""
     folder = Path(support.__file__).parent
-    code = {name: (folder / name).read_text() for name in ("application.py", "mqtt.py")}
+    files = folder / "bundled/application.py", folder / "systems/mqtt.py"
+    code = {file.name: file.read_text() for file in files}
     await story.client.create(config_map("code", **code))
     container = {"name": "app", "image": image, "securityContext": restricted().to_dict()}
     container["command"] = ["python3", "/code/application.py"]

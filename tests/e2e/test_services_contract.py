@@ -19,13 +19,13 @@ from kubewright.operators.services import Bucket, MQTTAccess, PostgreSQLDatabase
 from kubewright.operators.services.backends import protocols
 from kubewright.testing import eventually
 from kubewright.testing.workspace import Workspace
-from support import servers
-from support.clouds import azurite
-from support.clouds.buckets import OBJECT_NAME, open_bucket
-from support.clouds.systems import MACHINES, CloudServer, ExternalSystems
-from support.mqtt import Device
+from support.bundled.services import admin_refs, harness_in
 from support.processes import KUBEWRIGHT, environment
-from support.services import admin_refs, harness_in
+from support.systems import servers
+from support.systems.clouds import azurite
+from support.systems.clouds.buckets import OBJECT_NAME, open_bucket
+from support.systems.clouds.systems import MACHINES, CloudServer, ExternalSystems
+from support.systems.mqtt import Device
 from support.world import world_in
 
 CLOUDS = ["aws", "azure", "google"]

@@ -13,7 +13,7 @@ from kubewright.manifests.options import Options
 from kubewright.model import yaml
 from kubewright.operators import hello
 from kubewright.testing.programs import control_plane, fetch
-from support import hooked
+from support.operators import hooked
 from support.processes import cli, operator_file, refusal
 
 RELEASE = Release("1.2.3", "An operator.", [])

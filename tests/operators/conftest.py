@@ -1,6 +1,6 @@
 import pytest
 
-from support.site import site_in
+from support.bundled.site import site_in
 
 
 @pytest.fixture

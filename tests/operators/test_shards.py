@@ -8,9 +8,9 @@ import kubewright as kw
 from kubewright.k8s.networking.v1 import Ingress
 from kubewright.operators.route import Route, RouteClass
 from kubewright.testing import eventually
-from support.routes import route, route_class
-from support.shards import two_shards
-from support.site import release, rule
+from support.bundled.routes import route, route_class
+from support.bundled.shards import two_shards
+from support.bundled.site import release, rule
 
 pytestmark = pytest.mark.slow
 

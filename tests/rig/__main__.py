@@ -2,9 +2,9 @@
 
 from rig.edge import keycloak_home
 from rig.images import RECIPES
-from support.clouds.azurite import installed as azurite
-from support.kafka import jars
-from support.servers import postgresql
+from support.systems.clouds.azurite import installed as azurite
+from support.systems.kafka import jars
+from support.systems.servers import postgresql
 
 # Only tests that are marked `long` need OpenSearch.
 recipes = [build for name, build in RECIPES.items() if "opensearch" not in name]

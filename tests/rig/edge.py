@@ -23,7 +23,7 @@ import dns.query
 from kubewright import pki
 from kubewright.testing.programs import cache_dir, fetch
 from rig.node import wait_for
-from support import maven
+from support.systems import maven
 
 KEYCLOAK = "26.5.6"
 ZONE = "apps.example"

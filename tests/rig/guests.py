@@ -6,7 +6,7 @@ import kubewright as kw
 from kubewright import pki
 from kubewright.k8s.core.v1 import Pod
 from kubewright.workloads import restricted
-from support.servers import ADMIN, first_security
+from support.systems.servers import ADMIN, first_security
 from support.world import secret
 
 KEYS = {"accessKey": "tester", "secretKey": "only-on-the-rig"}

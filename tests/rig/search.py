@@ -6,7 +6,7 @@ import subprocess
 import zipfile
 
 from kubewright.testing.programs import fetch
-from support import maven
+from support.systems import maven
 
 HOME = "/usr/share/opensearch"
 JDK = "openjdk 21.*"

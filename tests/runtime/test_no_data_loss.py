@@ -24,10 +24,10 @@ from kubewright.manifests.installation import out_of_cluster_installation
 from kubewright.manifests.options import Options
 from kubewright.testing import LocalCluster, Relay, eventually
 from kubewright.testing.runner import install
-from support import modelled
 from support.backups import backed_up, collect_garbage
 from support.kinds import Widget, WidgetSpec
-from support.modelled import REMOTE
+from support.operators import modelled
+from support.operators.modelled import REMOTE
 from support.processes import Copy
 from support.released import released_source
 from support.world import World, meta

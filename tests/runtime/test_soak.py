@@ -21,8 +21,8 @@ from kubewright.manifests.installation import out_of_cluster_installation
 from kubewright.manifests.options import Options
 from kubewright.testing import LocalCluster, Relay, eventually
 from kubewright.testing.runner import install
-from support import soaked
 from support.kinds import Widget, WidgetSpec
+from support.operators import soaked
 from support.processes import Copy
 from support.world import meta
 

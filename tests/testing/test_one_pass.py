@@ -9,8 +9,8 @@ from kubewright.k8s.apps.v1 import Deployment
 from kubewright.k8s.core.v1 import ConfigMap, Secret
 from kubewright.operators import hello
 from kubewright.testing import StandIn, one_pass
-from support import subjects
 from support.kinds import Widget, WidgetSpec
+from support.operators import subjects
 from support.world import config_map, meta, secret
 
 
@@ -80,7 +80,7 @@ async def test_the_stand_ins_beside_the_samples_are_used_unless_others_are_given
 
     op.source = tmp_path / "main.py"
     (tmp_path / "samples").mkdir()
-    (tmp_path / "samples/stand_ins.py").write_text("from support.subjects import Cloud")
+    (tmp_path / "samples/stand_ins.py").write_text("from support.operators.subjects import Cloud")
     widget = Widget(metadata=meta("w"))
     assert (await one_pass(op, widget)).object.status.seen == "Cloud"
     assert (await one_pass(op, widget, stand_ins=[Other()])).object.status.seen == "Other"

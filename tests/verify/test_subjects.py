@@ -5,8 +5,8 @@ import os
 import pytest
 
 from kubewright.testing.verification import Findings
-from support import storage_subjects  # noqa: F401 (it adds to BUGGY and SOUND)
-from support.subjects import BUGGY, SOUND, Cloud
+from support.operators import storage_subjects  # noqa: F401 (it adds to BUGGY and SOUND)
+from support.operators.subjects import BUGGY, SOUND, Cloud
 
 pytestmark = pytest.mark.slow
 

@@ -22,10 +22,14 @@ async def cloud() -> AsyncIterator[Cloud]:
 
 
 class BucketStatus(kw.Status):
+    """The id that the cloud gave the bucket."""
+
     id: str = ""
 
 
 class Bucket(kw.Resource, group="demo.example.com", version="v1"):
+    """A bucket in the imaginary cloud."""
+
     status: BucketStatus = kw.field(default_factory=BucketStatus)
 
 

@@ -79,7 +79,7 @@ async def migrate(client: Client, operator: Operator) -> dict[str, int]:
 
 
 async def _rewrite_objects(client: Client, kind: type[Resource]) -> int:
-    """Send an empty patch to each object. The server stores it anew if its version differs."""
+    """Send an empty patch to each object. The server stores it again if its version differs."""
     endpoint = rest_of(client).endpoint(kind)
     objects = [obj async for obj in _list_metadata(client, kind)]
     count = 0

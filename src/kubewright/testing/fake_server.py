@@ -148,15 +148,13 @@ class FakeApiServer:
 def _after_write(request: Request, old: Json | None) -> Json:
     """Return the object as a create, a patch or an apply leaves it."""
     body = request.body
-    new: Json
     if isinstance(body, list):  # It is a JSON patch.
-        new = apply_json_patch(old, body)
-        return new
-    new = without_nulls(rebase({}, body, old))
+        return dict(apply_json_patch(old, body))
+    new = dict(without_nulls(rebase({}, body, old)))
     if old and request.verb == "apply":
         # Whatever the apply no longer sets goes, apart from the status and the metadata.
         status = {"status": old["status"]} if "status" in old else {}
-        return status | body | {"metadata": new["metadata"]}
+        return {**status, **body, "metadata": new["metadata"]}
     return new
 
 

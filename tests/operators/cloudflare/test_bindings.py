@@ -9,8 +9,8 @@ from kubewright.operators.cloudflare import TunnelBinding
 from kubewright.operators.cloudflare.fake.base import Refusal
 from kubewright.operators.cloudflare.fake.server import TOKEN
 from kubewright.testing import eventually
-from support.cloudflared import matching_rule
-from support.site import rule, service
+from support.bundled.site import rule, service
+from support.systems.cloudflared import matching_rule
 
 CLOSED = "http_status:503"
 STAFF = {"emailDomains": ["example.com"]}

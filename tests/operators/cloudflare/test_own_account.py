@@ -8,7 +8,7 @@ from kubewright.operators.cloudflare import operator
 from kubewright.operators.cloudflare.client.api import URL, connect
 from kubewright.operators.cloudflare.client.records import records_in, zones_of
 from kubewright.testing import running
-from support.site import rule
+from support.bundled.site import rule
 from support.world import secret
 
 VARIABLES = [f"KUBEWRIGHT_CLOUDFLARE_{name}" for name in ("TOKEN", "ACCOUNT", "ZONE")]

@@ -7,7 +7,7 @@ import kubewright as kw
 from kubewright.operators.cloudflare.publishing.conflicts import resolve
 from kubewright.operators.cloudflare.publishing.plan import NOT_FOUND, BindingPlan, IngressRule
 from kubewright.operators.cloudflare.publishing.rules import render
-from support.cloudflared import matching_rule
+from support.systems.cloudflared import matching_rule
 
 NAMES = st.lists(st.sampled_from(["a", "b", "ab"]), max_size=3).map(
     lambda labels: ".".join([*labels, "example.com"])

@@ -7,7 +7,7 @@ from kubewright.k8s.policy.v1 import PodDisruptionBudget
 from kubewright.operators.cloudflare import Tunnel, TunnelBinding
 from kubewright.operators.cloudflare.fake.server import TOKEN
 from kubewright.testing import eventually
-from support.site import rule
+from support.bundled.site import rule
 from support.world import secret
 
 STAFF = {"emailDomains": ["example.com"]}

@@ -20,7 +20,7 @@ from kubewright.operators.postgres.clients.pod_exec import ArchiverStatus, Backu
 from kubewright.operators.postgres.samples import stand_ins
 from kubewright.testing import eventually
 from kubewright.workloads import Storage
-from support.postgres import Database
+from support.bundled.postgres import Database
 from support.world import config_map, secret
 
 

@@ -15,8 +15,8 @@ from kubewright.operators.route.issuer import IssuerUnreachable, Registration, i
 from kubewright.operators.route.samples.stand_ins import Clients, Record, Zone
 from kubewright.testing import LocalCluster, eventually, running
 from kubewright.testing.runner import install
-from support.routes import route, route_class
-from support.site import Local, release, service
+from support.bundled.routes import route, route_class
+from support.bundled.site import Local, release, service
 from support.world import secret, world_in
 
 OIDC = {"issuer": "https://login.example"}

@@ -17,7 +17,7 @@ from kubewright.operators.services import Bucket, PostgreSQLDatabase, PostgreSQL
 from kubewright.operators.services.backends import catalog, protocols
 from kubewright.operators.services.samples.stand_ins import FakeBuckets, FakeDatabases, FakeServers
 from kubewright.testing import eventually
-from support.services import harness_in
+from support.bundled.services import harness_in
 
 AWS = {"aws": {"region": "eu-west-1"}, "sizes": {"small": {"machine": "db.t4g.small"}}}
 GOOGLE = {"google": {"region": "europe-west1", "project": "p"}}

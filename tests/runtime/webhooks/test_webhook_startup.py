@@ -17,7 +17,7 @@ from kubewright.manifests.options import Options
 from kubewright.runtime.webhooks import conversion
 from kubewright.testing import eventually
 from kubewright.testing.workspace import free_ports
-from support import hooked
+from support.operators import hooked
 from support.world import crd_of, meta, secret, unique
 
 

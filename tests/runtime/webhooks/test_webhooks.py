@@ -20,7 +20,7 @@ from kubewright.runtime.webhooks import certificates
 from kubewright.testing import eventually
 from kubewright.testing.runner import install
 from kubewright.testing.workspace import free_ports
-from support import hooked
+from support.operators import hooked
 from support.processes import Copy, cli
 from support.world import crd_of, meta, unique
 
@@ -29,7 +29,7 @@ class Hooked:
     def __init__(self, world, workspace, monkeypatch):
         self.world, self.workspace, self.group = world, workspace, f"{unique()}.test"
         monkeypatch.setenv("HOOKED_GROUP", self.group)
-        spec = importlib.util.spec_from_file_location("support.hooked", hooked.__file__)
+        spec = importlib.util.spec_from_file_location("support.operators.hooked", hooked.__file__)
         spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
         self.Old, self.Site, self.operator = module.SiteV1alpha1, module.Site, module.operator
         [self.port] = free_ports(1)

@@ -12,7 +12,7 @@ from kubewright.model.wire.substrings import covered_spans
 MIN_LENGTH = 4
 """Shorter values occur by chance in any sentence, and hiding them there would give them away."""
 _MIN_LINE_LENGTH = 16
-"""A line of a value that is this long is hidden on its own too, in case it was indented anew."""
+"""A line of a value that is this long is hidden on its own too, in case it was re-indented."""
 _PUBLIC_CONNECTION_KEYS = {
     "type",
     "provider",

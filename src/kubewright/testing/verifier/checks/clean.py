@@ -156,7 +156,7 @@ def _find_needless_write(record: Record) -> Finding | None:
         mismatches = expectation.mismatches({point.step: record.snapshots[point.step]}, no_excuse)
         when = "after a restart" if point.step == Step.RESTART else "again"
         return Finding(
-            problem=f"a pass over {operation.parent}, run {when} with nothing changed, "
+            problem=f"a reconcile of {operation.parent}, run {when} with nothing changed, "
             f"writes: {operation}",
             line=operation.line,
             differences=redacted_mismatches(mismatches, record),

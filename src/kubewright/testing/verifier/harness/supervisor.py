@@ -70,7 +70,7 @@ class Supervisor:
                     return await process.execute(command)
             except TimeoutError:
                 parent, line = await _find_running_reconcile(process)
-                message = f"a pass over {parent} is still running after {timeout} s"
+                message = f"a reconcile of {parent} is still running after {timeout} s"
                 raise NotConverged(message, line) from None
             except ProcessExited:
                 if not self.has_crashed:

@@ -14,7 +14,7 @@ from azure.mgmt.postgresqlflexibleservers import models as pg
 from azure.mgmt.storage import models as storage
 from azure.storage.blob import BlobServiceClient
 
-from support.clouds.base import ApiError, FakeCloud, Reply, merge
+from support.systems.clouds.base import ApiError, FakeCloud, Reply, merge
 
 GROUP_PREFIX = "/subscriptions/sub/resourceGroups/group/providers/"
 SERVER = r"Microsoft.DBforPostgreSQL/flexibleServers/([-a-z0-9]{3,63})"

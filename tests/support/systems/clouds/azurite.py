@@ -5,7 +5,7 @@ import subprocess
 
 from kubewright.testing.programs import cache_dir
 from kubewright.testing.workspace import free_ports
-from support.servers import listening
+from support.systems.servers import listening
 
 VERSION = "3.35.0"
 

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from googleapiclient.discovery_cache import get_static_doc
 
-from support.clouds.base import ApiError, FakeCloud, Reply, merge
+from support.systems.clouds.base import ApiError, FakeCloud, Reply, merge
 
 PYTHON_TYPES = {"string": str, "integer": int, "boolean": bool, "array": list, "object": dict}
 

@@ -19,7 +19,7 @@ from kubewright.operators.kafka.client.session import Session
 from kubewright.testing.programs import cache_dir
 from kubewright.testing.workspace import free_ports
 from kubewright.workloads import Certificate
-from support import maven
+from support.systems import maven
 from support.world import secret
 
 VERSION = "4.2.0"

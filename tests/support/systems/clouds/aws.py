@@ -9,8 +9,8 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from kubewright.testing.workspace import free_ports
-from support.clouds.base import FakeCloud, Operation, Reply, forward
-from support.servers import listening
+from support.systems.clouds.base import FakeCloud, Operation, Reply, forward
+from support.systems.servers import listening
 
 STATE_BY_ACTION = {"CreateDBInstance": "creating", "ModifyDBInstance": "modifying"}
 

@@ -13,7 +13,7 @@ from kubewright.operators.cloudflare.fake import FakeCloudflare
 from kubewright.operators.cloudflare.fake.server import ACCOUNT, TOKEN
 from kubewright.testing import StandIn, running
 from kubewright.testing.runner import install
-from support.cloudflared import matching_rule
+from support.systems.cloudflared import matching_rule
 from support.world import secret
 
 

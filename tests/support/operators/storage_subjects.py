@@ -8,7 +8,7 @@ import secrets
 import kubewright as kw
 from kubewright.k8s.apps.v1 import StatefulSet
 from kubewright.k8s.core.v1 import ConfigMap, PersistentVolumeClaim, Secret
-from support.subjects import (
+from support.operators.subjects import (
     BUGGY,
     SOUND,
     app_for,

@@ -7,13 +7,13 @@ import boto3
 import psycopg
 from botocore.config import Config
 
-from support import servers
-from support.clouds.aws import AwsProxy, start_moto
-from support.clouds.azure import FakeAzure
-from support.clouds.azurite import Azurite
-from support.clouds.base import FakeCloud
-from support.clouds.google import FakeGoogle
-from support.services import admin_refs
+from support.bundled.services import admin_refs
+from support.systems import servers
+from support.systems.clouds.aws import AwsProxy, start_moto
+from support.systems.clouds.azure import FakeAzure
+from support.systems.clouds.azurite import Azurite
+from support.systems.clouds.base import FakeCloud
+from support.systems.clouds.google import FakeGoogle
 
 
 class Machines(NamedTuple):

@@ -1,0 +1,1 @@
+"""Small operators that exist only to be tested."""

@@ -1,0 +1,1 @@
+"""Servers that the tests run, real and fake."""
