@@ -16,9 +16,9 @@ FIGURES = {
     "writes": "Writes per object",
     "idle": "CPU at rest, ms a second",
     "cold_edit": "An edit in a cold start, s",
-    "p50_at_40": "Edit to child at 40 a second, p50, ms",
+    "p50_at_40": "Latency from edit to child at 40 edits/s, p50, ms",
     "p99_at_40": "The same, p99",
-    "p50_at_100": "Edit to child at 100 a second, p50, ms",
+    "p50_at_100": "Latency from edit to child at 100 edits/s, p50, ms",
     "p99_at_100": "The same, p99",
 }
 CACHES = {"pods": "20,000 Pods", "secrets": "5,000 Secrets"}

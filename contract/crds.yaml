@@ -1279,7 +1279,7 @@
                     required: [namespaces]
               required: [bootstrapServers, namespace]
               x-kubernetes-validations:
-              - {rule: has(self.certificate) == has(self.key), message: a certificate goes with its key}
+              - {rule: has(self.certificate) == has(self.key), message: 'set both certificate and key, or neither'}
             status:
               type: object
               properties:
@@ -1390,8 +1390,8 @@
                     preview: {type: boolean, default: false}
                   required: [id, to]
                   x-kubernetes-validations:
-                  - {rule: (self.to == 'Time') == has(self.time), message: 'to: Time goes with time'}
-                  - {rule: (self.to == 'Offset') == has(self.offset), message: 'to: Offset goes with offset'}
+                  - {rule: (self.to == 'Time') == has(self.time), message: 'set time if to is Time, and not otherwise'}
+                  - {rule: (self.to == 'Offset') == has(self.offset), message: 'set offset if to is Offset, and not otherwise'}
                   nullable: true
                 deletionPolicy:
                   type: string

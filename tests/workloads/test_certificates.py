@@ -76,7 +76,7 @@ def test_a_supplied_one_must_be_whole():
     found = workloads.Certificate.in_secret(Secret(metadata=meta("s"), data=windows))
     assert (found.subject, found.client.verify_mode) == ("CN=b", ssl.CERT_REQUIRED)
     for changes, said in (
-        ({"tls.key": other.key}, "another key"),
+        ({"tls.key": other.key}, "does not match its key"),
         ({"ca.crt": b"x"}, "not .* PEM"),
         ({"ca.crt": pki.new_authority("a", timedelta(1)).certificate}, "not from its ca.crt"),
         ({"tls.crt": stale.certificate, "tls.key": stale.key}, "has expired"),

@@ -1,1 +1,1 @@
-"""The bundled operators. Each uses the public API alone, as an outside author would."""
+"""The bundled operators. Each uses the public API alone, as any other author would."""

@@ -71,8 +71,8 @@ def provider_opener(
     if stand_ins is None:
         folder = samples_folder(operator)
         stand_ins = default_stand_ins(folder).classes
-    instances = [each() if isinstance(each, type) else each for each in stand_ins]
-    openers = {each.provider: contextlib.asynccontextmanager(each.open) for each in instances}
+    instances = [item() if isinstance(item, type) else item for item in stand_ins]
+    openers = {item.provider: contextlib.asynccontextmanager(item.open) for item in instances}
 
     def open_provider(provider: Provider[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         if provider in openers:

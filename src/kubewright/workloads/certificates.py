@@ -47,7 +47,7 @@ class Certificate:
         except (ValueError, TypeError):
             raise _invalid(f"Secret {name} is not unencrypted PEM") from None
         if key.public_key() != chain[0].public_key():
-            raise _invalid(f"the certificate in Secret {name} goes with another key")
+            raise _invalid(f"the certificate in Secret {name} does not match its key")
         if chain[0].not_valid_after_utc <= now():
             raise _invalid(f"the certificate in Secret {name} has expired")
         if not any(_is_signed_by(link, issuer) for link in chain for issuer in authorities):
@@ -201,7 +201,7 @@ def _unexpired(bundles: Iterable[bytes]) -> bytes:
     certificates: list[x509.Certificate] = []
     for bundle in bundles:
         certificates += x509.load_pem_x509_certificates(bundle)
-    unexpired = [it for it in dict.fromkeys(certificates) if it.not_valid_after_utc > now()]
+    unexpired = [item for item in dict.fromkeys(certificates) if item.not_valid_after_utc > now()]
     return b"".join(certificate.public_bytes(_PEM) for certificate in unexpired)
 
 

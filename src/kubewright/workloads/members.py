@@ -60,7 +60,7 @@ async def members_of(ctx: Context, live: StatefulSet | None) -> list[Member]:
     is_observed = live.status.observed_generation == live.metadata.generation
     members = []
     for name in _member_names(live):
-        pvc_names = [f"{it.metadata.name}-{name}" for it in live.spec.volume_claim_templates]
+        pvc_names = [f"{item.metadata.name}-{name}" for item in live.spec.volume_claim_templates]
         own_pvcs = [pvcs[pvc_name] for pvc_name in pvc_names if pvc_name in pvcs]
         member = Member(name, pods.get(name), own_pvcs)
         if member.pod and not member.pod.metadata.deletion_timestamp:

@@ -90,8 +90,8 @@ class UniqueNames(Generic[R]):
             is_proven = is_owner and self._is_proven(candidate)
             return not is_proven, precedence(candidate.metadata, is_owner=is_owner)
 
-        owners = [it for it in await self._others(obj, ctx, name) if self._owned(it) == name]
-        others = [it for it in applicants if it.metadata.uid != obj.metadata.uid]
+        owners = [item for item in await self._others(obj, ctx, name) if self._owned(item) == name]
+        others = [item for item in applicants if item.metadata.uid != obj.metadata.uid]
         first = min([obj, *owners, *others], key=rank)
         return None if first is obj else first
 

@@ -58,7 +58,7 @@ async def grow(ctx: Context, claims: Iterable[PersistentVolumeClaim], size: Quan
     for pvc in bound:
         if pvc.status.capacity.get("storage", size) < size:
             sentences = [f"{pvc.metadata.name} is growing to {size}"]
-            sentences += [it.message for it in pvc.status.conditions if it.message]
+            sentences += [item.message for item in pvc.status.conditions if item.message]
             raise Wait("Growing", ". ".join(sentences))
 
 

@@ -100,7 +100,7 @@ async def test_the_sdk_drives_dns_access_and_the_rate_limit(both):
 
 async def test_our_client_reads_every_page_and_leaves_calls_for_people():
     fake = FakeCloudflare([f"zone{number}.example" for number in range(120)])
-    fake.limit = 55
+    fake.rate_limit = 55
     async with fake.serving() as url, connect(TOKEN, url) as api:
         assert len(await api.list("/zones", 1000)) == 120
         with pytest.raises(Exception, match="RateLimited"):

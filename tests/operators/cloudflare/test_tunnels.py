@@ -16,7 +16,7 @@ STAFF = {"emailDomains": ["example.com"]}
 async def test_a_tunnel_runs_rotates_its_token_and_is_torn_down_in_order(site, world):
     world.kubectl("label", "ns", world.namespace, "pod-security.kubernetes.io/enforce=restricted")
     fake = site.fake
-    fake.tunnels.self_connecting = False
+    fake.tunnels.simulate_connectors = False
     async with site.run() as run:
         tunnel = await site.tunnel(connectors={"topologyKey": "example.com/uplink"})
         await world.reaches(tunnel, "NotConnected")
@@ -29,7 +29,7 @@ async def test_a_tunnel_runs_rotates_its_token_and_is_torn_down_in_order(site, w
             return (await world.client.get(Secret, pods.metadata.name)).data["token"].decode()
 
         old = [fake.tunnels.connect(await token(), f"192.0.2.{n}") for n in (1, 2)]
-        fake.tunnels.self_connecting = True
+        fake.tunnels.simulate_connectors = True
         before, names = await token(), await world.names(Pod)
         await world.edit(tunnel, tokenRotation="2026-12")
         await world.reaches(tunnel)

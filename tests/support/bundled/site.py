@@ -100,7 +100,7 @@ GROUP, OURS = "cloudflare.kubewright.dev/v1", ("Tunnel", "ClusterTunnel", "Tunne
 
 async def site_in(world):
     fake = FakeCloudflare()
-    fake.tunnels.self_connecting = True
+    fake.tunnels.simulate_connectors = True
     await install(world.cluster, crds(operator, Options(name="cloudflare", namespace="default")))
     await world.client.create(secret("api", token=f"{TOKEN}\n"))
     await world.client.create(service())

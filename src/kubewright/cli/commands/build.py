@@ -139,7 +139,7 @@ def _source(
 def _require_self_contained(file: Path) -> None:
     """Fail if a file that is in no package has imported its neighbours, which would be left out."""
     module_files = [getattr(module, "__file__", None) for module in list(sys.modules.values())]
-    in_same_folder = [each for each in module_files if each and Path(each).parent == file.parent]
+    in_same_folder = [item for item in module_files if item and Path(item).parent == file.parent]
     if len(in_same_folder) > 1:
         raise Error(f"{file.name} imports files beside it; make them a package or a project")
 

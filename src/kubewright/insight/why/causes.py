@@ -81,7 +81,7 @@ def causes_in_status(obj: Json) -> Iterator[Cause]:
                 message += f": {status['message']}"
             yield Cause(value.title(), message, severity=Severity.WAITING)
 
-    ready_first = sorted(conditions_of(obj), key=lambda each: each.get("type") != "Ready")
+    ready_first = sorted(conditions_of(obj), key=lambda item: item.get("type") != "Ready")
     for condition in ready_first:
         type = str(condition.get("type"))
         reason = str(condition.get("reason") or type)
@@ -181,7 +181,7 @@ def _pvc_causes(pvc: Json, warnings: list[Json]) -> Iterator[Cause]:
 
 
 def _node_causes(node: Json, warnings: list[Json]) -> Iterator[Cause]:
-    messages = [each.get("message") for each in conditions_of(node) if each["type"] == "Ready"]
+    messages = [item.get("message") for item in conditions_of(node) if item["type"] == "Ready"]
     detail = messages[0] if messages else "it has never reported"
     hint = "Check the machine and its kubelet."
     yield Cause("NodeNotReady", f"it is not ready: {detail}", hint, Severity.ROOT)

@@ -58,7 +58,7 @@ async def missing_operator(reader: ClusterReader, api: Api, obj: Json) -> Missin
         return None
     names = _operators_named_in(obj) or await _operators_with_permission(reader, api)
     deployments = await _deployments_of(reader, names)
-    has_ready_pod = any(status_of(each).get("readyReplicas") for each in deployments)
+    has_ready_pod = any(status_of(item).get("readyReplicas") for item in deployments)
     if deployments and not has_ready_pod and not await _has_leader(reader, names):
         return MissingOperator(_operator_is_down(deployments), deployments)
 
@@ -142,7 +142,7 @@ async def _deployments_of(reader: ClusterReader, operator_names: list[str]) -> l
             "apps", "Deployment", ALL_NAMESPACES, labelSelector=_operator_selector()
         )
         found += [
-            each for each in deployments if each["metadata"]["labels"].get(_NAME_LABEL) == name
+            item for item in deployments if item["metadata"]["labels"].get(_NAME_LABEL) == name
         ]
     return found
 

@@ -91,9 +91,9 @@ class _ImmutabilityRule:
             return
         declared = math.prod(c.declared_limit or 1 for c in self.enclosing)
         total = MAX_ITEMS if len(self.enclosing) == 1 else MAX_NESTED_ITEMS
-        each = max(1, round((total // declared) ** (1 / len(unlimited))))
+        item = max(1, round((total // declared) ** (1 / len(unlimited))))
         for collection in unlimited:
-            collection.schema[collection.keyword] = min(each, collection.limit or each)
+            collection.schema[collection.keyword] = min(item, collection.limit or item)
 
 
 def fit_rules_to_cost_limits(schema: Json, path: str) -> None:

@@ -1,8 +1,11 @@
-"""The reconciler of a TunnelBinding.
+"""The reconciler of a TunnelBinding, which routes host names through a tunnel.
 
-It makes no call to Cloudflare. The tunnel's reconcile publishes all its bindings at once, and
-writes the result for each into the binding's `status.verdict`. This reconciler turns that into
-conditions, and its finalizer waits until the tunnel has withdrawn the binding.
+To publish a binding is to create its ingress rules and DNS records at Cloudflare, and to withdraw
+it is to delete them.
+
+This reconciler makes no call to Cloudflare. The tunnel's reconcile publishes all its bindings at
+once, and writes the result for each into the binding's `status.verdict`. This reconciler turns that
+into conditions, and its finalizer waits until the tunnel has withdrawn the binding.
 """
 
 import kubewright as kw
@@ -22,7 +25,7 @@ async def bind(binding: TunnelBinding, ctx: kw.Context) -> None:
     if tunnel.metadata.deletion_timestamp:
         raise kw.Wait("TunnelDeleted", f"{ref.kind} {ref.name} is being deleted")
     if _has_foreign_rules(tunnel):
-        message = f"{ref.kind} {ref.name} is not ready: its rules are someone else's"
+        message = f"{ref.kind} {ref.name} is not ready: it did not write its rules at Cloudflare"
         raise kw.Wait("TunnelNotReady", message)
     _require_verdict(binding, tunnel, PUBLISHED)
     if binding.status.uncertified_hosts:
@@ -37,14 +40,15 @@ async def bind(binding: TunnelBinding, ctx: kw.Context) -> None:
 async def unbind(binding: TunnelBinding, ctx: kw.Context) -> None:
     ref = binding.spec.tunnel
     tunnel = await ctx.get(_KINDS[ref.kind], ref.name)
-    if tunnel is None or not tunnel.status.id:  # Only the server can confirm that nothing exists.
+    if tunnel is None or not tunnel.status.id:
+        # The cache may be stale, so ask the Kubernetes API server before letting the binding go.
         tunnel = await ctx.get(_KINDS[ref.kind], ref.name, fresh=True)
     if tunnel and tunnel.status.id and not _has_foreign_rules(tunnel):
         _require_verdict(binding, tunnel, WITHDRAWN)
 
 
 def _has_foreign_rules(tunnel: AnyTunnel) -> bool:
-    """Tell whether the tunnel's rules are someone else's, so that it publishes nothing."""
+    """Tell whether someone else wrote the tunnel's ingress rules. It then publishes nothing."""
     published = tunnel.status.condition("Published")
     return published is not None and published.reason in ("ForeignRules", "Conflict")
 
@@ -61,6 +65,7 @@ def _require_verdict(binding: TunnelBinding, tunnel: AnyTunnel, expected: str) -
         raise kw.Wait("Pending", f"{name} has not handled this binding yet")
     if verdict.reason == expected:
         return
-    if verdict.retried:
+    is_temporary = verdict.retried
+    if is_temporary:
         raise kw.Wait(verdict.reason, verdict.message)
     raise kw.Failed(verdict.reason, verdict.message)

@@ -79,7 +79,9 @@ def _rules_of(ingress: Ingress) -> list[Json]:
             path_type = "Exact" if path.path_type == "Exact" else "Prefix"
             rules.append(_rule(rule.host, path.path or "/", path_type, path.backend))
     if ingress.spec.default_backend:
-        served = {it["host"] for it in rules if it["path"] == "/" and it["pathType"] == "Prefix"}
+        served = {
+            item["host"] for item in rules if item["path"] == "/" and item["pathType"] == "Prefix"
+        }
         for host in dict.fromkeys(hosts):
             if host not in served:
                 rules.append(_rule(host, "/", "Prefix", ingress.spec.default_backend))

@@ -159,8 +159,10 @@ async def _live_tunnel(tunnel: AnyTunnel, api: Cloudflare, deployment: Deploymen
 
 
 def _update_status(tunnel: AnyTunnel, live: Json) -> None:
-    connections = [it for it in live.get("connections") or () if not it.get("is_pending_reconnect")]
-    connections.sort(key=lambda it: (it["client_id"], it.get("colo_name", "")))
+    connections = [
+        item for item in live.get("connections") or () if not item.get("is_pending_reconnect")
+    ]
+    connections.sort(key=lambda item: (item["client_id"], item.get("colo_name", "")))
     by_id: dict[str, Connector] = {}
     for connection in connections:
         client_id = connection["client_id"]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import kubewright as kw
 from kubewright import workloads
-from kubewright.operators.kafka.kinds import GROUP, Claim, Name, Placed
+from kubewright.operators.kafka.kinds import GROUP, KafkaResourceSpec, Name, OwnershipStatus
 
 
 class Selection(kw.Model):
@@ -20,8 +20,13 @@ class Selection(kw.Model):
 class Reset(
     kw.Model,
     rules=[
-        kw.Rule("(self.to == 'Time') == has(self.time)", "to: Time goes with time"),
-        kw.Rule("(self.to == 'Offset') == has(self.offset)", "to: Offset goes with offset"),
+        kw.Rule(
+            "(self.to == 'Time') == has(self.time)", "set time if to is Time, and not otherwise"
+        ),
+        kw.Rule(
+            "(self.to == 'Offset') == has(self.offset)",
+            "set offset if to is Offset, and not otherwise",
+        ),
     ],
 ):
     """A request to move the group's offsets once. The group must have no members."""
@@ -41,7 +46,7 @@ class Reset(
     """With true, nothing is changed, and status.preview shows what would be."""
 
 
-class GroupSpec(Placed):
+class GroupSpec(KafkaResourceSpec):
     """The desired state of a consumer group. The operator does not create the group; its consumers
     do."""
 
@@ -96,7 +101,7 @@ class Consumer(kw.Model):
     """The number of partitions that are assigned to the consumer."""
 
 
-class GroupStatus(Claim):
+class GroupStatus(OwnershipStatus):
     """The observed state of a consumer group."""
 
     state: Annotated[str, kw.Column("State")] = ""

@@ -69,7 +69,7 @@ class ConnectionSpec(
     rules=[
         kw.Rule(
             "has(self.certificate) == has(self.key)",
-            "a certificate goes with its key",
+            "set both certificate and key, or neither",
         )
     ],
 ):
@@ -129,7 +129,7 @@ class KafkaConnection(kw.Resource, group=GROUP, version="v1", scope="Cluster"):
     status: ConnectionStatus = kw.field(default_factory=ConnectionStatus)
 
 
-class Placed(kw.Model):
+class KafkaResourceSpec(kw.Model):
     """The part of a spec that says where in Kafka the resource is."""
 
     connection: Annotated[kw.ObjectName | None, kw.Schema(immutable=True)] = None
@@ -140,7 +140,7 @@ class Placed(kw.Model):
     followed by the resource's name."""
 
 
-class Claim(workloads.NameStatus):
+class OwnershipStatus(workloads.NameStatus):
     """The part of a status that records what the resource owns in Kafka."""
 
     connection: Annotated[str, kw.Column("Connection", wide=True)] = ""
@@ -164,12 +164,12 @@ class Retention(kw.Model):
     limit."""
 
 
-class TopicSpec(Placed):
+class TopicSpec(KafkaResourceSpec):
     """The desired state of a topic."""
 
     partitions: Annotated[int | None, kw.Schema(ge=1, le=10000)] = None
     """The number of partitions. Without it, the brokers' default applies. It can only grow, and
-    growing sends keys to other partitions."""
+    that changes which partition a key maps to."""
     replicas: Annotated[int | None, kw.Schema(ge=1, le=32767)] = None
     """The replication factor. Without it, the brokers' default applies. The operator cannot change
     it later."""
@@ -189,7 +189,7 @@ class TopicSpec(Placed):
     """Whether the topic and its records are deleted when this resource is."""
 
 
-class TopicStatus(Claim):
+class TopicStatus(OwnershipStatus):
     """The observed state of a topic."""
 
     topic_id: str = ""
@@ -212,7 +212,7 @@ class KafkaTopic(kw.Resource, group=GROUP, version="v1"):
     status: TopicStatus = kw.field(default_factory=TopicStatus)
 
 
-class UserSpec(Placed):
+class UserSpec(KafkaResourceSpec):
     """The desired state of a user. In each list of names, a final * stands for all names that start
     that way."""
 
@@ -236,7 +236,7 @@ class UserSpec(Placed):
     """Whether the user's password and ACLs are deleted when this resource is."""
 
 
-class UserStatus(Claim):
+class UserStatus(OwnershipStatus):
     """The observed state of a user."""
 
     credential_hash: str = ""
@@ -244,6 +244,7 @@ class UserStatus(Claim):
     acls: list[str] = kw.field(default_factory=list)
     """The ACLs that the operator has given the user."""
     binding: workloads.Binding = kw.field(default_factory=workloads.Binding)
+    """The connection Secret, which applications sign in with."""
 
 
 class KafkaUser(kw.Resource, group=GROUP, version="v1"):

@@ -53,7 +53,7 @@ def reads(kind: type[KafkaResource]) -> list[Any]:
     """Return what the reconciler of a kind must declare in `reads=` to use this module."""
     connections = kw.Watch(
         KafkaConnection,
-        changes=lambda it: (it.spec, it.status.cluster_id, brokers.is_unreachable(it)),
+        changes=lambda item: (item.spec, item.status.cluster_id, brokers.is_unreachable(item)),
     )
     return [connections, Secret, owner_index(kind.__name__), _APPLICANTS[kind.__name__]]
 
@@ -132,7 +132,7 @@ async def _check_name_conflict(
 async def _applicants(obj: KafkaResource, ctx: kw.Context, target: Target) -> list[KafkaResource]:
     """Return the other resources that ask for the same name, and would be allowed to have it."""
     index = _APPLICANTS[obj.kind]
-    unprefixed = {f"*{target.name.removeprefix(it.prefix)}" for it in target.prefixes}
+    unprefixed = {f"*{target.name.removeprefix(item.prefix)}" for item in target.prefixes}
     applicants = []
     for key in (target.name, *sorted(unprefixed)):
         found = await ctx.list(

@@ -103,7 +103,9 @@ async def _plan_moves(
     if reset.topics:
         partitions = await _selected_partitions(reset, admin, target)
     last_moves = last_reset.moves if last_reset else []
-    previous = {_partition_of(it): it.previous for it in last_moves if it.previous is not None}
+    previous = {
+        _partition_of(item): item.previous for item in last_moves if item.previous is not None
+    }
     if reset.to == "Previous":
         partitions = [partition for partition in partitions if partition in previous]
         if not partitions:
@@ -112,8 +114,13 @@ async def _plan_moves(
         raise kw.Failed("NothingToReset", "the group has no offsets; name its topics")
     offsets = await _new_offsets(reset, partitions, previous, admin)
     return [
-        Move(topic=it.topic, partition=it.number, previous=committed.get(it), target=offsets[it])
-        for it in partitions
+        Move(
+            topic=item.topic,
+            partition=item.number,
+            previous=committed.get(item),
+            target=offsets[item],
+        )
+        for item in partitions
     ]
 
 
@@ -129,7 +136,7 @@ async def _new_offsets(
         return latest | {partition: offset for partition, offset in found.items() if offset >= 0}
     if reset.to in ("Offset", "Previous"):
         wanted = previous if reset.offset is None else dict.fromkeys(partitions, reset.offset)
-        return {it: min(max(wanted[it], earliest[it]), latest[it]) for it in partitions}
+        return {item: min(max(wanted[item], earliest[item]), latest[item]) for item in partitions}
     return earliest if reset.to == "Earliest" else latest
 
 

@@ -112,7 +112,7 @@ async def _plan_changes(
         raise kw.Failed("InvalidSetting", f"Kafka knows no setting called {min(unknown)}")
     risks = await _destructive_changes(topic, brokers, changes, current.effective)
     if partitions > live.partitions:
-        risks[f"partitions={partitions}"] = "sends keys to other partitions"
+        risks[f"partitions={partitions}"] = "changes which partition a key maps to"
     _require_acknowledged(topic, risks)
     return changes
 

@@ -49,7 +49,7 @@ class Pool(
     """The nodes' roles in OpenSearch. Nodes with no role only coordinate requests. The roles cannot
     change, so add another pool instead."""
     storage: Storage | None = None
-    """The volume of each node. Without one, a node's data goes with its pod, so the node is drained
+    """The volume of each node. Without one, a node's data is lost with its pod, so it is drained
     before each restart."""
     resources: ResourceRequirements = kw.field(default_factory=ResourceRequirements)
     """The CPU and memory of each node. By default it requests 2Gi of memory."""
@@ -220,7 +220,7 @@ class OpenSearchCluster(
     group=GROUP,
     version="v1",
     short_names=["os"],
-    rules=[naming.rule(30)],
+    rules=[naming.rule(length=30)],
 ):
     """A cluster of OpenSearch nodes, with its users, snapshots and Dashboards."""
 

@@ -198,9 +198,9 @@ def _timeline_to_follow(stanza: Stanza, time: float) -> Timeline | None:
     That is the last one before the next restore. A failover only continues the history, whereas a
     restore discards a part of it.
     """
-    later_restores = [each.id for each in stanza.timelines if each.restored and each.began > time]
+    later_restores = [item.id for item in stanza.timelines if item.restored and item.began > time]
     limit = min(later_restores, default=_BEYOND_ANY_TIMELINE)
-    earlier = [each for each in stanza.timelines if each.id < limit]
+    earlier = [item for item in stanza.timelines if item.id < limit]
     # The timeline on which a stanza began may have no history file in it.
     for backup in stanza.backups:
         if backup.timeline < limit:
@@ -252,7 +252,7 @@ def _end_segments(stanza: Stanza, timeline: int) -> dict[int, int]:
 
     The segment in which a timeline forks is archived under the new timeline.
     """
-    forks = next((each.forks for each in stanza.timelines if each.id == timeline), {})
+    forks = next((item.forks for item in stanza.timelines if item.id == timeline), {})
     ends = {ancestor: lsn // WAL_SEGMENT_SIZE for ancestor, lsn in forks.items()}
     ends[timeline] = _BEYOND_ANY_SEGMENT
     return ends

@@ -222,7 +222,7 @@ class PostgresCluster(
     version="v1",
     short_names=["pg"],
     scale=kw.Scale(spec="instances", status="ready_instances"),
-    rules=[naming.rule(40)],
+    rules=[naming.rule(length=40)],
 ):
     """A PostgreSQL primary with its replicas and backups."""
 

@@ -55,7 +55,7 @@ async def _class_of(route: Route, ctx: kw.Context) -> RouteClass:
     if name := route.status.class_name or route.spec.class_name:
         return await ctx.need(RouteClass, name)
     classes = await ctx.list(RouteClass, on_error=lambda _: None)
-    return workloads.the_default(RouteClass, [it for it in classes if it.spec.default])
+    return workloads.the_default(RouteClass, [item for item in classes if item.spec.default])
 
 
 def _refusal_by_class(route: Route, its_class: RouteClass) -> kw.Failed | None:

@@ -34,7 +34,7 @@ async def reconcile(route: Route, class_spec: RouteClassSpec, ctx: kw.Context) -
     except kw.NotServed:
         raise kw.Wait("NotInstalled", "cert-manager is not installed") from None
     parts = [f"Certificate {name} is not ready"]
-    parts += [it.message for it in certificate.status.conditions if it.type == "Ready"]
+    parts += [item.message for item in certificate.status.conditions if item.type == "Ready"]
     ctx.require(kw.is_ready(certificate), "Issuing", ": ".join(parts))
 
 

@@ -64,11 +64,13 @@ async def addresses(class_spec: RouteClassSpec, ctx: kw.Context) -> list[str]:
     reported = []
     if ref := class_spec.exposure.gateway:
         gateway = await ctx.need(Gateway, ref.name, namespace=ref.namespace)
-        usable = [it for it in gateway.status.addresses if it.type in ("IPAddress", "Hostname")]
+        usable = [
+            item for item in gateway.status.addresses if item.type in ("IPAddress", "Hostname")
+        ]
         reported = [address.value for address in usable]
     else:
         for ingress in await ctx.list(Ingress, owned=True):
-            reported += [it.ip or it.hostname for it in ingress.status.load_balancer.ingress]
+            reported += [item.ip or item.hostname for item in ingress.status.load_balancer.ingress]
     found = [address for address in reported if address]
     message = "the Ingress or Gateway reports no address; the class can give one in dns.target"
     ctx.require(found, "NoAddress", message)

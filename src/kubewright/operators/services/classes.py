@@ -60,9 +60,10 @@ def _check_sizes(spec: ClassSpec, backend: Backend) -> None:
     if spec.defaults.size not in spec.sizes:
         message = f"the default size {spec.defaults.size} is not among the class's sizes"
         raise kw.Failed("UnknownSize", message)
+    is_in_cluster = bool(spec.cluster)  # That backend runs pods, and has no machine types.
     for name, size in spec.sizes.items():
-        if spec.cluster and size.machine:
+        if is_in_cluster and size.machine:
             message = f"the size {name} must give resources and no machine on {backend.name}"
             raise kw.Failed("InvalidSize", message)
-        if not spec.cluster and not size.machine:
+        if not is_in_cluster and not size.machine:
             raise kw.Failed("InvalidSize", f"the size {name} must give a machine on {backend.name}")

@@ -36,7 +36,7 @@ class Adoption(kw.Model):
     """The name of the server or bucket in the backend."""
 
 
-class Claim(kw.Status):
+class OwnershipStatus(kw.Status):
     """Where the external resource is. That is stored before it is created, and it never moves."""
 
     class_name: Annotated[str, kw.Column("Class")] = ""
@@ -95,7 +95,7 @@ class Address(kw.Model):
     """The certificate of the server's CA. It is empty if the CA is a public one."""
 
 
-class ServerStatus(Claim):
+class ServerStatus(OwnershipStatus):
     """The server as it was last observed."""
 
     address: Address = kw.field(default_factory=Address)
@@ -139,7 +139,7 @@ class PostgreSQLDatabase(kw.Resource, group=GROUP, version="v1", short_names=["p
     """A database with a role of its own, and a connection Secret for that role."""
 
     spec: DatabaseSpec = kw.field(default_factory=DatabaseSpec)
-    status: Claim = kw.field(default_factory=Claim)
+    status: OwnershipStatus = kw.field(default_factory=OwnershipStatus)
 
 
 class LifecycleRule(kw.Model):
@@ -179,7 +179,7 @@ class Bucket(kw.Resource, group=GROUP, version="v1"):
     """A bucket that is private by default, and a connection Secret with a key for it alone."""
 
     spec: BucketSpec = kw.field(default_factory=BucketSpec)
-    status: Claim = kw.field(default_factory=Claim)
+    status: OwnershipStatus = kw.field(default_factory=OwnershipStatus)
 
 
 class AccessSpec(Request):
@@ -199,7 +199,7 @@ class MQTTAccess(kw.Resource, group=GROUP, version="v1"):
     """An MQTT client with its permissions, and a connection Secret for it."""
 
     spec: AccessSpec = kw.field(default_factory=AccessSpec)
-    status: Claim = kw.field(default_factory=Claim)
+    status: OwnershipStatus = kw.field(default_factory=OwnershipStatus)
 
 
 Service = PostgreSQLServer | PostgreSQLDatabase | Bucket | MQTTAccess

@@ -176,14 +176,14 @@ async def read_secrets(spec: ClassSpec, backend: Backend, ctx: kw.Context) -> di
 
 async def _default_class(obj: Service, ctx: kw.Context) -> ServiceClass:
     """Choose among the classes that offer the kind: by `default`, or else by `defaultFor`."""
-    offering = [each for each in await ctx.list(ServiceClass) if backend_for(obj.kind, each.spec)]
+    offering = [item for item in await ctx.list(ServiceClass) if backend_for(obj.kind, item.spec)]
     context = f" for a {obj.kind}"
-    defaults = [each for each in offering if each.spec.default]
+    defaults = [item for item in offering if item.spec.default]
     if not defaults:
         cloud = await detection.detect_cloud(ctx)
-        defaults = [each for each in offering if cloud in each.spec.default_for]
+        defaults = [item for item in offering if cloud in item.spec.default_for]
         context += f" where the provider is {cloud}"
-    candidates = [each for each in defaults if is_allowed(obj, each)]
+    candidates = [item for item in defaults if is_allowed(obj, item)]
     if not candidates:
         # Return a forbidden class, so that the user sees NotAllowed and not MissingServiceClass.
         candidates = defaults[:1]

@@ -5,7 +5,7 @@ import contextlib
 import inspect
 import logging
 from collections.abc import AsyncIterator, Callable, Hashable
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 from kubewright.model.base import Model
 from kubewright.model.codec import encode
@@ -33,10 +33,10 @@ Opener = Callable[
 
 
 def open_real(
-    source: Provider[..., Any], args: Any, kwargs: dict[str, Any]
+    provider: Provider[..., Any], args: Any, kwargs: dict[str, Any]
 ) -> contextlib.AbstractAsyncContextManager[Any]:
-    """Open a provider's own client. Tests and tools give a manager another `Opener`."""
-    return source.open(*args, **kwargs)
+    """Open a provider's own client. Tests and tools give the runtime another `Opener`."""
+    return provider.open(*args, **kwargs)
 
 
 def provider(function: Callable[P, AsyncIterator[T]]) -> Provider[P, T]:
@@ -44,21 +44,34 @@ def provider(function: Callable[P, AsyncIterator[T]]) -> Provider[P, T]:
     return Provider(function)
 
 
-class _Instance:
-    """One open client, with a task of its own: many must close in the task that opened them."""
+class _ClientKey(NamedTuple):
+    """A provider and its arguments. Reconciles that use equal keys share one client."""
 
-    def __init__(self, key: Hashable, name: str, manager: Any) -> None:
+    provider: Provider[..., Any]
+    args: Hashable
+    kwargs: Hashable
+
+
+class _Instance:
+    """One open client.
+
+    It has a task of its own, because many client libraries must be closed by the task that opened
+    them.
+    """
+
+    def __init__(self, key: Hashable, name: str, client_context: Any) -> None:
         self.key = key
         self.users: set[Hashable] = set()
-        """The objects whose latest reconcile used it."""
+        """The parents whose latest reconcile used it."""
         self.active: set[Hashable] = set()
+        """The parents whose running reconcile uses it."""
         self.opened: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self.unused = asyncio.Event()
-        self.task = asyncio.create_task(self._open_until_unused(name, manager))
+        self.task = asyncio.create_task(self._open_until_unused(name, client_context))
 
-    async def _open_until_unused(self, name: str, manager: Any) -> None:
+    async def _open_until_unused(self, name: str, client_context: Any) -> None:
         try:
-            async with manager as value:
+            async with client_context as value:
                 self.opened.set_result(value)
                 await self.unused.wait()
         except Exception as error:
@@ -66,7 +79,8 @@ class _Instance:
                 log.warning("Closing %s failed with %s", name, type(error).__name__)
             else:
                 self.opened.set_exception(error)
-                self.opened.exception()  # Whoever asked may have given up.
+                # Mark it as retrieved, so asyncio does not log it if the caller was cancelled.
+                self.opened.exception()
         finally:
             self.opened.cancel()
 
@@ -81,14 +95,14 @@ class Providers:
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def use(
-        self, user: Hashable, source: Provider[..., T], args: Any, kwargs: dict[str, Any]
+        self, user: Hashable, provider: Provider[..., T], args: Any, kwargs: dict[str, Any]
     ) -> T:
-        if not isinstance(source, Provider):
+        if not isinstance(provider, Provider):
             raise DefinitionError("ctx.use takes a function that is decorated with @kw.provider")
-        key = source, _frozen(args), _frozen(kwargs)
+        key = _ClientKey(provider, _frozen(args), _frozen(kwargs))
         instance = self._shared.get(key)
         if instance is None:
-            instance = _Instance(key, source.name, self._open(source, args, kwargs))
+            instance = _Instance(key, provider.name, self._open(provider, args, kwargs))
             self._shared[key] = instance
             self._tasks.add(instance.task)
             instance.task.add_done_callback(self._tasks.discard)
@@ -98,7 +112,7 @@ class Providers:
         try:
             value: T = await asyncio.shield(instance.opened)
         except Exception:
-            self._retire(instance)
+            self._stop_sharing(instance)
             raise
         return value
 
@@ -112,12 +126,12 @@ class Providers:
                 instance.users.discard(user)
                 self._used[user].discard(instance)
             elif has_crashed:
-                self._retire(instance)
+                self._stop_sharing(instance)
             instance.active.discard(user)
-            retired = self._shared.get(instance.key) is not instance
-            if not instance.users or (retired and not instance.active):
+            is_unshared = self._shared.get(instance.key) is not instance
+            if not instance.users or (is_unshared and not instance.active):
                 self._close(instance)
-        if not self._used.get(user, True):
+        if user in self._used and not self._used[user]:
             del self._used[user]
 
     async def close(self, timeout: float) -> None:
@@ -128,20 +142,21 @@ class Providers:
             for task in pending:
                 task.cancel()
 
-    def _retire(self, instance: _Instance) -> None:
+    def _stop_sharing(self, instance: _Instance) -> None:
         if self._shared.get(instance.key) is instance:
             del self._shared[instance.key]
 
     def _close(self, instance: _Instance) -> None:
-        self._retire(instance)
+        self._stop_sharing(instance)
         instance.unused.set()
         if not instance.opened.done():
             instance.task.cancel()
 
 
 def _frozen(value: Any) -> Hashable:
+    """Return a hashable value that is equal for equal arguments."""
     if isinstance(value, Model):
-        return value.__declared__, encode(value)
+        return value.__declared__, encode(value)  # The model's class, and its JSON.
     if isinstance(value, dict):
         return frozenset((key, _frozen(item)) for key, item in value.items())
     if isinstance(value, list | tuple):

@@ -33,7 +33,7 @@ class Result:
     """Something was left undone that does not show in the status, such as a prune."""
 
     @property
-    def retried(self) -> bool:
+    def needs_retry(self) -> bool:
         return self.is_incomplete or self.state in ("error", "stale")
 
 

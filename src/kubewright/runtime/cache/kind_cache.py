@@ -252,7 +252,7 @@ class KindCache:
         if not self.dependencies:
             return
         versions = [entry for entry in (event.old, event.new) if entry]
-        dependents = {it for entry in versions for it in self.dependencies.dependents_of(entry)}
+        dependents = {item for entry in versions for item in self.dependencies.dependents_of(entry)}
         for subscriber, key in dependents:
             if subscriber.passes_predicate(self, event):
                 subscriber.enqueue_dependent(key, event.writer, versions[0].uid)

@@ -51,7 +51,7 @@ class AppliedChild(Child[R]):
         super().__init__(state, obj, "apply", retain, hold)
         self._initial = [InitialField(p, _pop(self.body, p)) for p in map(_wire_path, initial)]
         state.initial_fields += [
-            InitialFieldRef(self.cache.api.kind, self.key, it.path) for it in self._initial
+            InitialFieldRef(self.cache.api.kind, self.key, item.path) for item in self._initial
         ]
         self._is_read_outdated = False
         """The reconcile has read something else than what the child now holds."""

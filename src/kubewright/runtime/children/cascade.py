@@ -48,7 +48,7 @@ async def cascade_of(state: ReconcileState) -> Cascade:
 def recorded_cascade(state: ReconcileState) -> Cascade:
     """Return what `record` has stored on the parent."""
     stored = (metadata_of(state.parent.body).annotations or {}).get(well_known.CASCADE)
-    return next((it for it in Cascade if stored == _record_of(state, it)), Cascade.UNKNOWN)
+    return next((item for item in Cascade if stored == _record_of(state, item)), Cascade.UNKNOWN)
 
 
 async def record(state: ReconcileState, cascade: Cascade) -> None:

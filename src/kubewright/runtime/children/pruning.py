@@ -131,7 +131,7 @@ async def release_terminating_copies(scope: ControllerScope, operator: str, key:
     owner_key = well_known.owner(operator, scope.spec.api, *key)
     finalizer = well_known.hold_finalizer(operator)
     for cache, informers in scope.children.items():
-        annotated = [e for it in informers for e in ownership.annotated_for(it, owner_key)]
+        annotated = [e for item in informers for e in ownership.annotated_for(item, owner_key)]
         for entry in annotated:
             if entry.copy_of and entry.deleting and finalizer in entry.finalizers:
                 rest = [name for name in entry.finalizers if name != finalizer]

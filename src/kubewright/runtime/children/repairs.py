@@ -171,7 +171,7 @@ class Repairs:
         tried: list[Path] = []
         for distance in range(max(map(len, places), default=-1) + 1):
             scopes = [place[: max(len(place) - distance, 0)] for place in places]
-            removed = [path for path in removable if any(_overlap(path, it) for it in scopes)]
+            removed = [path for path in removable if any(_overlap(path, item) for item in scopes)]
             if removed == tried:
                 continue
             tried = removed
@@ -257,7 +257,7 @@ def _removable(merge: Merge, spared: Sequence[Path]) -> list[Path]:
     return [
         path
         for path in merge.leftovers
-        if path[0] not in _NEVER_REMOVED and not any(_overlap(path, it) for it in spared)
+        if path[0] not in _NEVER_REMOVED and not any(_overlap(path, item) for item in spared)
     ]
 
 

@@ -78,7 +78,9 @@ def required_watches(
     children = _child_selector(operator_name, options)
     watches = [RequiredWatch(spec.kind, _parent_selector(spec, options), bodies=True)]
     watches += [RequiredWatch(kind, children, bodies=True) for kind in spec.owns]
-    watches += [RequiredWatch(it.kind, it.selector, not it.metadata_only) for it in spec.reads]
+    watches += [
+        RequiredWatch(item.kind, item.selector, not item.metadata_only) for item in spec.reads
+    ]
     if _may_leave_selector(spec):
         watches.append(RequiredWatch(spec.kind, options.selector, bodies=False))
     return watches
@@ -121,7 +123,9 @@ class Controller:
         self._awaiting_list: set[ObjectKey] = set()
         """The keys that came up while the parents' informer was outdated."""
         self._owner_prefix = well_known.owner(services.operator_name, spec.api, "", "")[:-1]
-        self._predicates = {services.caches.of(it.kind): it for it in spec.reads if it.changes}
+        self._predicates = {
+            services.caches.of(item.kind): item for item in spec.reads if item.changes
+        }
         self.scope = self._new_scope()
         self._unfiltered = self.scope.parents
         """All parents, even those of an external kind that no longer have the labels."""
@@ -138,8 +142,10 @@ class Controller:
             scheduler=self,
             cache=cache,
             parents=cache.watch(_parent_selector(self.spec, self._options)),
-            children={it: it.watch(child_selector) for it in child_caches},
-            unlabelled={it: UnlabelledChildren(it, self.spec.api.kind) for it in child_caches},
+            children={item: item.watch(child_selector) for item in child_caches},
+            unlabelled={
+                item: UnlabelledChildren(item, self.spec.api.kind) for item in child_caches
+            },
             fights=Fights(),
         )
 
@@ -314,7 +320,9 @@ class Controller:
             failure = result_of(error)
             log.error("%s %s: %s", self.name, "/".join(key), failure.trace or failure.message)
         finally:
-            self.queue.done(key, failed=completion.result.retried, after=completion.requeue_after)
+            self.queue.done(
+                key, failed=completion.result.needs_retry, after=completion.requeue_after
+            )
             task = asyncio.current_task()
             assert task
             del self.running[task]
@@ -359,8 +367,8 @@ class Controller:
         if parent is None or not _may_leave_selector(self.spec):
             return None
         owner_key = well_known.owner(self._services.operator_name, self.spec.api, *key)
-        informers = [it for informers in self.scope.children.values() for it in informers]
-        children = [child for it in informers for child in annotated_for(it, owner_key)]
+        informers = [item for informers in self.scope.children.values() for item in informers]
+        children = [child for item in informers for child in annotated_for(item, owner_key)]
         if self._has_our_finalizer(parent) or any(not child.retained for child in children):
             return await self.scope.cache.fetch(key)
         return None
@@ -381,7 +389,7 @@ class Controller:
             has_crashed = bool(result.trace) or result.reason == "Timeout"
             self._services.providers.release(state.dependent, has_crashed)
             self.durations.observe(time.monotonic() - started_at)
-        if state.requeue.at_once and not result.retried:
+        if state.requeue.at_once and not result.needs_retry:
             self.queue.add(parent.key)
         delays = [result.after, state.requeue.delay]
         if self.spec.every and result is not SKIPPED:
@@ -417,7 +425,7 @@ class Controller:
         result = completion.result
         if result.state in ("error", "failed"):
             self.results["error"] += 1
-        elif result.retried:
+        elif result.needs_retry:
             self.results["requeue"] += 1
         elif completion.requeue_after is not None:
             self.results["requeue_after"] += 1

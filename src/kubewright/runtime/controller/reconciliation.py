@@ -260,7 +260,7 @@ class Reconciliation:
             failure = result_of(error)
             if failure.state != "stale":
                 self._report_unwritten_status(failure.message)
-            return result if result.retried else STALE
+            return result if result.needs_retry else STALE
         return result
 
     def _report_unwritten_status(self, cause: str) -> None:
@@ -271,7 +271,7 @@ class Reconciliation:
 
     def _log(self, result: Result, is_new: bool) -> None:
         """Log a result. One that the status already shows is logged only if it is an error."""
-        if not (is_new or result.retried or log.isEnabledFor(logging.DEBUG)):
+        if not (is_new or result.needs_retry or log.isEnabledFor(logging.DEBUG)):
             return
         text = f"{result.reason}: {result.trace or result.message}".strip(": \n")
         text = self._state.redact(text)

@@ -205,7 +205,9 @@ class ShardElector(LeaderElector):
             try:
                 annotations = lease["metadata"].get("annotations", {})
                 table = _decode_table(annotations.get(well_known.SHARDS, ""))
-                signs_of_life = {it: annotations.get(_heartbeat_annotation(it)) for it in table}
+                signs_of_life = {
+                    item: annotations.get(_heartbeat_annotation(item)) for item in table
+                }
             except msgspec.DecodeError:  # Whoever was in the table stops, and must be waited for.
                 signs_of_life = {_OTHER_HOLDER: spec.get("renewTime")}
         elif holder:
@@ -231,7 +233,7 @@ class ShardElector(LeaderElector):
             is_unchanged = identity in previous and previous[identity].value == value
             seen_at = previous[identity].seen_at if is_unchanged else now
             self._heartbeats[identity] = _Heartbeat(value, seen_at)
-        return {it for it, beat in self._heartbeats.items() if now < beat.seen_at + duration}
+        return {item for item, beat in self._heartbeats.items() if now < beat.seen_at + duration}
 
 
 def _heartbeat_annotation(identity: str) -> str:

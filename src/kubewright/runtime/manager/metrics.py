@@ -153,7 +153,7 @@ class _Collector:
     def _controller_metrics(self) -> Iterator[Metric]:
         controllers = self._manager.controllers
         results = "success", "error", "requeue", "requeue_after"
-        totals: Samples = {(c.name, it): c.results[it] for c in controllers for it in results}
+        totals: Samples = {(c.name, item): c.results[item] for c in controllers for item in results}
         labels = "controller", "result"
         yield _counter("controller_runtime_reconcile", "Reconciles.", labels, totals)
         for family, name, help, value in _CONTROLLER_METRICS:
@@ -166,11 +166,11 @@ class _Collector:
     def _webhook_metrics(self) -> Iterator[Metric]:
         prefix = "controller_runtime_webhook"
         webhooks = self._stats.webhooks.items()
-        codes: Samples = {(path, c): n for path, it in webhooks for c, n in it.codes.items()}
+        codes: Samples = {(path, c): n for path, item in webhooks for c, n in item.codes.items()}
         yield _counter(f"{prefix}_requests", "Requests.", ("webhook", "code"), codes)
-        in_flight: Samples = {(path,): it.in_flight for path, it in webhooks}
+        in_flight: Samples = {(path,): item.in_flight for path, item in webhooks}
         yield _gauge(f"{prefix}_requests_in_flight", "Open requests.", ("webhook",), in_flight)
-        latency: Samples = {(path,): it.latency for path, it in webhooks}
+        latency: Samples = {(path,): item.latency for path, item in webhooks}
         help = "How long requests took."
         yield _histogram(f"{prefix}_latency_seconds", help, ("webhook",), latency)
 
@@ -258,7 +258,7 @@ def _conditions_of(parent: CachedObject) -> frozenset[tuple[str, str]]:
     """Return the type and status of each of a parent's conditions. They are decoded only once."""
     if parent.conditions is None:
         try:
-            found = {it.type: it.status for it in _decode(parent.body).status.conditions}
+            found = {item.type: item.status for item in _decode(parent.body).status.conditions}
         except (msgspec.DecodeError, RecursionError):
             found = {}
         parent.conditions = _shared_set(*({"Ready": "Unknown"} | found).items())

@@ -79,7 +79,9 @@ class Process:
             # are not garbage, so the collector need never visit them.
             gc.freeze()
             gc.enable()
-            endings = [asyncio.ensure_future(it.wait()) for it in (signalled, self._manager.ended)]
+            endings = [
+                asyncio.ensure_future(item.wait()) for item in (signalled, self._manager.ended)
+            ]
             await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
             self._exit_if_deposed()
             log.info("Stopping")

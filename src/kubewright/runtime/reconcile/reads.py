@@ -132,7 +132,7 @@ async def lookup(
         if informer.synced and entry and entry.raw:
             state.record_dependency(cache, ByName(key))
             return entry
-    unfiltered = next((it for it in cache.informer_sets if not it.selector), None)
+    unfiltered = next((item for item in cache.informer_sets if not item.selector), None)
     if unfiltered or widen:
         unfiltered = unfiltered or cache.watch(bodies=False)
         informer = await synced_informer(state, cache, unfiltered, key.namespace)

@@ -65,7 +65,7 @@ class InitialFieldRef(NamedTuple):
 
 
 class ObjectState(msgspec.Struct):
-    """What outlasts a reconcile. It is kept only for a parent that has any, and goes with it."""
+    """What is remembered about a parent between its reconciles, until the parent is deleted."""
 
     uid: str
     dependencies: set[Dependency] = msgspec.field(default_factory=set)

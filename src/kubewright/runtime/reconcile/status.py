@@ -123,7 +123,7 @@ class StatusWriter:
         self._new_conditions.clear()
 
     def _copy_conditions(self) -> dict[str, Condition]:
-        return {it.type: msgspec.structs.replace(it) for it in self._obj.status.conditions}
+        return {item.type: msgspec.structs.replace(item) for item in self._obj.status.conditions}
 
     def _merge_conditions(self) -> None:
         """Lay our conditions over the author's, who may have replaced the whole status."""
@@ -194,5 +194,5 @@ def _is_refusal(error: ApiError) -> bool:
 def _by_type(status: Json) -> Json:
     """Return a status with its conditions as a map, so that edits to different ones merge."""
     with contextlib.suppress(KeyError, TypeError):
-        return status | {"conditions": {it["type"]: it for it in status["conditions"]}}
+        return status | {"conditions": {item["type"]: item for item in status["conditions"]}}
     return status

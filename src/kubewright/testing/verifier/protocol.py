@@ -97,10 +97,10 @@ class Operation:
     """The object that is written, or the provider that is called."""
     line: Line | None
     """The line of the operator's code that is responsible."""
-    is_call: bool = False
+    is_external_call: bool = False
     locked_object: ObjectAddress | None = None
     """The object whose resourceVersion the write names, as an optimistic lock."""
-    effective: bool | None = None
+    changed_something: bool | None = None
     """Whether it changed anything. For an external system with no stand-in, that is unknown."""
     by_author: bool = False
     """Whether the author's code was running, as opposed to the runtime's before or after it."""
@@ -110,14 +110,14 @@ class Operation:
 
     @property
     def may_have_effect(self) -> bool:
-        return self.effective is not False
+        return self.changed_something is not False
 
     @property
     def is_status_write(self) -> bool:
         return self.action.startswith(STATUS_WRITE)
 
     def __str__(self) -> str:
-        if self.is_call:
+        if self.is_external_call:
             return self.action
         verb, _, _ = self.action.partition(" ")
         return f"{verb} {self.target}"

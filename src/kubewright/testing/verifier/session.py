@@ -68,7 +68,7 @@ class Session:
         if self.max_changes < 0:
             raise Error("--changes cannot be negative")
         if not any(is_parent(self.operator, document) for document in self.documents):
-            kinds = ", ".join(each.api.kind for each in self.operator.reconcilers) or "nothing"
+            kinds = ", ".join(item.api.kind for item in self.operator.reconcilers) or "nothing"
             raise Error(f"no sample is for {self.operator.name}, which reconciles {kinds}; add one")
 
     async def _verify(

@@ -138,7 +138,7 @@ class Display:
 
 def status_cells(obj: Resource) -> StatusCells:
     """Summarize an object's conditions, whatever shape its status has."""
-    conditions = {str(each.get("type")): each for each in conditions_of(obj.to_dict())}
+    conditions = {str(item.get("type")): item for item in conditions_of(obj.to_dict())}
     ready = conditions.pop("Ready", {})
     reason = "Deleting" if obj.metadata.deletion_timestamp else ready.get("reason", "")
     one_line_message = " ".join(str(ready.get("message", "")).split())

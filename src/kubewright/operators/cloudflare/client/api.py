@@ -50,12 +50,12 @@ class _Reply(msgspec.Struct):
 class Cloudflare:
     """A client for one API token. All reconciles with that token share it, and its rate limit."""
 
-    def __init__(self, session: aiohttp.ClientSession, url: str, pause: float) -> None:
+    def __init__(self, session: aiohttp.ClientSession, url: str, debounce_seconds: float) -> None:
         self._session = session
         self._url = url
         self._blocked_until = 0.0
         self.cache = ResultCache()
-        self.debouncer = Debouncer(pause)
+        self.debouncer = Debouncer(debounce_seconds)
         self.list_lock = asyncio.Lock()
         """Held while fetching a list for the cache, so that no other reconcile fetches it too."""
 
@@ -128,15 +128,15 @@ class Cloudflare:
 
 
 @contextlib.asynccontextmanager
-async def connect(token: str, url: str, pause: float = 0.5) -> AsyncIterator[Cloudflare]:
-    """Open a client for the API at `url`. `pause` is the shortest debounce, in seconds."""
+async def connect(token: str, url: str, debounce_seconds: float = 0.5) -> AsyncIterator[Cloudflare]:
+    """Open a client for the API at `url`. Changes are batched for at least `debounce_seconds`."""
     token = token.strip()
     if not re.fullmatch(r"[!-~]+", token):
         raise kw.Failed("Unauthorized", "the API token has spaces or odd characters in it")
     headers = {"Authorization": f"Bearer {token}"}
     timeout = aiohttp.ClientTimeout(total=60)
     async with aiohttp.ClientSession(headers=headers, timeout=timeout, trust_env=True) as session:
-        yield Cloudflare(session, url.rstrip("/"), pause)
+        yield Cloudflare(session, url.rstrip("/"), debounce_seconds)
 
 
 @kw.provider

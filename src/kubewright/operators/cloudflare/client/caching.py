@@ -28,7 +28,7 @@ class ResultCache:
 
     def put(self, key: str, result: Any, seconds: float, inputs: object = None) -> None:
         now = time.monotonic()
-        self._entries = {key: it for key, it in self._entries.items() if it.expires > now}
+        self._entries = {key: item for key, item in self._entries.items() if item.expires > now}
         self._entries[key] = _Entry(now + seconds, inputs, result)
 
     def drop(self, key: str) -> None:

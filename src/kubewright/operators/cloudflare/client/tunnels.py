@@ -43,7 +43,7 @@ async def find(tunnel: AnyTunnel, api: Cloudflare) -> Json | None:
         return found
     name = name_of(tunnel)
     listed = await api.list(collection_path(tunnel), 50, is_deleted="false", name=name)
-    return next((it for it in listed if it["name"] == name), None)
+    return next((item for item in listed if item["name"] == name), None)
 
 
 async def create(tunnel: AnyTunnel, api: Cloudflare) -> Json:
@@ -83,4 +83,4 @@ async def delete(tunnel: AnyTunnel, api: Cloudflare) -> None:
 
 async def _find_by_id(tunnel: AnyTunnel, api: Cloudflare, tunnel_id: str) -> Json | None:
     listed = await api.list(collection_path(tunnel), 50, is_deleted="false", uuid=tunnel_id)
-    return next((it for it in listed if it["id"] == tunnel_id), None)
+    return next((item for item in listed if item["id"] == tunnel_id), None)

@@ -41,7 +41,7 @@ class FakeCloudflare:
         self.tokens = {TOKEN: {"cfd_tunnel", "zones", "access"}}
         """The parts of the API that each token may use."""
         self.calls: list[Request] = []
-        self.limit = 1200
+        self.rate_limit = 1200
         """The most calls that a token may make in `window` seconds."""
         self.window = 300.0
         self._windows: dict[str, _Window] = {}
@@ -52,7 +52,7 @@ class FakeCloudflare:
 
     def exhaust(self, token: str = TOKEN) -> None:
         """Use up a token's rate limit, as someone working in the dashboard might."""
-        self._windows[token] = _Window(time.monotonic(), self.limit)
+        self._windows[token] = _Window(time.monotonic(), self.rate_limit)
 
     @contextlib.asynccontextmanager
     async def serving(self) -> AsyncIterator[str]:
@@ -107,13 +107,13 @@ class FakeCloudflare:
         if now - started >= self.window:
             started = now
             calls = 0
-        if calls == self.limit:  # Going over the limit blocks the token for a whole window.
+        if calls == self.rate_limit:  # Going over the limit blocks the token for a whole window.
             started = now
         self._windows[token] = _Window(started, calls + 1)
         seconds_left = math.ceil(self.window - (now - started))
-        calls_left = max(self.limit - calls - 1, 0)
+        calls_left = max(self.rate_limit - calls - 1, 0)
         headers["Ratelimit"] = f'"default";r={calls_left};t={seconds_left}'
-        headers["Ratelimit-Policy"] = f'"default";q={self.limit};w={self.window:g}'
-        if calls >= self.limit:
+        headers["Ratelimit-Policy"] = f'"default";q={self.rate_limit};w={self.window:g}'
+        if calls >= self.rate_limit:
             headers["Retry-After"] = str(seconds_left)
             raise Refusal(429, 971, "too many requests")

@@ -35,7 +35,7 @@ class Tunnels:
         self.all: dict[str, Json] = {}
         self.secrets: dict[str, str] = {}
         self.configs: dict[str, Json] = {}
-        self.self_connecting = False
+        self.simulate_connectors = False
         """Whether a connector appears as soon as a token has been fetched."""
         self._fetched_tokens: set[str] = set()
 
@@ -105,7 +105,7 @@ class Tunnels:
     def _token(self, id: str) -> str:
         claims = {"a": self.account, "t": id, "s": self.secrets[id]}
         token = base64.b64encode(json.dumps(claims).encode()).decode()
-        if self.self_connecting and token not in self._fetched_tokens:
+        if self.simulate_connectors and token not in self._fetched_tokens:
             self.connect(token)
         self._fetched_tokens.add(token)
         return token
@@ -138,7 +138,7 @@ def _connectors_of(tunnel: Json) -> list[Json]:
 
 def _disconnect(tunnel: Json, client: str | None) -> None:
     """Drop the connections of one connector, or with None those of all."""
-    others = [it for it in tunnel["connections"] if client not in (None, it["client_id"])]
+    others = [item for item in tunnel["connections"] if client not in (None, item["client_id"])]
     tunnel["connections"] = others
     tunnel["status"] = "healthy" if others else "down"
 

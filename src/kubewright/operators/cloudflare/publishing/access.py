@@ -50,7 +50,9 @@ class AccessApplications:
         """List our applications and policies. An error is kept for the bindings it affects."""
         try:
             organisation = await self._api.get(f"{self._path}/organizations")
-            listed = {it: await self._api.list(f"{self._path}/{it}", 100) for it in self._live}
+            listed = {
+                entry: await self._api.list(f"{self._path}/{entry}", 100) for entry in self._live
+            }
         except (Refused, kw.Unreachable) as error:
             self._read_error = error
             self.was_reachable = isinstance(error, Refused)
@@ -137,7 +139,7 @@ class AccessApplications:
         An application is found by its domain, so it passes on to the next binding that has that.
         """
         key = "domain" if collection == "apps" else "name"
-        live = next((it for it in self._live[collection] if it.get(key) == wanted[key]), None)
+        live = next((item for item in self._live[collection] if item.get(key) == wanted[key]), None)
         if live is None:
             live = await self._api.send("POST", f"{self._path}/{collection}", wanted)
         elif not _satisfies(live, wanted):

@@ -34,7 +34,7 @@ def resolve(plans: Iterable[BindingPlan], owns: Callable[[BindingPlan, str], boo
     requests = [
         _Request(plan, rule, owns(plan, rule.host)) for plan in plans for rule in plan.rules
     ]
-    requests.sort(key=lambda it: workloads.precedence(it.plan.metadata, is_owner=it.is_owner))
+    requests.sort(key=lambda item: workloads.precedence(item.plan.metadata, is_owner=item.is_owner))
     admitted = _AdmittedRules()
     for request in requests:
         admitted.admit(request)

@@ -155,7 +155,7 @@ class DnsRecords:
         targets.discard(self._target)
         if targets:
             existing = await self._api.list(self._tunnels_path, 1000, is_deleted="false")
-            self._deleted_targets = targets - {it["id"] + TUNNEL_DOMAIN for it in existing}
+            self._deleted_targets = targets - {item["id"] + TUNNEL_DOMAIN for item in existing}
 
     def _plan_host(self, plan: BindingPlan, host: str) -> None:
         problem = self._problem_with(plan, host)
@@ -209,7 +209,7 @@ class DnsRecords:
                 yield RecordChange("patches", host, wanted | {"id": live[0]["id"]}, plan.namespace)
 
     async def _delete(self, zone: str, unwanted: list[Json]) -> dict[str, Refused]:
-        changes = [RecordChange("deletes", it["name"], {"id": it["id"]}) for it in unwanted]
+        changes = [RecordChange("deletes", item["name"], {"id": item["id"]}) for item in unwanted]
         return await records.commit_each(self._api, self._zone_ids[zone], changes)
 
     def _records_in(self, zone: str) -> list[Json]:

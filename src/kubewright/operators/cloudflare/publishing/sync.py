@@ -1,5 +1,8 @@
 """Synchronising Cloudflare with all of a tunnel's bindings at once.
 
+To publish a binding is to create its ingress rules and DNS records, and to withdraw it is to delete
+them. Rules that this resource did not write are foreign, and are not replaced without consent.
+
 Cloudflare replaces a tunnel's configuration as a whole, so it must have a single writer. That is
 the tunnel's reconcile, which also settles the conflicts between bindings.
 

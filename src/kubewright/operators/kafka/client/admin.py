@@ -124,13 +124,15 @@ class Admin:
         [found] = await self._request(AdminClient.list_consumer_group_offsets, [request])
         self._check_partitions(found)
         return {
-            Partition(it.topic, it.partition): it.offset
-            for it in found.topic_partitions
-            if it.offset >= 0
+            Partition(item.topic, item.partition): item.offset
+            for item in found.topic_partitions
+            if item.offset >= 0
         }
 
     async def commit(self, group: str, offsets: dict[Partition, int]) -> None:
-        wanted = [TopicPartition(it.topic, it.number, offset) for it, offset in offsets.items()]
+        wanted = [
+            TopicPartition(item.topic, item.number, offset) for item, offset in offsets.items()
+        ]
         request = ConsumerGroupTopicPartitions(group, wanted)
         [answer] = await self._request(AdminClient.alter_consumer_group_offsets, [request])
         self._check_partitions(answer)
@@ -143,7 +145,7 @@ class Admin:
         if not partitions:
             return {}
         spec = _offset_spec(when)
-        wanted = {TopicPartition(it.topic, it.number): spec for it in partitions}
+        wanted = {TopicPartition(item.topic, item.number): spec for item in partitions}
         futures = self._session.send(AdminClient.list_offsets, wanted)
         answers = await self._session.results(futures.values())
         return {

@@ -36,7 +36,7 @@ async def _reconcile_repositories(
     cluster: OpenSearchCluster, ctx: kw.Context, client: OpenSearchClient, record: Record
 ) -> None:
     status = cluster.status
-    desired = {each.name: _repository_body(each) for each in cluster.spec.snapshots}
+    desired = {item.name: _repository_body(item) for item in cluster.spec.snapshots}
     registered = await client.list_repositories() if desired else []
     for name, body in desired.items():
         if name in registered and record.repositories.get(name) == workloads.digest(body):
@@ -77,7 +77,7 @@ async def _reconcile_schedules(
             )
         except kw.Wait as wait:
             waits.append(wait)
-    status.snapshots = [latest[each.name] for each in scheduled if each.name in latest]
+    status.snapshots = [latest[item.name] for item in scheduled if item.name in latest]
     end_times = {
         last.repository: last.finished_at.timestamp()
         for last in status.snapshots

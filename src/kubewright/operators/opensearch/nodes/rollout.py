@@ -114,7 +114,7 @@ class NodeRollout:
         self.ctx.event("Restarting", f"{member.name} is being restarted")
 
     async def _must_drain_for_restart(self, member: Member, others: list[str]) -> bool:
-        """Tell whether to drain a node first, which is for one whose data goes with its pod."""
+        """Tell whether to drain a node first, because its data would be lost with its pod."""
         if keeps_data_on_restart(member):
             return False
         if not self._with_role(others, "data"):

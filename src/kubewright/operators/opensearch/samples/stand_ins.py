@@ -117,7 +117,7 @@ class FakeOpenSearch(StandIn, provider=opensearch_client, retains=True):
         self.repositories.pop(name, None)
 
     async def list_snapshots(self, repository: str, pattern: str) -> list[Snapshot]:
-        return [each for each in self._snapshots.values() if fnmatchcase(each.snapshot, pattern)]
+        return [item for item in self._snapshots.values() if fnmatchcase(item.snapshot, pattern)]
 
     async def take_snapshot(self, repository: str, name: str, body: Json) -> None:
         now_in_millis = int(time.time() * 1000)

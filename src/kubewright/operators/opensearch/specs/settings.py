@@ -30,7 +30,7 @@ def node_settings(cluster: OpenSearchCluster, pool: Pool, nodes_secret: Secret) 
     for key in user_settings:
         if _RESERVED_SETTING.fullmatch(key):
             raise kw.Failed("InvalidSetting", f"{key} is set by the operator")
-    fs_repositories = [each.name for each in cluster.spec.snapshots if each.claim_name]
+    fs_repositories = [item.name for item in cluster.spec.snapshots if item.claim_name]
     return {
         "cluster.name": cluster.metadata.name,
         "node.name": "${POD_NAME}",

@@ -143,8 +143,8 @@ def _report_backups(
     status = cluster.status
     api_types = {short: name for name, short in catalog.PGBACKREST_TYPES.items()}
     status.backups = [
-        StoredBackup(label=each.label, type=api_types[each.type], finished_at=each.finished_at)
-        for each in backups[-MAX_BACKUPS_IN_STATUS:]
+        StoredBackup(label=item.label, type=api_types[item.type], finished_at=item.finished_at)
+        for item in backups[-MAX_BACKUPS_IN_STATUS:]
     ]
     if backups:
         status.last_backup_at = backups[-1].finished_at

@@ -116,7 +116,7 @@ async def _next_queued_restore(
     """Return the oldest PostgresRestore that has a plan for this data, and has not yet begun."""
     begun = {restore.name for restore in identity.restores}
     requests = await ctx.list(PostgresRestore, where=RESTORES_BY_CLUSTER(cluster.metadata.name))
-    for request in sorted(requests, key=lambda each: str(each.metadata.creation_timestamp)):
+    for request in sorted(requests, key=lambda item: str(item.metadata.creation_timestamp)):
         name = request.metadata.name
         plan = request.status.plan
         if name in begun or not _is_queued(request):

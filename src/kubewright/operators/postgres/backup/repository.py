@@ -27,6 +27,7 @@ from kubewright.operators.postgres.specs import config, pods, services
 from kubewright.workloads import naming
 
 Component = Literal["repository", "source"]
+"""A pgBackRest server: for the cluster's own repository, or for the one it is restored from."""
 
 # The keys of a repository's Secret.
 CONFIG_KEY = "pgbackrest.conf"

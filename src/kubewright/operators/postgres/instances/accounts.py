@@ -38,8 +38,8 @@ async def reconcile(cluster: PostgresCluster, ctx: kw.Context, primary: Pod) -> 
     passwords = await reconcile_passwords(cluster, ctx)
     roles = [_role(user, passwords.get(user.name)) for user in [*users, *_operator_users(cluster)]]
     databases = [
-        Database(name=each.name, owner=each.owner or each.name, extensions=each.extensions)
-        for each in cluster.spec.databases
+        Database(name=item.name, owner=item.owner or item.name, extensions=item.extensions)
+        for item in cluster.spec.databases
     ]
     agent = await ctx.use(agent_client, ctx)
     errors = await agent.reconcile_accounts(primary, roles, databases)

@@ -26,7 +26,7 @@ async def reconcile_certificates(cluster: PostgresCluster, ctx: kw.Context) -> C
     hosts = [
         names.member_host(cluster, "*"),
         naming.host(cluster, "repository"),
-        naming.host(cluster, "source"),
+        naming.host(cluster, "source"),  # It serves another cluster's repository for a restore.
     ]
     return await authority.issue(naming.name(cluster, "member-tls"), MEMBER_SUBJECT, hosts)
 
@@ -47,6 +47,6 @@ async def _copy_server_certificate(
 
 async def _issue_server_certificate(cluster: PostgresCluster, authority: Authority) -> None:
     hosts = {names.member_host(cluster, "*"), *cluster.spec.tls.hosts}
-    for service_suffix in ("", "replica", "pooler"):
+    for service_suffix in ("", "replica", "pooler"):  # The primary's Service has no suffix.
         hosts |= naming.aliases(cluster, service_suffix)
     await authority.issue(naming.name(cluster, "server-tls"), "server", sorted(hosts), client=False)

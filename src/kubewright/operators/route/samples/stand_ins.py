@@ -93,7 +93,7 @@ class Clients(StandIn, provider=issuer):
     def state(self) -> object:
         lost = {id for id, process in self.unconfirmed.items() if process != os.getpid()}
         kept = [client for id, client in self.clients.items() if id not in lost]
-        return {it.client_id: [it.client_secret, *it.redirect_uris] for it in kept}
+        return {item.client_id: [item.client_secret, *item.redirect_uris] for item in kept}
 
     def failure(self) -> Exception:
         self.unconfirmed = dict.fromkeys(self.unconfirmed, 0)

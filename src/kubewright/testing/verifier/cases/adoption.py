@@ -3,7 +3,7 @@
 from kubewright.insight.diff import Path
 from kubewright.runtime.base import well_known
 from kubewright.testing.verifier.cases.context import CheckContext
-from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.record import RunRecord, Step
 from kubewright.testing.verifier.harness.snapshot import EXTERNAL
 from kubewright.testing.verifier.oracle.expectation import (
     LINK_PREFIX,
@@ -16,7 +16,7 @@ from kubewright.testing.verifier.report import Finding
 
 
 async def compare_new_parents(
-    context: CheckContext, record: Record, step: Step, problem: str, excuse: Excuse = no_excuse
+    context: CheckContext, record: RunRecord, step: Step, problem: str, excuse: Excuse = no_excuse
 ) -> Finding | None:
     """Return a finding unless `step` ends like the clean run's creation."""
     refusing = _accepted_refusals(context, record, step)
@@ -34,7 +34,7 @@ async def compare_new_parents(
     )
 
 
-def _accepted_refusals(context: CheckContext, record: Record, step: Step) -> set[Path]:
+def _accepted_refusals(context: CheckContext, record: RunRecord, step: Step) -> set[Path]:
     """Return the parents whose refusal `--ignore adoption.KIND.REASON` allows, and their children.
 
     The report lists each of those parents as not covered.
@@ -58,7 +58,7 @@ def _accepted_refusals(context: CheckContext, record: Record, step: Step) -> set
     return refusing
 
 
-def _is_harmless_successor(mismatch: Mismatch, record: Record, clean: Record) -> bool:
+def _is_harmless_successor(mismatch: Mismatch, record: RunRecord, clean: RunRecord) -> bool:
     """Return whether the difference is only that a child with a generated name has a successor.
 
     A parent with a new UID may derive a new name, and leave the old child without an owner. That

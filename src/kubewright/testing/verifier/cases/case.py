@@ -9,12 +9,12 @@ import hashlib
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 
-from kubewright.testing.verifier.harness.record import InjectionPoint, Record
+from kubewright.testing.verifier.harness.record import InjectionPoint, RunRecord
 from kubewright.testing.verifier.harness.run import Script
 from kubewright.testing.verifier.protocol import Fault
 from kubewright.testing.verifier.report import Finding
 
-Judge = Callable[[Record], Awaitable[Finding | None]]
+Judge = Callable[[RunRecord], Awaitable[Finding | None]]
 """Returns a finding if the record shows a problem."""
 
 

@@ -11,7 +11,7 @@ from kubewright.testing.verifier.cases.scripts import Lifecycle
 from kubewright.testing.verifier.harness import samples
 from kubewright.testing.verifier.harness.changes import Change
 from kubewright.testing.verifier.harness.deletions import holds_data
-from kubewright.testing.verifier.harness.record import InjectionPoint, Record, Step
+from kubewright.testing.verifier.harness.record import InjectionPoint, RunRecord, Step
 from kubewright.testing.verifier.harness.run import RunEnvironment
 from kubewright.testing.verifier.objects import ObjectRef
 from kubewright.testing.verifier.oracle.data_loss import DataLossRule
@@ -68,7 +68,7 @@ class CheckContext:
     @property
     def request_kinds(self) -> set[str]:
         """The kinds whose objects are one-time requests: their reconcilers have `once=True`."""
-        return {each.api.kind for each in self.operator.reconcilers if each.once}
+        return {item.api.kind for item in self.operator.reconcilers if item.once}
 
     @property
     def lasting_parents(self) -> list[ObjectRef]:
@@ -83,7 +83,7 @@ class CheckContext:
         """Return whether the operator reconciles this object."""
         return samples.is_parent(self.operator, obj)
 
-    def created_children(self, record: Record) -> dict[ObjectRef, Json]:
+    def created_children(self, record: RunRecord) -> dict[ObjectRef, Json]:
         """Return the operator's children after the creation, with the PVCs of its StatefulSets."""
         sample_refs = {ObjectRef.of(sample) for sample in self.environment.samples}
         return {
@@ -92,7 +92,7 @@ class CheckContext:
             if ref not in sample_refs and (holds_data(ref) or ref in record.objects[Step.CREATE])
         }
 
-    async def compare_with_clean_run(self, record: Record) -> Finding | None:
+    async def compare_with_clean_run(self, record: RunRecord) -> Finding | None:
         """Return a finding unless each step of the lifecycle ends as it does in the clean run."""
         steps = {step: step for step in (Step.CREATE, Step.EDIT, Step.DELETE)}
         return await self.oracle.compare(record, self.clean, steps, UNLIKE_CLEAN_RUN)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kubewright.testing.verifier.cases.case import Case, Judge
 from kubewright.testing.verifier.harness.faults import FaultPlan
-from kubewright.testing.verifier.harness.record import Record
+from kubewright.testing.verifier.harness.record import RunRecord
 from kubewright.testing.verifier.harness.run import Run, RunEnvironment, Script
 from kubewright.testing.verifier.oracle.results import find_not_converged
 from kubewright.testing.verifier.oracle.secret_leaks import SecretLeakScanner
@@ -29,7 +29,7 @@ class FailFast(Exception):
 class _Outcome(NamedTuple):
     """The last run of a case, and its finding if that was confirmed."""
 
-    record: Record
+    record: RunRecord
     finding: Finding | None
 
 
@@ -65,7 +65,7 @@ class CaseRunner:
         self.offered.add(check)
         return not self._only or any(name.partition(":")[0] == check for name in self._only)
 
-    async def run_without_faults(self, script: Script, slow: bool = False) -> Record:
+    async def run_without_faults(self, script: Script, slow: bool = False) -> RunRecord:
         return await self._run(script, FaultPlan(), slow)
 
     async def run_each(self, cases: Sequence[Case]) -> None:
@@ -123,7 +123,7 @@ class CaseRunner:
         if self._fail_fast:
             raise FailFast
 
-    def scan_for_leaks(self, record: Record, description: str, case_id: str) -> None:
+    def scan_for_leaks(self, record: RunRecord, description: str, case_id: str) -> None:
         """Report a secret value in the run's output, unless one has been reported already."""
         if self._leak_scanner is None or self.report.has_finding(SECRETS_CHECK):
             return
@@ -136,7 +136,7 @@ class CaseRunner:
         self.offered.update((case.check, case.id))
         return not self._only or case.check in self._only or case.id in self._only
 
-    async def _run(self, script: Script, faults: FaultPlan, slow: bool) -> Record:
+    async def _run(self, script: Script, faults: FaultPlan, slow: bool) -> RunRecord:
         self.report.runs += 1
         return await Run(self._environment, faults, slow).execute(script)
 
@@ -166,7 +166,7 @@ class CaseRunner:
         self.scan_for_leaks(record, case.description, case.id)
         return _Outcome(record, await self._judge(case, record))
 
-    async def _judge(self, case: Case, record: Record) -> Finding | None:
+    async def _judge(self, case: Case, record: RunRecord) -> Finding | None:
         # A wrongful deletion comes first, since it is the cause of whatever else differs.
         judge_deletions = case.judge_deletions or self._judge_deletions
         if judge_deletions:
@@ -177,7 +177,7 @@ class CaseRunner:
 
 
 def with_case(
-    finding: Finding, record: Record, check: str, description: str, case_id: str
+    finding: Finding, record: RunRecord, check: str, description: str, case_id: str
 ) -> Finding:
     """Fill in which case a finding comes from, and the operations of its run. Return it."""
     finding.check = check
@@ -187,7 +187,7 @@ def with_case(
     return finding
 
 
-def _list_operations(record: Record) -> list[str]:
+def _list_operations(record: RunRecord) -> list[str]:
     lines = []
     # A retry has the same point as the operation that failed, so each point is marked only once.
     unmarked = set(record.injected)
@@ -204,12 +204,12 @@ def _list_operations(record: Record) -> list[str]:
     return lines[:MAX_OPERATIONS_LISTED]
 
 
-def _missed_its_point(case: Case, record: Record) -> bool:
+def _missed_its_point(case: Case, record: RunRecord) -> bool:
     """Return whether a case's only fault was never injected, so that the run shows nothing."""
     return len(case.points) == 1 and not record.injected
 
 
-def _blame_the_fault(finding: Finding, case: Case, record: Record) -> None:
+def _blame_the_fault(finding: Finding, case: Case, record: RunRecord) -> None:
     """Point the finding at the line of the run's only fault, unless it has a better line.
 
     The line of a difference is only a guess. That of an error or a deletion is known. And when the

@@ -9,7 +9,7 @@ from kubewright.testing.verifier.cases import scripts
 from kubewright.testing.verifier.cases.case import Case
 from kubewright.testing.verifier.cases.context import CheckContext
 from kubewright.testing.verifier.harness.changes import Change, round_robin
-from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.record import RunRecord, Step
 from kubewright.testing.verifier.harness.run import Run
 from kubewright.testing.verifier.oracle.reference import Reference
 from kubewright.testing.verifier.oracle.results import (
@@ -51,10 +51,10 @@ class _ThereAndBack:
         if await scripts.try_change(run, Step.CHANGE, self._change):
             await scripts.try_change(run, Step.BACK, self._change.reversed())
 
-    async def _judge_deletions(self, record: Record) -> Finding | None:
+    async def _judge_deletions(self, record: RunRecord) -> Finding | None:
         return await self._context.data_loss.judge_change(record, self._created_changed)
 
-    async def _judge(self, record: Record) -> Finding | None:
+    async def _judge(self, record: RunRecord) -> Finding | None:
         if Step.CHANGE not in record.snapshots:  # The server or a webhook has refused the change.
             return None
         return (
@@ -63,7 +63,7 @@ class _ThereAndBack:
             or await self._judge_reversal(record)
         )
 
-    async def _judge_change(self, record: Record) -> Finding | None:
+    async def _judge_change(self, record: RunRecord) -> Finding | None:
         created = record.results[Step.CREATE]
         changed = record.results[Step.CHANGE]
         if operator_refuses(changed) and not still_succeed(created, changed):
@@ -78,7 +78,7 @@ class _ThereAndBack:
             record, self._created_changed, {Step.CHANGE: Step.CREATE}, problem, has_history=True
         )
 
-    async def _judge_reversal(self, record: Record) -> Finding | None:
+    async def _judge_reversal(self, record: RunRecord) -> Finding | None:
         if Step.BACK not in record.results:  # The server or a webhook has refused the reversal.
             return None
         change_took_effect = still_succeed(record.results[Step.CREATE], record.results[Step.CHANGE])

@@ -21,7 +21,7 @@ from kubewright.testing.verifier.cases.runner import FailFast, with_case
 from kubewright.testing.verifier.checks.conversion import check_round_trips
 from kubewright.testing.verifier.checks.coverage import coverage_gaps
 from kubewright.testing.verifier.harness.changes import Change, accepted_changes, generate_changes
-from kubewright.testing.verifier.harness.record import InjectionPoint, Record, Step
+from kubewright.testing.verifier.harness.record import InjectionPoint, RunRecord, Step
 from kubewright.testing.verifier.harness.run import Run
 from kubewright.testing.verifier.objects import GroupKind, ObjectRef
 from kubewright.testing.verifier.oracle import results
@@ -60,7 +60,7 @@ async def check_clean(context: CheckContext) -> None:
 async def _changes_by_parent(context: CheckContext) -> dict[ObjectRef, list[Change]]:
     """Generate the changes to each parent, apart from one-time requests."""
     environment = context.environment
-    reconcilers = {GroupKind.of_api(each.api): each for each in context.operator.reconcilers}
+    reconcilers = {GroupKind.of_api(item.api): item for item in context.operator.reconcilers}
     changes = {}
     for sample in environment.samples:
         ref = ObjectRef.of(sample)
@@ -68,7 +68,7 @@ async def _changes_by_parent(context: CheckContext) -> dict[ObjectRef, list[Chan
             continue
         schema = _schema_for(context.operator, sample)
         generated = generate_changes(sample, schema, environment.samples)
-        wanted = [each for each in generated if not context.oracle.ignores(ref.kind, each.path)]
+        wanted = [item for item in generated if not context.oracle.ignores(ref.kind, item.path)]
         changes[ref] = await accepted_changes(environment.cluster, sample, wanted)
     return changes
 
@@ -147,10 +147,10 @@ async def _choose_edit(run: Run, candidates: Sequence[Change]) -> Change | None:
     return None
 
 
-def _find_needless_write(record: Record) -> Finding | None:
+def _find_needless_write(record: RunRecord) -> Finding | None:
     """Find a reconcile that changed something although its parent had already converged."""
     for point, operation in record.operations:
-        if point.step not in (Step.REPEAT, Step.RESTART) or not operation.effective:
+        if point.step not in (Step.REPEAT, Step.RESTART) or not operation.changed_something:
             continue
         expectation = Expectation([{point.step: record.snapshots[Step.CREATE]}])
         mismatches = expectation.mismatches({point.step: record.snapshots[point.step]}, no_excuse)
@@ -164,7 +164,7 @@ def _find_needless_write(record: Record) -> Finding | None:
     return None
 
 
-async def _check_lifecycle(context: CheckContext) -> list[Record]:
+async def _check_lifecycle(context: CheckContext) -> list[RunRecord]:
     """Make the clean runs, and return them. A finding is confirmed in one more, slow run."""
     clean_runs = await context.clean.at_least(FAST_RUNS)
     if _judge_lifecycle(context, clean_runs[0]):
@@ -176,7 +176,7 @@ async def _check_lifecycle(context: CheckContext) -> list[Record]:
     return clean_runs
 
 
-def _judge_lifecycle(context: CheckContext, record: Record) -> Finding | None:
+def _judge_lifecycle(context: CheckContext, record: RunRecord) -> Finding | None:
     """Judge a clean run, and note in the baseline whether its parents could be deleted."""
     if record.not_converged:
         return results.find_not_converged(record)
@@ -191,19 +191,21 @@ def _judge_lifecycle(context: CheckContext, record: Record) -> Finding | None:
     return context.oracle.find_leftovers(record)
 
 
-def _injectable_operations(first: Record, second: Record) -> dict[InjectionPoint, Operation]:
+def _injectable_operations(first: RunRecord, second: RunRecord) -> dict[InjectionPoint, Operation]:
     """Return the operations that both clean runs make, with few repeats of those that only poll."""
     in_second = {point for point, _ in second.operations}
     operations = {}
     for point, operation in first.operations:
         if point not in in_second:
             continue
-        limit = MAX_POINTS_OF_UNKNOWN_EFFECT if operation.effective is None else 1
-        if operation.effective or point.nth < limit:
+        limit = MAX_POINTS_OF_UNKNOWN_EFFECT if operation.changed_something is None else 1
+        if operation.changed_something or point.nth < limit:
             operations[point] = operation
     return operations
 
 
-def _give_up(context: CheckContext, finding: Finding, record: Record, description: str) -> NoReturn:
+def _give_up(
+    context: CheckContext, finding: Finding, record: RunRecord, description: str
+) -> NoReturn:
     context.runner.add_finding(with_case(finding, record, "clean", description, "clean"))
     raise FailFast

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from kubewright.testing.verifier.cases.context import CheckContext
-from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.record import RunRecord, Step
 from kubewright.testing.verifier.objects import POD
 
 
-def coverage_gaps(context: CheckContext, clean: Record) -> Iterator[str]:
+def coverage_gaps(context: CheckContext, clean: RunRecord) -> Iterator[str]:
     """Yield the notes for the report's "Not covered" section."""
     cluster = context.environment.cluster
     for result in clean.results[Step.CREATE].values():
@@ -27,4 +27,4 @@ def coverage_gaps(context: CheckContext, clean: Record) -> Iterator[str]:
         yield "The writes and calls of background tasks."
     if POD in cluster.endpoints:
         yield "Containers: pods are reported Ready, but nothing runs in them."
-    yield "Races between passes: each reconciler worked on one object at a time."
+    yield "Races between reconciles: each reconciler worked on one object at a time."

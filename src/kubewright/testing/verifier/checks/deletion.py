@@ -7,7 +7,7 @@ nothing may be left behind.
 from kubewright.testing.verifier.cases import scripts
 from kubewright.testing.verifier.cases.context import CheckContext
 from kubewright.testing.verifier.cases.injection import fault_case
-from kubewright.testing.verifier.harness.record import InjectionPoint, Record, Step
+from kubewright.testing.verifier.harness.record import InjectionPoint, RunRecord, Step
 from kubewright.testing.verifier.harness.run import Run
 from kubewright.testing.verifier.protocol import STATUS_WRITE, Fault
 from kubewright.testing.verifier.report import Finding
@@ -17,7 +17,7 @@ async def check_deletion(context: CheckContext) -> None:
     if not context.baseline.deletable:
         return
 
-    async def judge(record: Record) -> Finding | None:
+    async def judge(record: RunRecord) -> Finding | None:
         return context.oracle.find_leftovers(record)
 
     cases = [
@@ -46,8 +46,8 @@ def _creation_points(context: CheckContext) -> list[InjectionPoint]:
 
 def _faults_at(context: CheckContext, point: InjectionPoint) -> list[Fault]:
     """A crash is added only where cleanup is up to the operator, and not the garbage collector."""
-    is_call = context.baseline.operations[point].is_call
+    is_external_call = context.baseline.operations[point].is_external_call
     has_finalizer = any(reconciler.cleanup for reconciler in context.operator.reconcilers)
-    if is_call or (has_finalizer and point.nth == 0):
+    if is_external_call or (has_finalizer and point.nth == 0):
         return [Fault.DELETE, Fault.CRASH_DELETE]
     return [Fault.DELETE]

@@ -10,7 +10,7 @@ from kubewright.testing.verifier.cases import scripts
 from kubewright.testing.verifier.cases.adoption import compare_new_parents
 from kubewright.testing.verifier.cases.case import Case, Judge
 from kubewright.testing.verifier.cases.context import CheckContext, parent_kind
-from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.record import RunRecord, Step
 from kubewright.testing.verifier.harness.run import Run, Script
 from kubewright.testing.verifier.harness.snapshot import is_retained
 from kubewright.testing.verifier.objects import ObjectRef
@@ -50,7 +50,7 @@ class _EditedAndDeleted:
         await run.stop_operator()
         await scripts.delete(run)
 
-    async def judge(self, record: Record) -> Finding | None:
+    async def judge(self, record: RunRecord) -> Finding | None:
         return await self.context.compare_with_clean_run(record)
 
 
@@ -69,7 +69,7 @@ class _ChildrenDeleted:
         run.step = Step.AGAIN
         await run.settle()
 
-    async def judge(self, record: Record) -> Finding | None:
+    async def judge(self, record: RunRecord) -> Finding | None:
         steps = {Step.AGAIN: Step.CREATE}
         return await self.context.oracle.compare(
             record, self.context.clean, steps, _UNLIKE_CREATION, has_history=True
@@ -102,7 +102,7 @@ class _ParentsRecreated:
         await run.settle()
         await scripts.create(run)
 
-    async def judge(self, record: Record) -> Finding | None:
+    async def judge(self, record: RunRecord) -> Finding | None:
         for ref in self.context.environment.parents:
             metadata = record.stored[Step.AGAIN].get(ref, {}).get("metadata", {})
             result = record.results[Step.AGAIN].get(str(ref))

@@ -11,7 +11,7 @@ from kubewright.testing.verifier.cases import scripts
 from kubewright.testing.verifier.cases.adoption import compare_new_parents
 from kubewright.testing.verifier.cases.case import Case
 from kubewright.testing.verifier.cases.context import CheckContext, parent_kind
-from kubewright.testing.verifier.harness.record import Deletion, Record, Step
+from kubewright.testing.verifier.harness.record import Deletion, RunRecord, Step
 from kubewright.testing.verifier.harness.run import Run
 from kubewright.testing.verifier.objects import GroupKind, ObjectRef
 from kubewright.testing.verifier.oracle.data_loss import data_deletions
@@ -63,7 +63,7 @@ class _Orphaning:
         run.step = Step.CREATE_AGAIN
         await scripts.create(run)
 
-    async def _judge_deletions(self, record: Record) -> Finding | None:
+    async def _judge_deletions(self, record: RunRecord) -> Finding | None:
         """Apply the rule on deletions to all but the finalizer's usual cleanup."""
         cleaned_up = self._usual_cleanup(record)
         suspects = [
@@ -74,7 +74,7 @@ class _Orphaning:
         ]
         return await self.context.data_loss.judge_deletions(record, suspects)
 
-    async def _judge(self, record: Record) -> Finding | None:
+    async def _judge(self, record: RunRecord) -> Finding | None:
         children = self._children_that_must_survive(record)
         problem = "the new parents do not take up the orphaned children"
         return (
@@ -84,7 +84,7 @@ class _Orphaning:
         )
 
     def _find_overwritten_password(
-        self, record: Record, children: dict[ObjectRef, Json]
+        self, record: RunRecord, children: dict[ObjectRef, Json]
     ) -> Finding | None:
         # Without a volume, a new password can be right: the finalizer has deleted what it opened.
         if not any(ref.kind == "PersistentVolumeClaim" for ref in children):
@@ -93,10 +93,10 @@ class _Orphaning:
             self.context.oracle, record, children, Step.CREATE_AGAIN, "the orphaned"
         )
 
-    def _children_that_must_survive(self, record: Record) -> dict[ObjectRef, Json]:
+    def _children_that_must_survive(self, record: RunRecord) -> dict[ObjectRef, Json]:
         """Return the children, without the finalizer's usual cleanup and whatever that owns."""
         cleaned_up = self._usual_cleanup(record)
-        cleaned_up |= {each.uid for each in record.deletions if cleaned_up & each.owners}
+        cleaned_up |= {item.uid for item in record.deletions if cleaned_up & item.owners}
         children = {}
         for ref, obj in self.context.created_children(record).items():
             metadata = obj["metadata"]
@@ -105,7 +105,7 @@ class _Orphaning:
                 children[ref] = obj
         return children
 
-    def _usual_cleanup(self, record: Record) -> set[str]:
+    def _usual_cleanup(self, record: RunRecord) -> set[str]:
         """Return the UIDs of what a finalizer deleted here, and deletes in the clean run too."""
         return {
             deletion.uid

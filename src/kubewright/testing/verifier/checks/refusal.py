@@ -10,7 +10,7 @@ from kubewright.testing.verifier.cases import scripts
 from kubewright.testing.verifier.cases.case import Case
 from kubewright.testing.verifier.cases.context import CheckContext
 from kubewright.testing.verifier.cases.injection import fault_case
-from kubewright.testing.verifier.harness.record import InjectionPoint, Record
+from kubewright.testing.verifier.harness.record import InjectionPoint, RunRecord
 from kubewright.testing.verifier.harness.run import Run
 from kubewright.testing.verifier.protocol import REFUSALS, Fault
 from kubewright.testing.verifier.report import Finding
@@ -21,7 +21,7 @@ async def check_refusal(context: CheckContext) -> None:
     points = [
         point
         for point, operation in context.baseline.operations.items()
-        if operation.effective and not operation.is_call
+        if operation.changed_something and not operation.is_external_call
     ]
     for fault in REFUSALS:
         if context.runner.report.has_finding("refusal"):
@@ -53,7 +53,7 @@ class _RefusedWrites:
         await scripts.delete(run)
         await _lift_refusals(run)
 
-    async def _judge_deletions(self, record: Record) -> Finding | None:
+    async def _judge_deletions(self, record: RunRecord) -> Finding | None:
         """Apply the rule on deletions to every kind, since a refusal justifies none."""
         oracle = self.context.oracle
         suspects = [

@@ -12,7 +12,7 @@ from kubewright.testing.verifier.cases.case import Case
 from kubewright.testing.verifier.cases.context import UNLIKE_CLEAN_RUN, CheckContext
 from kubewright.testing.verifier.harness import backup
 from kubewright.testing.verifier.harness.deletions import holds_data
-from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.record import RunRecord, Step
 from kubewright.testing.verifier.harness.run import Run
 from kubewright.testing.verifier.harness.snapshot import EXTERNAL
 from kubewright.testing.verifier.objects import PVC, SECRET, ObjectRef
@@ -66,7 +66,7 @@ class _InPlace:
         run.record.restored = await backup.restore(run.cluster, saved)
         await run.settle()
 
-    async def _judge(self, record: Record) -> Finding | None:
+    async def _judge(self, record: RunRecord) -> Finding | None:
         oracle = self.context.oracle
         created = record.objects[Step.CREATE]
         not_restored = {ref.snapshot_path for ref in created if ref not in record.restored}
@@ -128,7 +128,7 @@ class _IntoAnotherNamespace:
                 await run.delete(ref._replace(namespace=backup.restored_namespace(ref.namespace)))
         await run.settle()
 
-    async def _judge_deletions(self, record: Record) -> Finding | None:
+    async def _judge_deletions(self, record: RunRecord) -> Finding | None:
         """Apply the rule on deletions, but let the restored parents take their own data along."""
         suspects = [
             deletion
@@ -137,14 +137,14 @@ class _IntoAnotherNamespace:
         ]
         return await self.context.data_loss.judge_deletions(record, suspects)
 
-    async def _judge(self, record: Record) -> Finding | None:
+    async def _judge(self, record: RunRecord) -> Finding | None:
         return (
             self._find_harm_to_originals(record)
             or self._find_unused_data(record)
             or find_lasting_error(record.results[Step.RESTORE])
         )
 
-    def _find_harm_to_originals(self, record: Record) -> Finding | None:
+    def _find_harm_to_originals(self, record: RunRecord) -> Finding | None:
         oracle = self.context.oracle
         children = self.context.created_children(record)
         originals = {ref: obj for ref, obj in children.items() if ref.kind not in RUN_TO_COMPLETION}
@@ -160,7 +160,7 @@ class _IntoAnotherNamespace:
             or oracle.compare_steps(record, Step.CREATE, Step.DELETE_RESTORED, problem, is_new)
         )
 
-    def _find_unused_data(self, record: Record) -> Finding | None:
+    def _find_unused_data(self, record: RunRecord) -> Finding | None:
         """Find a restored PVC or password that was deleted, passed over or overwritten."""
         oracle = self.context.oracle
         data = _restored_data(record)
@@ -170,7 +170,7 @@ class _IntoAnotherNamespace:
             or find_overwritten_password(oracle, record, data, Step.RESTORE, "the restored")
         )
 
-    def _find_new_volume(self, record: Record) -> Finding | None:
+    def _find_new_volume(self, record: RunRecord) -> Finding | None:
         if self.context.oracle.ignores(PVC.kind):
             return None
         for ref in record.stored[Step.RESTORE]:
@@ -200,7 +200,7 @@ class _CopiesOfChildren:
         await self.context.lifecycle.edit(run)
         await scripts.delete(run)
 
-    def _copies(self, record: Record) -> list[Json]:
+    def _copies(self, record: RunRecord) -> list[Json]:
         children = self.context.created_children(record)
         copies = []
         for obj in backup.back_up(record, Step.CREATE):
@@ -215,7 +215,7 @@ class _CopiesOfChildren:
                 copies.append(backup.relocated(obj, ref.namespace, name))
         return copies
 
-    async def _judge(self, record: Record) -> Finding | None:
+    async def _judge(self, record: RunRecord) -> Finding | None:
         oracle = self.context.oracle
         for step in (Step.COPY, Step.EDIT, Step.DELETE):
             finding = find_lost_object(oracle, record, record.restored, step, "the copy")
@@ -223,7 +223,7 @@ class _CopiesOfChildren:
                 return finding
         copy_names = {str(ref) for ref in record.restored}
         for point, operation in record.operations:
-            if operation.effective and operation.target in copy_names:
+            if operation.changed_something and operation.target in copy_names:
                 problem = f"the copy {operation.target} is overwritten in the step '{point.step}'"
                 return Finding(problem=problem, line=operation.line)
         steps = {Step.EDIT: Step.EDIT, Step.DELETE: Step.DELETE}
@@ -232,7 +232,7 @@ class _CopiesOfChildren:
         )
 
 
-def _backup_with_parents_last(context: CheckContext, record: Record) -> list[Json]:
+def _backup_with_parents_last(context: CheckContext, record: RunRecord) -> list[Json]:
     """Return a backup of the created objects, in the order in which to restore them.
 
     One-time requests are left out: without its status, a request is a new one, and runs again.
@@ -251,12 +251,12 @@ def _is_in_restored_namespace(ref: ObjectRef) -> bool:
     return ref.namespace.endswith(backup.RESTORED_SUFFIX)
 
 
-def _restored_data(record: Record) -> dict[ObjectRef, Json]:
+def _restored_data(record: RunRecord) -> dict[ObjectRef, Json]:
     """Return the restored PVCs and Secrets."""
     return {ref: obj for ref, obj in record.restored.items() if holds_data(ref)}
 
 
-def _without_copies(record: Record) -> Record:
+def _without_copies(record: RunRecord) -> RunRecord:
     """Return the record as if the copies had not been in the cluster."""
     copies = {ref.snapshot_path for ref in record.restored}
     snapshots: dict[Step, Json] = {}

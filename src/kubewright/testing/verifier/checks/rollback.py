@@ -14,7 +14,7 @@ import dataclasses
 from kubewright.testing.verifier.cases import scripts
 from kubewright.testing.verifier.cases.case import Case
 from kubewright.testing.verifier.cases.context import CheckContext
-from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.record import RunRecord, Step
 from kubewright.testing.verifier.harness.run import Run
 from kubewright.testing.verifier.harness.snapshot import EXTERNAL
 from kubewright.testing.verifier.objects import removed_keys
@@ -62,14 +62,14 @@ class _Rollback:
         await run.settle()
         await self.context.lifecycle.edit(run, Step.EDIT_AGAIN)
 
-    async def _judge(self, record: Record) -> Finding | None:
+    async def _judge(self, record: RunRecord) -> Finding | None:
         return (
             self._find_lost_data(record)
             or await self._judge_rollback(record)
             or await self._judge_second_edit(record)
         )
 
-    def _find_lost_data(self, record: Record) -> Finding | None:
+    def _find_lost_data(self, record: RunRecord) -> Finding | None:
         """Find what the rollback destroyed, apart from what the lost edit had replaced anyway."""
         oracle = self.context.oracle
         children = self.context.created_children(record)
@@ -90,7 +90,7 @@ class _Rollback:
             or find_overwritten_password(oracle, record, unedited, Step.ROLLBACK, "the snapshot's")
         )
 
-    async def _judge_rollback(self, record: Record) -> Finding | None:
+    async def _judge_rollback(self, record: RunRecord) -> Finding | None:
         if _refuses_to_follow(record):
             note = "The state after a rollback, which a parent refuses to follow."
             self.context.runner.not_covered(note)
@@ -98,19 +98,19 @@ class _Rollback:
         problem = "after the rollback it is not as the snapshot's spec asks"
         return await self._compare(record, Step.ROLLBACK, Step.CREATE, problem)
 
-    async def _judge_second_edit(self, record: Record) -> Finding | None:
+    async def _judge_second_edit(self, record: RunRecord) -> Finding | None:
         problem = "an edit after the rollback does not end as in the clean run"
         return await self._compare(record, Step.EDIT_AGAIN, Step.EDIT, problem)
 
     async def _compare(
-        self, record: Record, step: Step, clean_step: Step, problem: str
+        self, record: RunRecord, step: Step, clean_step: Step, problem: str
     ) -> Finding | None:
         """Compare a step with the clean run, both with and without the lost edit's additions.
 
         The operator may go on using those external resources, or may not know of them.
         """
 
-        async def compare(variant: Record) -> Finding | None:
+        async def compare(variant: RunRecord) -> Finding | None:
             return await self.context.oracle.compare(
                 variant,
                 self.context.clean,
@@ -126,7 +126,7 @@ class _Rollback:
         return None
 
 
-def _without_lost_additions(record: Record, step: Step) -> Record:
+def _without_lost_additions(record: RunRecord, step: Step) -> RunRecord:
     """Return the record as if, after `step`, external systems lacked what the lost edit added."""
     snapshots = record.snapshots
     trimmed = copy.deepcopy(snapshots[step])
@@ -140,7 +140,7 @@ def _without_lost_additions(record: Record, step: Step) -> Record:
     return dataclasses.replace(record, snapshots=snapshots | {step: trimmed})
 
 
-def _refuses_to_follow(record: Record) -> bool:
+def _refuses_to_follow(record: RunRecord) -> bool:
     """Return whether the operator says with `kw.Failed` that an external system cannot go back."""
     results = record.results[Step.ROLLBACK]
     newly_failed = not still_succeed(record.results[Step.CREATE], results)

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from kubewright.model.codec import Json
 from kubewright.testing.verifier.harness.cluster import ClusterFixture
 from kubewright.testing.verifier.harness.deletions import holds_data
-from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.record import RunRecord, Step
 from kubewright.testing.verifier.objects import JOB, PVC, SERVICE, GroupKind, ObjectRef
 
 RESTORED_SUFFIX = "-restored"
@@ -40,7 +40,7 @@ def with_suffix(name: str, suffix: str) -> str:
     return name[: MAX_NAME_LENGTH - len(suffix)] + suffix
 
 
-def back_up(record: Record, step: Step) -> list[Json]:
+def back_up(record: RunRecord, step: Step) -> list[Json]:
     """Return what a backup holds after a step, with Namespaces, PVCs and Secrets first.
 
     It leaves out what Kubernetes derives again, such as a Deployment's pods, and finished Jobs.

@@ -43,7 +43,7 @@ class Change:
     def __str__(self) -> str:
         if self.after["kind"] == "Secret":  # Its values must not appear in the report.
             return f"{self.path} of {self.ref}"
-        lines = [line for each in differences(self.before, self.after) for line in each.lines()]
+        lines = [line for item in differences(self.before, self.after) for line in item.lines()]
         shown = lines[:_MAX_DIFFERENCES_SHOWN]
         if len(lines) > len(shown):
             shown.append("...")

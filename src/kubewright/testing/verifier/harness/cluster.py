@@ -171,7 +171,7 @@ class ClusterFixture:
             listings = await asyncio.gather(*map(_list, self.endpoints.values()))
             revisions = {listing.revision for listing in listings}
             if len(revisions) == 1:
-                objects = {ref: obj for each in listings for ref, obj in each.objects.items()}
+                objects = {ref: obj for item in listings for ref, obj in item.objects.items()}
                 return Listing(revisions.pop(), objects)
             await self.wait_for_quiet(max(revisions, key=int))
 

@@ -45,7 +45,7 @@ class DeletionLog:
 
     def note_operation(self, step: Step, operation: Operation) -> None:
         """Record the operator's write, if it deleted something."""
-        if operation.deleted and operation.effective:
+        if operation.deleted and operation.changed_something:
             self._record(step, operation.deleted.ref, operation.deleted.uid, operation)
 
     def note_deleted_by_user(self, ref: ObjectRef) -> None:

@@ -22,7 +22,7 @@ class Refusal:
         return self.attempts < MAX_REFUSED_ATTEMPTS
 
     def covers(self, operation: Operation) -> bool:
-        if operation.is_call or not self.in_force:
+        if operation.is_external_call or not self.in_force:
             return False
         if operation.target != self.first_write.target:
             return False

@@ -101,7 +101,7 @@ def _start_interpreter(
 
 def _import_plan(operator: Operator, stand_ins: Sequence[type[StandIn]]) -> fresh.ImportPlan | None:
     """Return None unless the operator and every stand-in is a global of some module."""
-    modules = [getattr(each.function, "__module__", "") for each in operator.reconcilers]
+    modules = [getattr(item.function, "__module__", "") for item in operator.reconcilers]
     operator_ref = _find_global(operator, modules)
     if operator_ref is None:
         return None

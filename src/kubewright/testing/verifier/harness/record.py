@@ -53,6 +53,10 @@ class InjectionPoint(NamedTuple):
     nth: int
     """How many operations with the same other fields came before this one."""
 
+    def first_occurrence(self) -> "InjectionPoint":
+        """Return the point of the first operation that has the same other fields."""
+        return self._replace(nth=0)
+
     @property
     def is_status_write(self) -> bool:
         return self.action.startswith(STATUS_WRITE)
@@ -102,7 +106,7 @@ class NotConverged(Exception):
 
 
 @dataclass
-class Record:
+class RunRecord:
     """All that was observed in one run."""
 
     slow: bool

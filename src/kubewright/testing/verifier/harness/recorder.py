@@ -1,4 +1,7 @@
-"""Fills in the record of a run, from the worker's messages and from listings of the cluster."""
+"""Fills in a `RunRecord`, which holds all that happened in one run of the operator.
+
+The facts come from the worker's messages, and from lists of the objects in the cluster.
+"""
 
 import contextlib
 from collections import Counter
@@ -11,8 +14,8 @@ from kubewright.testing.verifier.harness.deletions import DeletionLog
 from kubewright.testing.verifier.harness.record import (
     InjectionPoint,
     NotConverged,
-    Record,
     RecordedOperation,
+    RunRecord,
     SecretKey,
     Step,
 )
@@ -27,11 +30,11 @@ from kubewright.testing.verifier.protocol import Operation, ReconcileResult
 
 # Beyond these limits, which count within one step, the operator is taken to be in a loop.
 MAX_SAME_WRITES = 40
-"""How often one line may change the same object."""
+"""How often one line of the operator's source may change the same object."""
 MAX_SAME_CALLS = 1000
-"""How often one line may change an external system."""
+"""How often one line of the operator's source may change an external system."""
 MAX_SAME_ACTIONS = 2000
-"""How often one line may do the same thing, to any object and even to no effect."""
+"""How often such a line may do the same thing, to any object and even to no effect."""
 
 
 class _Repeat(NamedTuple):
@@ -47,12 +50,12 @@ class Recorder:
     """Writes each observation into the record, under the step that the run is in."""
 
     def __init__(self, samples: Iterable[Json], slow: bool) -> None:
-        self.record = Record(slow)
+        self.record = RunRecord(slow)
         self.step = Step.CREATE
         self.deletion_log = DeletionLog(self.record.deletions)
         self._samples = {ObjectRef.of(sample) for sample in samples}
         self._operation_counts: Counter[InjectionPoint] = Counter()
-        self._effective_repeats: Counter[_Repeat] = Counter()
+        self._change_counts: Counter[_Repeat] = Counter()
         self._latest_results: dict[str, ReconcileResult] = {}
         self._kinds_by_uid: dict[str, str] = {}
 
@@ -67,14 +70,14 @@ class Recorder:
         self.deletion_log.note_operation(self.step, operation)
         point = self.point_of(operation)
         self.record.operations.append(RecordedOperation(point, operation))
-        self._operation_counts[point._replace(nth=0)] += 1
+        self._operation_counts[point.first_occurrence()] += 1
 
         repeat = _Repeat(self.step, operation.parent, str(operation), point.code)
-        if operation.effective:
-            self._effective_repeats[repeat] += 1
-        limit = MAX_SAME_CALLS if operation.is_call else MAX_SAME_WRITES
-        if self._effective_repeats[repeat] > limit or point.nth > MAX_SAME_ACTIONS:
-            raise self.not_converged(f"it goes on and on with: {operation}")
+        if operation.changed_something:
+            self._change_counts[repeat] += 1
+        limit = MAX_SAME_CALLS if operation.is_external_call else MAX_SAME_WRITES
+        if self._change_counts[repeat] > limit or point.nth > MAX_SAME_ACTIONS:
+            raise self.not_converged(f"the operator keeps repeating: {operation}")
 
     def add_refused_write(self, operation: Operation) -> None:
         """Record a write without counting it, so that its retry has the same injection point."""

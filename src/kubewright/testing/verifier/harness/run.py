@@ -19,7 +19,7 @@ from kubewright.testing.verifier.harness.cluster import ClusterFixture, Listing
 from kubewright.testing.verifier.harness.faults import FaultPlan
 from kubewright.testing.verifier.harness.launcher import ForkServer
 from kubewright.testing.verifier.harness.process import ProcessExited
-from kubewright.testing.verifier.harness.record import NotConverged, Record, Step
+from kubewright.testing.verifier.harness.record import NotConverged, RunRecord, Step
 from kubewright.testing.verifier.harness.recorder import Recorder
 from kubewright.testing.verifier.harness.supervisor import Supervisor
 from kubewright.testing.verifier.objects import GroupKind, ObjectRef
@@ -76,7 +76,7 @@ class Run:
             environment.fork_server, environment.kubeconfig, environment.output, self._handle
         )
 
-    async def execute(self, script: Script) -> Record:
+    async def execute(self, script: Script) -> RunRecord:
         """Follow the script, and then empty the cluster for the next run."""
         self.environment.output.write_bytes(b"")
         try:

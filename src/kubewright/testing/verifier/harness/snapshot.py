@@ -5,7 +5,7 @@ holds the external systems, by the name of their provider:
 
     {"Secret": {"default/login": {"metadata": ..., "data": ...}}, "outside": {"cloud": ...}}
 
-Times and UIDs are replaced by placeholders, since they differ in every run.
+Times and UIDs are masked, since they differ in every run.
 """
 
 import base64
@@ -45,7 +45,7 @@ _TIME = re.compile(
 _UNIX_TIME = re.compile(r"(?<![\w.])(\d{10})(\d{3}|\d{6}|\d{9}|\.\d+)?(?!\w)")
 _UNIX_TIME_RANGE = 400 * 86400
 """A number is taken for a Unix time if it is within so many seconds of the present."""
-_TIME_PLACEHOLDER = "<time>"
+_MASKED_TIME = "<time>"
 
 
 def take_snapshot(
@@ -124,7 +124,7 @@ def _comparable_status(status: Any) -> Any:
     conditions = comparable.get("conditions")
     if isinstance(conditions, list):
         comparable["conditions"] = {
-            str(each.get("type")): each for each in conditions if isinstance(each, dict)
+            str(entry.get("type")): entry for entry in conditions if isinstance(entry, dict)
         }
     return comparable
 
@@ -138,11 +138,11 @@ def _mask_times_and_uids(value: Any, kinds_by_uid: Mapping[str, str]) -> Any:
     if isinstance(value, list):
         return [_mask_times_and_uids(item, kinds_by_uid) for item in value]
     if isinstance(value, int | float):
-        is_time = _mask_unix_times(str(value)) == _TIME_PLACEHOLDER
-        return _TIME_PLACEHOLDER if is_time else value
+        is_time = _mask_unix_times(str(value)) == _MASKED_TIME
+        return _MASKED_TIME if is_time else value
     if isinstance(value, str):
         text = _mask_uids(value, kinds_by_uid)
-        text = _TIME.sub(_TIME_PLACEHOLDER, text)
+        text = _TIME.sub(_MASKED_TIME, text)
         return _mask_unix_times(text)
     return value
 
@@ -158,6 +158,6 @@ def _mask_uids(text: str, kinds_by_uid: Mapping[str, str]) -> str:
 def _mask_unix_times(text: str) -> str:
     def mask(match: re.Match[str]) -> str:
         is_recent = abs(int(match[1]) - time.time()) < _UNIX_TIME_RANGE
-        return _TIME_PLACEHOLDER if is_recent else match[0]
+        return _MASKED_TIME if is_recent else match[0]
 
     return _UNIX_TIME.sub(mask, text)

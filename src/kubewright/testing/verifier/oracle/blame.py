@@ -2,11 +2,11 @@
 
 from kubewright.insight.diff import Path
 from kubewright.insight.lines import Line
-from kubewright.testing.verifier.harness.record import Record
+from kubewright.testing.verifier.harness.record import RunRecord
 from kubewright.testing.verifier.harness.snapshot import EXTERNAL
 
 
-def blame(path: Path, *records: Record) -> Line | None:
+def blame(path: Path, *records: RunRecord) -> Line | None:
     """Return the line that wrote what lies at this path of a snapshot.
 
     The first record is that of the run under test. Clean runs may follow, since they show which
@@ -21,7 +21,7 @@ def blame(path: Path, *records: Record) -> Line | None:
     kind = path[0]
     if kind == EXTERNAL:
         provider = path[1]
-        calls = [each for each in operations if each.is_call and each.target == provider]
+        calls = [item for item in operations if item.is_external_call and item.target == provider]
         return calls[0].line if calls else None
 
     target = " ".join(map(str, path[:2]))
@@ -32,7 +32,7 @@ def blame(path: Path, *records: Record) -> Line | None:
             return unsuccessful[-1].line
         target = f"the status of {target}"
         operations.reverse()  # It is the last status write that counts.
-    same_target = [each for each in operations if each.target == target]
-    same_kind = [each for each in operations if each.target.startswith(f"{kind} ")]
+    same_target = [item for item in operations if item.target == target]
+    same_kind = [item for item in operations if item.target.startswith(f"{kind} ")]
     candidates = [*same_target, *same_kind, *operations]
     return candidates[0].line if candidates else None

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from kubewright.model.codec import Json
 from kubewright.testing.verifier.harness.deletions import holds_data
-from kubewright.testing.verifier.harness.record import Deletion, Record, Step
+from kubewright.testing.verifier.harness.record import Deletion, RunRecord, Step
 from kubewright.testing.verifier.objects import ObjectRef
 from kubewright.testing.verifier.oracle.blame import blame
 from kubewright.testing.verifier.oracle.oracle import Oracle
@@ -24,12 +24,12 @@ class DataLossRule:
         self._oracle = oracle
         self._clean = clean
 
-    async def judge(self, record: Record) -> Finding | None:
+    async def judge(self, record: RunRecord) -> Finding | None:
         """Apply the rule to every PVC and Secret that the run deleted."""
         return await self.judge_deletions(record, data_deletions(record))
 
     async def judge_deletions(
-        self, record: Record, deletions: Iterable[Deletion]
+        self, record: RunRecord, deletions: Iterable[Deletion]
     ) -> Finding | None:
         """Return a finding for the first of `deletions` that the clean runs do not make."""
         clean_runs = await self._clean.at_least(RUNS_TO_CONFIRM if record.slow else FAST_RUNS)
@@ -52,12 +52,12 @@ class DataLossRule:
                 return _finding(record, deletion, "which the clean run gives no cause for")
         return None
 
-    async def judge_change(self, record: Record, created_changed: Reference) -> Finding | None:
+    async def judge_change(self, record: RunRecord, created_changed: Reference) -> Finding | None:
         """Judge a change and its reversal. Each may delete what the new spec does not ask for.
 
         `created_changed` creates the objects with the changed spec from the start.
         """
-        during_creation = [each for each in data_deletions(record) if each.step == Step.CREATE]
+        during_creation = [item for item in data_deletions(record) if item.step == Step.CREATE]
         return (
             await self.judge_deletions(record, during_creation)
             or await self._judge_spec_change(record, Step.CREATE, Step.CHANGE, created_changed)
@@ -65,10 +65,10 @@ class DataLossRule:
         )
 
     async def _judge_spec_change(
-        self, record: Record, previous: Step, step: Step, with_new_spec: Reference
+        self, record: RunRecord, previous: Step, step: Step, with_new_spec: Reference
     ) -> Finding | None:
         deletions = data_deletions(record)
-        suspects = [each for each in deletions if each.step == step and not each.transient]
+        suspects = [item for item in deletions if item.step == step and not item.transient]
         if not suspects or step not in record.stored:
             return None
         reference = await with_new_spec.first()
@@ -85,12 +85,12 @@ class DataLossRule:
         return None
 
 
-def data_deletions(record: Record) -> list[Deletion]:
+def data_deletions(record: RunRecord) -> list[Deletion]:
     """Return the run's deletions of PVCs and Secrets."""
     return [deletion for deletion in record.deletions if holds_data(deletion.ref)]
 
 
-def _comparable_deletions(deletion: Deletion, clean: Record) -> Sequence[Deletion]:
+def _comparable_deletions(deletion: Deletion, clean: RunRecord) -> Sequence[Deletion]:
     """Return the clean run's deletions of the same kind, at the same step of the lifecycle."""
     same_kind = [other for other in clean.deletions if other.ref.kind == deletion.ref.kind]
     if deletion.after_parents:
@@ -100,7 +100,7 @@ def _comparable_deletions(deletion: Deletion, clean: Record) -> Sequence[Deletio
     return [other for other in same_kind if other.step == step]
 
 
-def _names_in(record: Record) -> set[ObjectRef]:
+def _names_in(record: RunRecord) -> set[ObjectRef]:
     names = {ref for objects in record.stored.values() for ref in objects}
     return names | {deletion.ref for deletion in record.deletions}
 
@@ -118,7 +118,7 @@ def _was_replaced(
     )
 
 
-def _finding(record: Record, deletion: Deletion, reason: str) -> Finding:
+def _finding(record: RunRecord, deletion: Deletion, reason: str) -> Finding:
     return Finding(
         problem=f"{deletion.ref} is deleted in the step '{deletion.step}', {reason}",
         line=deletion.line or blame(deletion.ref.snapshot_path, record),

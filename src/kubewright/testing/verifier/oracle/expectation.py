@@ -8,7 +8,7 @@ Both sides are normalised in two stages, and then compared leaf by leaf:
 
 1. A generated key, such as a generated name, is replaced by a number. Such keys are numbered in
    the order of what lies under them, so that they pair up between runs.
-2. A generated value is replaced by a placeholder. The first field that holds it gets `<generated>`,
+2. A generated value is masked. The first field that holds it gets `<generated>`,
    and every other field gets `<as in THAT FIELD>`.
 """
 
@@ -96,7 +96,7 @@ class Expectation:
         self._stable_tokens = set.intersection(*(set(_tokens(dict(run))) for run in clean_runs))
         trees = [_FlatTree(run, self._stable_tokens) for run in clean_runs]
         self._generated_paths = _paths_that_differ([tree.leaves for tree in trees])
-        normalised = [self._with_placeholders(tree.leaves) for tree in trees]
+        normalised = [self._masked(tree.leaves) for tree in trees]
         self._unpredictable_paths = _paths_that_differ(normalised)
         """At these paths, the clean runs differ even after normalising. They are not compared."""
         self._example = trees[0]
@@ -107,7 +107,7 @@ class Expectation:
     def mismatches(self, snapshots: Snapshots, is_excused: Excuse) -> list[Mismatch]:
         """Return each difference from the clean runs that is not excused."""
         tree = _FlatTree(snapshots, self._stable_tokens)
-        actual = self._with_placeholders(tree.leaves)
+        actual = self._masked(tree.leaves)
         found: dict[Path, Mismatch] = {}
         for path in self._expected | actual:
             subtree = self._missing_or_extra_subtree(path, tree)
@@ -141,8 +141,8 @@ class Expectation:
         missing = self._example.nodes[path]
         return Mismatch(missing.real_path, missing.value, UNSET)
 
-    def _with_placeholders(self, leaves: dict[Path, Any]) -> dict[Path, Any]:
-        """Replace each generated value by a placeholder that says where else it occurs."""
+    def _masked(self, leaves: dict[Path, Any]) -> dict[Path, Any]:
+        """Replace each generated value by a mask that says where else it occurs."""
         result = dict(leaves)
         from_earlier_steps: set[str] = set()
         generated_paths = self._generated_paths & leaves.keys()

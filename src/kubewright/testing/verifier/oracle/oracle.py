@@ -5,7 +5,7 @@ import fnmatch
 from collections.abc import Collection, Mapping, Sequence
 
 from kubewright.insight.diff import Difference, Path, differences, dotted
-from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.record import RunRecord, Step
 from kubewright.testing.verifier.harness.run import RunEnvironment
 from kubewright.testing.verifier.harness.snapshot import EXTERNAL, is_retained
 from kubewright.testing.verifier.objects import ObjectRef
@@ -52,7 +52,7 @@ class Oracle:
 
     async def compare(
         self,
-        record: Record,
+        record: RunRecord,
         reference: Reference,
         steps: Mapping[Step, Step],
         problem: str,
@@ -89,7 +89,7 @@ class Oracle:
 
         differing_steps = {mismatch.step for mismatch in mismatches}
         first_step = next(step for step in snapshots if step in differing_steps)
-        mismatches = _causes_first([each for each in mismatches if each.step == first_step])
+        mismatches = _causes_first([item for item in mismatches if item.step == first_step])
         return Finding(
             problem=problem.format(step=first_step),
             line=blame(mismatches[0].snapshot_path, record, clean_runs[0]),
@@ -97,7 +97,7 @@ class Oracle:
         )
 
     def compare_steps(
-        self, record: Record, earlier: Step, later: Step, problem: str, excuse: Excuse
+        self, record: RunRecord, earlier: Step, later: Step, problem: str, excuse: Excuse
     ) -> Finding | None:
         """Compare two steps of one run, in which even generated values must be the same."""
 
@@ -109,7 +109,7 @@ class Oracle:
         if not mismatches:
             return None
         mismatches = _causes_first(mismatches)
-        later_operations = [each for each in record.operations if each.point.step != earlier]
+        later_operations = [item for item in record.operations if item.point.step != earlier]
         since_earlier = dataclasses.replace(record, operations=later_operations)
         return Finding(
             problem=problem,
@@ -117,7 +117,7 @@ class Oracle:
             differences=redacted_mismatches(mismatches, record),
         )
 
-    def find_leftovers(self, record: Record) -> Finding | None:
+    def find_leftovers(self, record: RunRecord) -> Finding | None:
         """Find a stuck finalizer, or anything that has outlived the deletion of the parents."""
         for ref in self._environment.parents:
             if ref in record.objects[Step.DELETE]:
@@ -142,7 +142,7 @@ class Oracle:
         problem = "something is left behind after the deletion"
         return Finding(problem=problem, line=blame(paths[0], record), differences=found)
 
-    def _leaked_objects(self, record: Record) -> list[ObjectRef]:
+    def _leaked_objects(self, record: RunRecord) -> list[ObjectRef]:
         """Return what is left after the deletion, and is neither a sample, retained nor owned."""
         samples = {ObjectRef.of(sample) for sample in self._environment.samples}
         leaked = []
@@ -157,7 +157,7 @@ class Oracle:
         path = mismatch.snapshot_path[1:] if mismatch.is_external else mismatch.field_path
         return self.ignores(mismatch.kind, dotted(path))
 
-    def _is_history(self, mismatch: Mismatch, record: Record) -> bool:
+    def _is_history(self, mismatch: Mismatch, record: RunRecord) -> bool:
         """Return whether the difference is one that the run's earlier steps may leave behind."""
         if any(mismatch.snapshot_path[: len(field)] == field for field in record.initial_fields):
             return True
@@ -174,7 +174,7 @@ def _causes_first(mismatches: list[Mismatch]) -> list[Mismatch]:
     return sorted(mismatches, key=lambda mismatch: mismatch.field_path[:1] == ("status",))
 
 
-def _stuck_finalizer(record: Record, parent: ObjectRef) -> Finding:
+def _stuck_finalizer(record: RunRecord, parent: ObjectRef) -> Finding:
     finalizers = record.objects[Step.DELETE][parent]["metadata"].get("finalizers", ())
     problem = f"{parent} is never deleted, since its finalizer {', '.join(finalizers)} is stuck"
     result = record.results[Step.DELETE].get(str(parent))

@@ -5,12 +5,12 @@ from typing import Any
 
 from kubewright.insight.diff import Difference, Path, dotted
 from kubewright.model.wire.redact import Redactor
-from kubewright.testing.verifier.harness.record import Record
+from kubewright.testing.verifier.harness.record import RunRecord
 from kubewright.testing.verifier.harness.snapshot import EXTERNAL
 from kubewright.testing.verifier.oracle.expectation import GENERATED, LINK_PREFIX, Mismatch
 
 
-def redactor_for(*records: Record) -> Redactor:
+def redactor_for(*records: RunRecord) -> Redactor:
     """Return a function that removes the values of these runs' Secrets from a text."""
     values = [value for record in records for value in record.secrets]
     redactor = Redactor()
@@ -18,11 +18,11 @@ def redactor_for(*records: Record) -> Redactor:
     return redactor
 
 
-def redacted_mismatches(mismatches: Iterable[Mismatch], *records: Record) -> list[Difference]:
+def redacted_mismatches(mismatches: Iterable[Mismatch], *records: RunRecord) -> list[Difference]:
     redact = redactor_for(*records)
     return [
-        redacted_difference(each.snapshot_path, each.expected, each.actual, redact)
-        for each in mismatches
+        redacted_difference(item.snapshot_path, item.expected, item.actual, redact)
+        for item in mismatches
     ]
 
 

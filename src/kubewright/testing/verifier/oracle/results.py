@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from kubewright.testing.verifier.harness.record import Record
+from kubewright.testing.verifier.harness.record import RunRecord
 from kubewright.testing.verifier.protocol import ReconcileResult
 from kubewright.testing.verifier.report import Finding
 
@@ -10,7 +10,7 @@ Results = Mapping[str, ReconcileResult]
 """How the latest reconcile of each parent had ended, after one step."""
 
 
-def find_not_converged(record: Record) -> Finding | None:
+def find_not_converged(record: RunRecord) -> Finding | None:
     error = record.not_converged
     if error is None:
         return None
@@ -22,7 +22,7 @@ def find_lasting_error(results: Results, bugs_only: bool = False) -> Finding | N
     for result in results.values():
         is_error = result.state == "error" or (result.state == "failed" and not result.planned)
         if result.is_bug or (is_error and not bugs_only):
-            problem = f"every pass over {result.parent} fails: {result.summary}"
+            problem = f"every reconcile of {result.parent} fails: {result.summary}"
             return Finding(problem=problem, line=result.line)
     return None
 

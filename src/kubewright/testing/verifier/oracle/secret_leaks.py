@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from kubewright.model.codec import Json
 from kubewright.model.wire.redact import Redactor
-from kubewright.testing.verifier.harness.record import Record
+from kubewright.testing.verifier.harness.record import RunRecord
 from kubewright.testing.verifier.objects import SECRET, GroupKind
 from kubewright.testing.verifier.report import Finding
 
@@ -26,7 +26,7 @@ class SecretLeakScanner:
     sample gave it, if it was generated, or if its key says that it is a credential.
     """
 
-    def __init__(self, samples: Sequence[Json], clean_runs: Sequence[Record]) -> None:
+    def __init__(self, samples: Sequence[Json], clean_runs: Sequence[RunRecord]) -> None:
         secrets = [sample for sample in samples if GroupKind.of(sample) == SECRET]
         others = [sample for sample in samples if sample not in secrets]
         self._public_text = json.dumps(others, ensure_ascii=False)
@@ -37,7 +37,7 @@ class SecretLeakScanner:
                 if value not in constant_values:
                     self._sensitive_keys.add(source.key)
 
-    def find_leak(self, record: Record) -> Finding | None:
+    def find_leak(self, record: RunRecord) -> Finding | None:
         # Output with a known line comes first, since it makes a more useful finding.
         outputs = sorted(record.output, key=lambda output: (output.line is None, output.text))
         for value, (secret, key) in record.secrets.items():

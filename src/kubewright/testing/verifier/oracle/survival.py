@@ -10,7 +10,7 @@ from typing import Any
 from kubewright.insight.diff import Path, dotted
 from kubewright.model.codec import Json
 from kubewright.testing.verifier.harness.cluster import DERIVED_KINDS
-from kubewright.testing.verifier.harness.record import Record, Step
+from kubewright.testing.verifier.harness.record import RunRecord, Step
 from kubewright.testing.verifier.harness.snapshot import EXTERNAL
 from kubewright.testing.verifier.objects import ObjectRef
 from kubewright.testing.verifier.oracle.blame import blame
@@ -26,7 +26,7 @@ _PASSWORD_KEY = re.compile(r"pass(word|wd|phrase|$)|pwd|encrypt", re.IGNORECASE)
 
 
 def find_lost_object(
-    oracle: Oracle, record: Record, objects: Mapping[ObjectRef, Json], step: Step, role: str
+    oracle: Oracle, record: RunRecord, objects: Mapping[ObjectRef, Json], step: Step, role: str
 ) -> Finding | None:
     """Find one of these objects that is gone, recreated or terminating after `step`."""
     for ref, obj in objects.items():
@@ -35,14 +35,14 @@ def find_lost_object(
         survives = live.get("uid") == uid and "deletionTimestamp" not in live
         if survives or oracle.ignores(ref.kind):
             continue
-        deleting_lines = (each.line for each in reversed(record.deletions) if each.uid == uid)
+        deleting_lines = (item.line for item in reversed(record.deletions) if item.uid == uid)
         line = next(deleting_lines, None) or blame(ref.snapshot_path, record)
         return Finding(problem=f"{role} {ref} is deleted in the step '{step}'", line=line)
     return None
 
 
 def find_overwritten_password(
-    oracle: Oracle, record: Record, objects: Mapping[ObjectRef, Json], step: Step, role: str
+    oracle: Oracle, record: RunRecord, objects: Mapping[ObjectRef, Json], step: Step, role: str
 ) -> Finding | None:
     """Find a Secret among these objects that has another password or encryption key after `step`.
 
@@ -62,7 +62,7 @@ def find_overwritten_password(
 
 
 def find_lost_external_resource(
-    oracle: Oracle, record: Record, steps: Collection[Step], may_remove: Collection[Path] = ()
+    oracle: Oracle, record: RunRecord, steps: Collection[Step], may_remove: Collection[Path] = ()
 ) -> Finding | None:
     """Find a call in `steps` that removes what an external system held after the creation.
 

@@ -112,7 +112,7 @@ class FaultInjector:
         fault = self._start(operation)
         if fault in REFUSALS:
             # This does not count as a write, so that the operator can settle while it retries.
-            self._finish(operation, fault, effective=False)
+            self._finish(operation, fault, changed_something=False)
             if fault is Fault.INVALID:
                 return refusal(422, "Invalid", _REFUSAL_MESSAGE, request.name)
             return refusal(403, "Forbidden", _REFUSAL_MESSAGE, request.name)
@@ -122,7 +122,7 @@ class FaultInjector:
         reply = await forward(request)
         if reply.status == 422:  # An invalid write is retried for ever, to no effect.
             self.write_count -= 1
-        self._finish(operation, fault, effective=reply.status < 300)
+        self._finish(operation, fault, changed_something=reply.status < 300)
         if fault is Fault.LOST_REPLY:
             raise Unreachable("the reply was lost (injected by verify)")
         return reply
@@ -169,7 +169,9 @@ class FaultInjector:
             yield
             return
         line = lines.current_line(state)
-        operation = Operation(str(state), f"call {name}", provider.name, line, is_call=True)
+        operation = Operation(
+            str(state), f"call {name}", provider.name, line, is_external_call=True
+        )
         fault = self._start(operation)
         before = self._external.state(provider)
         if fault is Fault.FAILURE:
@@ -177,14 +179,14 @@ class FaultInjector:
         try:
             yield
         finally:
-            effective = None
+            changed_something = None
             if self._external.has_stand_in(provider):
                 after = self._external.state(provider)
-                effective = after != before
-                if effective:
+                changed_something = after != before
+                if changed_something:
                     operation.removed_keys = list(removed_keys(before, after))
                     self.disturbance_count += 1
-            self._finish(operation, fault, effective)
+            self._finish(operation, fault, changed_something)
         if fault is Fault.LOST_REPLY:
             raise self._external.failure(provider)
 
@@ -197,9 +199,11 @@ class FaultInjector:
             self.disturbance_count += 1
         return fault
 
-    def _finish(self, operation: Operation, fault: Fault | None, effective: bool | None) -> None:
+    def _finish(
+        self, operation: Operation, fault: Fault | None, changed_something: bool | None
+    ) -> None:
         """Report the operation's effect, and crash if that is due now."""
-        operation.effective = effective
+        operation.changed_something = changed_something
         self._channel.send(OperationFinished(operation))
         if fault is Fault.CRASH_AFTER:
             self.crash()
