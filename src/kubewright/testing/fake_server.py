@@ -11,7 +11,7 @@ import itertools
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from kubewright.client.http.types import Reply, Stream
 from kubewright.insight.requests import Address, Forward, Request, refusal, reply
@@ -147,17 +147,15 @@ class FakeApiServer:
 
 def _after_write(request: Request, old: Json | None) -> Json:
     """Return the object as a create, a patch or an apply leaves it."""
-    body = request.body
-    new: Json
-    if isinstance(body, list):  # It is a JSON patch.
-        new = patched(old, body)
-        return new
-    new = without_nulls(rebase({}, body, old))
+    if isinstance(request.body, list):  # It is a JSON patch.
+        return cast(Json, patched(old, request.body))
+    body: Json = request.body
+    merged = cast(Json, without_nulls(rebase({}, body, old)))
     if old and request.verb == "apply":
         # Whatever the apply no longer sets goes, apart from the status and the metadata.
-        status = {"status": old["status"]} if "status" in old else {}
-        return status | body | {"metadata": new["metadata"]}
-    return new
+        status: Json = {"status": old["status"]} if "status" in old else {}
+        return status | body | {"metadata": merged["metadata"]}
+    return merged
 
 
 def _comparable(obj: Json) -> Json:
