@@ -386,7 +386,8 @@ kubewright.workloads.apply_members: [async function, 'returns list[Member]', 'ta
 kubewright.workloads.authority: [async function, returns Authority, 'takes ctx: Context', needs ctx, place 1 is ctx, 'takes name: str', needs
     name, place 2 is name, 'takes lifetime: timedelta', lifetime=timedelta(days=365), 'takes labels: dict[str, str] | None', labels=None]
 kubewright.workloads.bind_to_class: [async function, returns None, 'takes ctx: Context', needs ctx, place 1 is ctx, 'takes its_class: Resource',
-  needs its_class, place 2 is its_class, 'takes unbind: Callable[[], None]', needs unbind, place 3 is unbind]
+  needs its_class, place 2 is its_class, 'takes bound_to: str', needs bound_to, place 3 is bound_to, 'takes record: Callable[[str], None]', needs
+    record, place 4 is record]
 kubewright.workloads.budget: [function, returns PodDisruptionBudget, 'takes name: str', needs name, place 1 is name, 'takes labels: dict[str,
     str]', needs labels, place 2 is labels]
 kubewright.workloads.call_pod: [async function, 'returns tuple[int, bytes]', 'takes ctx: Context', needs ctx, place 1 is ctx, 'takes pod: Pod',

@@ -23,11 +23,10 @@ async def test_a_parent_binds_only_to_a_class_that_the_server_still_has(world, o
         has_read.set()
         await go.wait()
 
-        def unbind():
-            widget.status.seen = ""
+        def record(name):
+            widget.status.seen = name
 
-        widget.status.seen = its_class.metadata.name
-        await workloads.bind_to_class(ctx, its_class, unbind)
+        await workloads.bind_to_class(ctx, its_class, widget.status.seen, record)
         bound.append(its_class.metadata.uid)
 
     finalizers = ["example.com/wait"] if change == "being deleted" else []
@@ -54,6 +53,25 @@ async def test_a_parent_binds_only_to_a_class_that_the_server_still_has(world, o
             assert not (await world.status(widget)).get("seen")
     if change == "being deleted":
         await world.client.patch(its_class, {"metadata": {"finalizers": None}})
+
+
+async def test_a_bound_parent_stays_bound_while_its_class_is_being_deleted(world, op):
+    @op.reconciler(Widget, reads=[Fleet])
+    async def reconcile(widget, ctx):
+        def record(name):
+            widget.status.seen = name
+
+        its_class = await ctx.need(Fleet, widget.spec.ref)
+        await workloads.bind_to_class(ctx, its_class, widget.status.seen, record)
+        widget.status.count = int(its_class.metadata.deletion_timestamp is not None)
+
+    metadata = meta(unique(), finalizers=["example.com/wait"])
+    its_class = await world.client.create(Fleet(metadata=metadata))
+    async with world.run(op):
+        await world.reaches(widget := await world.widget(ref=metadata.name))
+        await world.client.delete(its_class)
+        await world.shows(widget, seen=metadata.name, count=1)
+    await world.client.patch(its_class, {"metadata": {"finalizers": None}})
 
 
 def test_the_default_class_is_the_only_candidate():

@@ -2,13 +2,17 @@
 
 import asyncio
 import contextlib
+from datetime import timedelta
 
 import pytest
 
 import kubewright as kw
 from kubewright import workloads
-from kubewright.testing import eventually, running
-from support.world import meta, unique
+from kubewright.runtime.reconcile import barrier
+from kubewright.testing import eventually, one_pass, running
+from kubewright.testing.runner import install
+from kubewright.workloads import unique_names
+from support.world import crd_of, meta, unique
 
 
 class SiteSpec(kw.Model):
@@ -24,12 +28,12 @@ class Site(kw.Resource, group="names.kubewright.dev", version="v1"):
     status: SiteStatus = kw.field(default_factory=SiteStatus)
 
 
-def replica(owners, before_reserving=None):
+def replica(owners, before_reserving=None, kind=Site):
     """Return an operator that adds to `owners` each object that believes it owns its host."""
     operator = kw.Operator("names")
-    hosts = workloads.UniqueNames(Site, owned=lambda site: site.status.host)
+    hosts = workloads.UniqueNames(kind, owned=lambda site: site.status.host)
 
-    @operator.reconciler(Site, reads=[hosts.index])
+    @operator.reconciler(kind, reads=[hosts.index])
     async def reconcile(site, ctx):
         hosts.clear_reservation(site)
         ctx.require(site.spec.host != "waiting", "Waiting")
@@ -113,6 +117,44 @@ async def test_a_reservation_that_a_crash_left_blocks_the_name_only_until_a_reco
         async with start(replica(owners), "a"):
             await world.reaches(younger)
     assert owners == {"b"}
+
+
+async def test_the_reservation_of_an_object_that_is_stuck_deleting_expires(
+    world, start, monkeypatch
+):
+    owners = set()
+    host = unique()
+    async with start(replica(owners), "b"):
+        stuck = await site(world, "a", "a", "waiting")
+        await world.client.patch(stuck, {"metadata": {"finalizers": ["example.com/wait"]}})
+        await world.client.patch(stuck, {"status": {"reservedName": host}}, subresource="status")
+        await world.client.delete(stuck)
+        await world.reaches(younger := await site(world, "b", "b", host), "NameContested")
+        monkeypatch.setattr(unique_names, "DELETED_RESERVATION_TIMEOUT", timedelta(0))
+        await world.reaches(younger)
+        await world.client.patch(stuck, {"metadata": {"finalizers": None}})
+
+
+async def test_no_name_is_taken_while_the_crd_cannot_store_a_reservation(world):
+    class OldSite(kw.Resource, group="old-names.kubewright.dev", version="v1"):
+        spec: SiteSpec
+        status: SiteStatus = kw.field(default_factory=SiteStatus)
+
+    crd = crd_of(OldSite)
+    schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    del schema["properties"]["status"]["properties"]["reservedName"]
+    await install(world.cluster, [crd])
+    owners = set()
+    async with running(replica(owners, kind=OldSite), world.cluster, install_crds=False):
+        obj = await world.client.create(OldSite(metadata=meta("a"), spec=SiteSpec(host="h")))
+        await world.reaches(obj, "OutdatedCRD")
+    assert not owners
+
+
+async def test_one_pass_takes_a_name_without_waiting_for_a_watch(monkeypatch):
+    monkeypatch.setattr(barrier, "WATCH_TIMEOUT", 3600)
+    result = await one_pass(replica(set()), Site(metadata=meta("a"), spec=SiteSpec(host="h")))
+    assert (result.reason, result.object.status.host) == ("Reconciled", "h")
 
 
 async def test_taking_a_name_lists_nothing_from_the_server(world, start):

@@ -43,22 +43,31 @@ def the_default(kind: type[R], candidates: Sequence[R], context: str = "") -> R:
     return candidates[0]
 
 
-async def bind_to_class(ctx: Context, its_class: Resource, unbind: Callable[[], None]) -> None:
-    """Store the parent's choice of class, and make sure that the class is not being deleted.
+async def bind_to_class(
+    ctx: Context, its_class: Resource, bound_to: str, record: Callable[[str], None]
+) -> None:
+    """Bind the parent to a class, unless it is bound already. Call it before creating anything.
 
-    First record the class in the parent's status, then call this, and only then create anything. It
-    stores the status and reads the class again from the server. The class's finalizer lists its
-    users from the server after its deletion has begun, so one of the two sees the other.
+    It stores the parent's status, and then reads the class again from the server. The class's
+    finalizer lists its users from the server after its deletion has begun, so one of the two sees
+    the other. If the class is being deleted, the parent stays as it was, and waits.
 
-    If the binding fails, `unbind` is called to take the class out of the status again.
+    Args:
+        bound_to: The name of the class that the parent's status has now, or "".
+        record: Puts the name of a class into the parent's status. It is called again with
+            `bound_to` if the binding fails.
     """
+    name = its_class.metadata.name
+    if bound_to == name:
+        return
+    _require_usable(its_class, its_class)
     try:
-        _require_usable(its_class, its_class)
+        record(name)
         await ctx.checkpoint()
-        latest = await ctx.need(type(its_class), its_class.metadata.name, fresh=True)
+        latest = await ctx.need(type(its_class), name, fresh=True)
         _require_usable(its_class, latest)
     except BaseException:
-        unbind()
+        record(bound_to)
         raise
 
 

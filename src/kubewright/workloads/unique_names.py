@@ -26,6 +26,10 @@ from kubewright.runtime.context.context import Context, wait_for_earlier_writes
 R = TypeVar("R", bound=Resource)
 
 RETRY_INTERVAL = timedelta(seconds=1)
+OUTDATED_CRD_RETRY_INTERVAL = timedelta(seconds=30)
+DELETED_RESERVATION_TIMEOUT = timedelta(minutes=1)
+"""An object that is being deleted is no longer reconciled, so nothing clears its reservation. After
+this long, the reconcile that made the reservation has ended, and it is ignored."""
 
 
 class NameStatus(Status):
@@ -109,6 +113,7 @@ class UniqueNames(Generic[R]):
             status.reserved_name = name
             await ctx.checkpoint()
             await wait_for_earlier_writes(ctx)
+            await self._require_stored(obj, ctx, name)
             others = await self._others(obj, ctx, name)
             self._give_way(obj, name, others)
         finally:
@@ -125,12 +130,26 @@ class UniqueNames(Generic[R]):
             if precedence(other.metadata, is_owner=self._owned(other) == name) < own_place:
                 raise _contested(name)
 
+    async def _require_stored(self, obj: R, ctx: Context, name: str) -> None:
+        """Wait if the API server has dropped the reservation, since nobody else could see it."""
+        if not any(found.metadata.uid == obj.metadata.uid for found in await self._find(ctx, name)):
+            message = f"the CRD of {obj.kind} has no status.reservedName; install the current CRD"
+            raise Wait("OutdatedCRD", message, OUTDATED_CRD_RETRY_INTERVAL)
+
     async def _others(self, obj: R, ctx: Context, name: str) -> list[R]:
-        """Return the other objects that own or reserve a name. One that is unreadable does not."""
-        found = await ctx.list(
+        """Return the other objects that own a name, or have a reservation of it that counts."""
+        return [
+            other
+            for other in await self._find(ctx, name)
+            if other.metadata.uid != obj.metadata.uid
+            and (self._owned(other) == name or not _is_long_deleted(other))
+        ]
+
+    async def _find(self, ctx: Context, name: str) -> list[R]:
+        """Return the objects that own or reserve a name. One that is unreadable does neither."""
+        return await ctx.list(
             self._kind, namespace=ALL_NAMESPACES, where=self.index(name), on_error=lambda _: None
         )
-        return [other for other in found if other.metadata.uid != obj.metadata.uid]
 
     def _index_keys(self, obj: R) -> set[str]:
         return {self._owned(obj), _status_of(obj).reserved_name} - {""}
@@ -141,6 +160,11 @@ def _status_of(obj: Resource) -> NameStatus:
     if not isinstance(status, NameStatus):
         raise DefinitionError(f"the status of {obj.kind} must derive from workloads.NameStatus")
     return status
+
+
+def _is_long_deleted(obj: Resource) -> bool:
+    deleted = obj.metadata.deletion_timestamp
+    return deleted is not None and now() - deleted > DELETED_RESERVATION_TIMEOUT
 
 
 def _contested(name: str) -> Wait:

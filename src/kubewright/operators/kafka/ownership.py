@@ -89,10 +89,16 @@ async def take_name(
     if obj.status.name:
         return
     await _NAMES[obj.kind].reserve(obj, ctx, _qualified(cluster.id, target.name))
-    obj.status.connection = target.connection.metadata.name
-    obj.status.cluster_id = cluster.id
-    obj.status.name = target.name
-    await workloads.bind_to_class(ctx, target.connection, unbind=lambda: release_name(obj))
+
+    def record(connection_name: str) -> None:
+        if connection_name:
+            obj.status.connection = connection_name
+            obj.status.cluster_id = cluster.id
+            obj.status.name = target.name
+        else:
+            release_name(obj)
+
+    await workloads.bind_to_class(ctx, target.connection, bound_to="", record=record)
 
 
 def release_name(obj: KafkaResource) -> None:

@@ -21,13 +21,11 @@ INDEXES = hosts.index, _routes_by_wanted_host, _ingresses_by_host
 async def bind_class(route: Route, ctx: kw.Context) -> RouteClass:
     """Return the Route's class. A Route that has none yet is bound to one for good."""
     its_class = await _class_of(route, ctx)
-    if not route.status.class_name:
 
-        def unbind() -> None:
-            route.status.class_name = ""
+    def record(class_name: str) -> None:
+        route.status.class_name = class_name
 
-        route.status.class_name = its_class.metadata.name
-        await workloads.bind_to_class(ctx, its_class, unbind)
+    await workloads.bind_to_class(ctx, its_class, route.status.class_name, record)
     return its_class
 
 

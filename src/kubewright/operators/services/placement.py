@@ -117,8 +117,9 @@ async def claim(obj: Service, ctx: kw.Context, placement: Placement, ownership: 
             f"An administrator can hand it over with the tag {OWNER_TAG}={placement.id.owner}"
         )
         raise kw.Failed("Conflict", message)
-    obj.status.class_name = placement.class_name
-    if not obj.status.name:
+    if obj.status.name:
+        obj.status.class_name = placement.class_name
+    else:
         await _bind(obj, ctx, placement)
 
 
@@ -209,18 +210,14 @@ async def _bind(obj: Service, ctx: kw.Context, placement: Placement) -> None:
     """Save the placement in the status, unless the class is being deleted."""
     status = obj.status
 
-    def unbind() -> None:
-        status.class_name = ""
-        status.backend = ""
-        status.location = ""
-        status.name = ""
-        status.mark = ""
+    def record(class_name: str) -> None:
+        status.class_name = class_name
+        status.backend = placement.backend.name if class_name else ""
+        status.location = placement.location if class_name else ""
+        status.name = placement.id.name if class_name else ""
+        status.mark = placement.id.owner if class_name else ""
 
-    status.backend = placement.backend.name
-    status.location = placement.location
-    status.name = placement.id.name
-    status.mark = placement.id.owner
-    await workloads.bind_to_class(ctx, placement.service_class, unbind)
+    await workloads.bind_to_class(ctx, placement.service_class, bound_to="", record=record)
 
 
 def _adopted_name(obj: Service) -> str | None:

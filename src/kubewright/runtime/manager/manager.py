@@ -181,6 +181,7 @@ class Manager:
             providers=self.providers,
             deadlines=self.deadlines,
             loop=asyncio.get_running_loop(),
+            is_passive=self._is_passive,
         )
         for reconciler in self.operator.reconcilers:
             controller = Controller(reconciler, services, self._options)

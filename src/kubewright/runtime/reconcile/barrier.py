@@ -20,6 +20,8 @@ FIRST_POLL_INTERVAL = 0.002
 
 async def wait_for_earlier_writes(state: ReconcileState) -> None:
     """Return once the cache of the parent's kind is no older than the parent, in all namespaces."""
+    if state.services.is_passive:
+        return
     cache = state.scope.cache
     informers = reads.informers_for(cache, EVERYTHING)
     informer = await reads.synced_informer(state, cache, informers, ALL_NAMESPACES)

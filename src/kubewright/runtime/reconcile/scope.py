@@ -28,6 +28,8 @@ class Services:
     providers: Providers
     deadlines: Deadlines
     loop: asyncio.AbstractEventLoop
+    is_passive: bool
+    """Writes are only tried, as in `plan` and `one_pass`, so no watch will deliver them."""
 
 
 class Scheduler(Subscriber, Protocol):
