@@ -121,7 +121,8 @@ def load_config(
 ) -> Config:
     """Load the given file, else `$KUBECONFIG`, else `~/.kube/config`, else the pod's login.
 
-    Under a command or a test that has a default login, that comes right after the given file.
+    A command or a test may have set other defaults in `default_login`. Those come right after the
+    given file.
     """
     login = default_login.current()
     if login is None:

@@ -94,7 +94,7 @@ def _undo(override: _Override) -> None:
     later = [other for other in _overrides[position:] if other.name == override.name]
     if later:
         later[0].previous = override.previous
-    elif os.environ.get(override.name) == override.value:  # or someone else has set it since
+    elif os.environ.get(override.name) == override.value:  # If not, other code has set it since.
         _set(override.name, override.previous)
 
 

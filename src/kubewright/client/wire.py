@@ -79,5 +79,5 @@ def metadata_of(raw: bytes) -> PartialObjectMeta:
 
 
 def version_of(text: str) -> int:
-    """Return a resourceVersion as a number, or 0 for an extension server's opaque one."""
+    """Return a resourceVersion as a number, or 0 if it is none, as from some aggregated APIs."""
     return int(text) if text.isdecimal() else 0

@@ -37,7 +37,7 @@ def _crd(versions: list[type[Resource]], is_reconciled: bool, options: Options) 
     hub_status = entries[0]["schema"]["openAPIV3Schema"]["properties"]["status"]
     for cls, entry in zip(versions[1:], entries[1:], strict=True):
         # A version that declares no status gets the hub's. Otherwise a write through that
-        # version would prune the stored status.
+        # version would drop the stored status.
         if hints(cls)["status"] is Status:
             entry["schema"]["openAPIV3Schema"]["properties"]["status"] = hub_status
     metadata: Json = {"name": api.name}

@@ -118,7 +118,7 @@ def _cert_manager_objects(operator: Operator, options: Options) -> Iterator[Json
     ca = {
         "isCA": True,
         "commonName": ca_name,
-        "duration": "87600h",
+        "duration": "87600h",  # Ten years.
         "secretName": ca_name,
         "privateKey": {"rotationPolicy": "Never"},
     }

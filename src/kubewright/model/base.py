@@ -8,6 +8,8 @@ An unset list, map or nested model reads as a placeholder: an empty value that s
 field when it is first changed.
 
 Every attribute access in a reconcile runs through this module, so an extra call here is costly.
+
+A slot here is Python's storage for one attribute, as in `__slots__`.
 """
 
 import copy

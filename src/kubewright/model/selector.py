@@ -59,7 +59,7 @@ class Selector:
             parts = re.findall(r"(?:[^,(]|\([^)]*\)?)+", labels)
             terms = [_parse_term(part.strip()) for part in parts if part.strip()]
         else:
-            terms = [Term(key, (value,), True) for key, value in (labels or {}).items()]
+            terms = [Term(key, (value,), wanted=True) for key, value in (labels or {}).items()]
         for key, values, _ in terms:
             if not re.fullmatch(_KEY, key):
                 raise Error(f"{key!r} cannot be the key of a label")

@@ -48,7 +48,10 @@ class Webhook:
 
 @dataclass(frozen=True)
 class Conversion:
-    """The functions that convert between an older version of a kind and the stored one."""
+    """The functions that convert between an older version of a kind and the stored one.
+
+    `up` converts from `old` to `hub`, and `down` converts back.
+    """
 
     old: type[Resource]
     hub: type[Resource]
@@ -117,7 +120,7 @@ class Operator:
         self.conversions: list[Conversion] = []
         self.tasks: list[Callable[[], Awaitable[None]]] = []
         self.source: Path | None = None
-        """The file that it was loaded from, once the command line has found it."""
+        """The file that defines the operator, once the command line has found it."""
         self._kinds = list(kinds)
 
     def reconciler(
@@ -171,7 +174,7 @@ class Operator:
         return register
 
     def background(self, function: Task) -> Task:
-        """Run an async function beside the reconcilers, on the leader; again, if it fails."""
+        """Run an async function on the leader, beside the reconcilers. If it fails, it restarts."""
         if not inspect.iscoroutinefunction(checked_handler(function)):
             raise DefinitionError(f"{function.__name__} must be an async def")
         self.tasks.append(function)

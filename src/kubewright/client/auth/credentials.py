@@ -34,7 +34,7 @@ class Credentials:
 
     def __init__(self, config: Config, deadlines: Deadlines) -> None:
         self.around_load: Callable[[], AbstractContextManager[object]] = nullcontext
-        """It encloses each loading of a credential, which may run a program or call an issuer."""
+        """Tools may set this to enclose each load, which may run a program or call an issuer."""
         self._config = config
         self._deadlines = deadlines
         self._lock = asyncio.Lock()
@@ -81,7 +81,7 @@ class Credentials:
         if self._config.url_login:  # As in Go, this takes priority over a token.
             headers.append(("Authorization", f"Basic {self._config.url_login}"))
         if not cluster.server.startswith("https:"):  # As in kubectl, HTTP gets no credentials.
-            return Credential(headers, True, math.inf)
+            return Credential(headers, tls=True, expires=math.inf)
         token = _token(user)
         certificate = tls.read_pem(user.client_certificate_data, user.client_certificate)
         identity = b""

@@ -10,5 +10,6 @@ class IssuedToken:
 
     token: str = ""
     identity: bytes = b""
+    """The client certificate and its key, in PEM."""
     expires: float = math.inf
-    """It is by the wall clock, which keeps running while a laptop sleeps."""
+    """A time by the wall clock, which keeps running while a laptop sleeps."""

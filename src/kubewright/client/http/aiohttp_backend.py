@@ -1,4 +1,4 @@
-"""The backend for proxies and WebSockets, which is imported only when one of those is used."""
+"""Sends requests with aiohttp. It is imported only when a proxy or a WebSocket is used."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +17,10 @@ MAX_HEADERS = 8192
 
 
 async def _just_once(request: Any, handler: Any) -> Any:
-    """aiohttp sends these methods again by itself on seeing one of its own connection errors."""
+    """Keep aiohttp from sending a PUT or a DELETE twice.
+
+    It repeats those by itself on some of its own connection errors, so they are raised as another.
+    """
     try:
         return await handler(request)
     except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
@@ -90,7 +93,7 @@ class AiohttpBackend:
             return response
 
         session = aiohttp.ClientSession(
-            connector=self._session(False).connector,
+            connector=self._session(pooled=False).connector,
             connector_owner=False,
             headers=self._headers,
             middlewares=[keep_refusal],
@@ -139,7 +142,7 @@ class AiohttpBackend:
                 headers=self._headers,
                 timeout=aiohttp.ClientTimeout(connect=self._deadlines.connect),
                 cookie_jar=aiohttp.DummyCookieJar(),
-                auto_decompress=False,  # not every release reads more than one gzip member
+                auto_decompress=False,  # some aiohttp releases stop after one gzip member
                 max_field_size=MAX_HEADER_SIZE,
                 max_headers=MAX_HEADERS,
             )

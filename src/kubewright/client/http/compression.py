@@ -1,4 +1,4 @@
-"""Decompresses gzip replies, for both HTTP backends.
+"""Decompresses the API server's gzip replies.
 
 A gzip body is a series of members, each with its own header and checksum. Kubernetes 1.37 ends a
 member whenever it flushes a streaming list, so a decoder that stops after one misses every change.
@@ -12,6 +12,7 @@ MAX_OUTPUT = 1 << 18
 _INPUT_STEP = 1 << 14
 """zlib copies the input that it leaves over, so it is given only this much at a time."""
 _GZIP_FORMAT = 16 + zlib.MAX_WBITS
+"""Adding 16 to the window size tells zlib to expect a gzip header and checksum."""
 
 
 def is_gzip(content_encoding: str) -> bool:

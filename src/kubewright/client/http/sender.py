@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Sender:
-    """The default backend. It leaves proxies and WebSockets to `AiohttpBackend`."""
+    """Sends requests on our own connections, and leaves proxies and WebSockets to aiohttp."""
 
     def __init__(self, server: Server) -> None:
         self._server = server

@@ -1,4 +1,4 @@
-"""One API server as both HTTP backends see it: its address, its proxy, and its replies' coding."""
+"""What every request to one API server shares: its address, its proxy, and decompression."""
 
 import logging
 import os
@@ -74,6 +74,7 @@ class Server:
             hint = "check the kubeconfig's server and certificate-authority"
         elif isinstance(error, TimeoutError):
             cause = "no answer in time"
+        # The errno 1 of most TLS errors, and the negative ones of DNS, are not system errors.
         elif isinstance(error, OSError) and error.errno and error.errno > 1:
             cause = os.strerror(error.errno)
         else:

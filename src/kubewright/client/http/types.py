@@ -31,7 +31,7 @@ class Reply(NamedTuple):
 
 
 class Backend(Protocol):
-    """Makes one attempt at a request. `target` is the path with its query."""
+    """A way to send HTTP requests, one attempt at a time. `target` is the path with its query."""
 
     async def send(
         self,

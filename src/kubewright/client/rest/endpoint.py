@@ -25,7 +25,7 @@ JSON_PATCH = "application/json-patch+json"
 
 
 def metadata_only(suffix: str = "") -> str:
-    """Return the Accept header that asks for objects' metadata without their bodies."""
+    """Return the Accept header that asks only for metadata. For a list, `suffix` is "List"."""
     return f"{JSON};as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1,{JSON}"
 
 

@@ -27,6 +27,7 @@ _CHUNK_SIZE = 32 * 1024
 _TO_POD = b"\0"
 """The channel for a command's input, and for the data of a forwarded port."""
 _CLOSE_STDIN = b"\xff\0"
+"""Channel 255 closes the channel that its message names, which here is the input."""
 _STDOUT = 1
 _STDERR = 2
 _EXEC_STATUS = 3

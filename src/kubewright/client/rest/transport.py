@@ -42,7 +42,7 @@ class Transport:
         self.before_write: Callable[[], None] = lambda: None
         """It is called just before each attempt at a write, and may raise to stop it."""
         self.credentials = Credentials(config, deadlines)
-        self._slots = asyncio.Semaphore(MAX_IN_FLIGHT)
+        self._in_flight_limit = asyncio.Semaphore(MAX_IN_FLIGHT)
 
     async def close(self) -> None:
         await self._sender.close()
@@ -76,7 +76,7 @@ class Transport:
             pooled = pooled and not urgent
             return self._backend.send(method, target, headers, body, credential, pooled=pooled)
 
-        async with contextlib.nullcontext() if urgent else self._slots:
+        async with contextlib.nullcontext() if urgent else self._in_flight_limit:
             reply = await self._send_with_retries(method, path, attempt)
         return reply.body
 

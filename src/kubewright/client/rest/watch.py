@@ -151,7 +151,7 @@ class Reflector:
                     line = parse(text, RawWatchEvent)
                     raw = bytes(line.object)
                     if line.type == "ERROR":
-                        raise api_error(0, raw)
+                        raise api_error(0, raw)  # With 0, the code comes from the Status.
                     metadata = metadata_of(raw)
                     if not listing:
                         self._version = metadata.resource_version
@@ -182,15 +182,16 @@ class Reflector:
         last = self._last_change
         version = version_of(metadata.resource_version)
         if not last or version > version_of(last.metadata.resource_version):
-            self._last_change = _LastChange(metadata, False)
+            self._last_change = _LastChange(metadata, is_deletion=False)
 
     async def _check_history(self) -> None:
-        """Have the next watch start with a list, unless the server still has the past that we saw.
+        """Have the next watch start with a list, unless the server still has what we last saw.
 
-        After etcd is restored from a backup, a watch from the lost future reports no error. It
-        stays silent until the resourceVersions catch up, and misses all that happens until then.
+        After etcd is restored from a backup, a watch from a later resourceVersion reports no error.
+        It stays silent until the resourceVersions catch up, and misses all that happens until then.
         """
         last = self._last_change
+        # Any namespace will do for an empty list, so "none" need not exist.
         namespace = self._namespace.replace(ALL_NAMESPACES, "none")
         name = "_"  # With no object to ask about, an empty list still shows the server's version.
         if last:
@@ -204,7 +205,7 @@ class Reflector:
             page = parse(raw, Page)
         except Error as error:
             is_outage = error.code >= 500 if isinstance(error, ApiError) else True
-            if is_outage:  # Anything can happen to etcd during one.
+            if is_outage:  # etcd may have been restored during it.
                 self._version = ""
             return
         is_earlier = 0 < version_of(page.metadata.resource_version) < version_of(self._version)

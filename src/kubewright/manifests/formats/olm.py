@@ -134,6 +134,7 @@ def _deployment_spec(operator: Operator, options: Options) -> Json:
 def _permissions(operator: Operator, options: Options) -> Json:
     # OLM grants `permissions` in each target namespace, or cluster-wide if all are targets. So the
     # rules are those of an operator that watches some namespace, and is given its certificate.
+    # "any" is a made-up namespace, whose name does not appear in the rules.
     needed = rbac.rules(operator, replace(options, watch=("any",), cert_manager=True))
     rules_by_field = {
         "clusterPermissions": needed.cluster,

@@ -35,5 +35,5 @@ def _column(column: Column, alternatives: list[Any], path: str) -> Json:
     column_type = "string" if str in alternatives else _COLUMN_TYPES.get(alternatives[0], "string")
     entry: Json = {"name": column.name, "type": column_type, "jsonPath": path}
     if column.wide:
-        entry["priority"] = 1
+        entry["priority"] = 1  # kubectl shows it only with `-o wide`.
     return entry

@@ -91,9 +91,9 @@ class _ImmutabilityRule:
             return
         declared = math.prod(c.declared_limit or 1 for c in self.enclosing)
         total = MAX_ITEMS if len(self.enclosing) == 1 else MAX_NESTED_ITEMS
-        item = max(1, round((total // declared) ** (1 / len(unlimited))))
+        limit = max(1, round((total // declared) ** (1 / len(unlimited))))
         for collection in unlimited:
-            collection.schema[collection.keyword] = min(item, collection.limit or item)
+            collection.schema[collection.keyword] = min(limit, collection.limit or limit)
 
 
 def fit_rules_to_cost_limits(schema: Json, path: str) -> None:
@@ -160,11 +160,11 @@ def _min_bytes(schema: Json) -> int:
 
 def _max_size(schema: Json) -> int:
     """Return the most bytes or items that a value can have, as the server estimates it."""
-    room = MAX_REQUEST_BYTES - 2
+    room = MAX_REQUEST_BYTES - 2  # Less the brackets or the quotes.
     if "items" in schema:
         return int(schema.get("maxItems", room // (_min_bytes(schema["items"]) + 1)))
     if "additionalProperties" in schema:
-        entry_bytes = _min_bytes(schema["additionalProperties"]) + 6
+        entry_bytes = _min_bytes(schema["additionalProperties"]) + 6  # For the key and punctuation.
         return int(schema.get("maxProperties", room // entry_bytes))
     if schema.get(INT_OR_STRING):
         return room

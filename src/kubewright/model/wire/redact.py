@@ -79,6 +79,7 @@ def _forms_of(value: bytes) -> set[str]:
     if len(value.strip()) < MIN_LENGTH:
         return set()
     text = value.decode(errors="replace").strip()
+    # The slices drop the quotes, and the `b` before those of bytes.
     escaped = {repr(value.strip())[2:-1], repr(text)[1:-1], json.dumps(text)[1:-1]}
     lines = {line.strip() for line in text.splitlines() if len(line.strip()) >= _MIN_LINE_LENGTH}
     return {text, *lines, quote(value.strip(), safe=""), base64.b64encode(value).decode(), *escaped}

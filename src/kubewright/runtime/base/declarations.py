@@ -14,7 +14,7 @@ VERBS = ("get", "list", "watch", "create", "update", "patch", "delete", "deletec
 
 
 def same_kind(a: type[Resource], b: type[Resource]) -> bool:
-    """Two classes may describe one kind, such as a generated one and a partial one."""
+    """Tell whether two classes describe one kind, as a generated one and a partial one may."""
     x = api_of(a)
     y = api_of(b)
     return x is y or (x.group, x.version, x.kind) == (y.group, y.version, y.kind)
@@ -23,9 +23,9 @@ def same_kind(a: type[Resource], b: type[Resource]) -> bool:
 class Watch:
     """In `reads=`: a kind, with limits on what is cached of it.
 
-    `labels` watches only the objects that match. `metadata_only` keeps no bodies, except those that
-    a reconcile asks for; it is the default for Secrets and ConfigMaps. With `changes`, an edit
-    wakes nobody unless that function's result is different afterwards.
+    `labels` watches only the objects that match. `metadata_only` caches only metadata, except of
+    the objects that a reconcile asks for; it is the default for Secrets and ConfigMaps. `changes`
+    is a function of an object: an edit that leaves its result the same wakes no parent.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Watch:
 class Index(Generic[R]):
     """In `reads=`: finds objects by a key of theirs, as in `ctx.list(Kind, where=index("key"))`.
 
-    `key` returns one key, several, or None. A change wakes only those who asked for its keys.
+    `key` returns one key, several, or None. A change wakes only parents that asked for its keys.
     """
 
     def __init__(self, kind: type[R], key: Callable[[R], str | Iterable[str] | None]) -> None:

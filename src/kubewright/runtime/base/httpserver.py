@@ -25,7 +25,10 @@ class Address(NamedTuple):
 
 
 def parse_address(address: str, flag: str) -> Address | None:
-    """Parse `host:port`, `:port` for every interface, or `0` for no server at all."""
+    """Parse `host:port`, `:port` for every interface, or `0` for no server at all.
+
+    `flag` is the command-line option that gave the address, for the error message.
+    """
     if address == "0":
         return None
     host, colon, port = address.rpartition(":")
@@ -45,6 +48,7 @@ def listening(port: int, flag: str) -> Iterator[None]:
 
 
 def reply(status: int, body: bytes, parameters: str = "") -> bytes:
+    """Return a whole plain-text HTTP reply. `parameters` go into its Content-Type."""
     head = f"HTTP/1.1 {status} {http.HTTPStatus(status).phrase}\r\nConnection: close\r\n"
     head += f"Content-Type: text/plain; {parameters}charset=utf-8\r\n"
     return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
@@ -74,7 +78,7 @@ class _HttpProtocol(asyncio.Protocol):
             with contextlib.suppress(httptools.HttpParserUpgrade):
                 self._parser.feed_data(data)
         except httptools.HttpParserError:
-            self._size += MAX_REQUEST
+            self._size += MAX_REQUEST  # It then gets the same 400 as an oversized request.
         if self._size > MAX_REQUEST:
             self._transport.write(reply(400, b"bad request\n"))
         elif self._is_whole:

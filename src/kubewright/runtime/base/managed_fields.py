@@ -31,7 +31,7 @@ managers_in = msgspec.json.Decoder(list[ManagedFields] | None).decode
 
 
 def repair_manager(operator: str) -> str:
-    """Return the field manager of the patches that make way for an apply."""
+    """Return the field manager of the patches that do to a child what an apply cannot."""
     return f"{operator}-repair"
 
 
@@ -76,7 +76,7 @@ class ListKeys:
         return tuple(map(item.get, self.names)) if self.names else sorted_json(item)
 
     def keys_of(self, desired: list[Any], known: Iterable[Hashable]) -> list[Hashable]:
-        """Return the keys that desired items have on the server, which is among `known`.
+        """Return the keys that desired items have on the API server, whose keys are `known`.
 
         The server may have filled in a part of a key, such as a port's protocol.
         """

@@ -10,7 +10,7 @@ from kubewright.model.errors import DefinitionError, Error
 from kubewright.runtime.base.exceptions import Failed, Stale, Verdict, Wait
 
 INVALID_RETRY_DELAY = 120
-"""The seconds after which an invalid child is tried again. Only a changed policy could help it."""
+"""The seconds before an invalid write is retried, in case an admission policy has changed."""
 
 
 class Timeout(Error):

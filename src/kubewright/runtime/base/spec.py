@@ -67,6 +67,7 @@ class ReconcilerSpec(Generic[R]):
         self.cleanup: Callable[..., Any] | None = None
         """The author's finalizer function."""
         self.cleanup_when: Callable[[R], bool] | None = None
+        """Tells which objects need that cleanup. With None, all do."""
         self.wakers: list[Callable[[ObjectKey], object]] = []
         """Each controller that is running this reconciler puts its `wake` here."""
         if once and self.api.external:

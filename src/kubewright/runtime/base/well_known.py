@@ -21,30 +21,32 @@ APPLIED = "kubewright.dev/applied"
 ABANDON = "kubewright.dev/abandon"
 """Annotation that a user sets to "true" to delete an object without its cleanup."""
 CASCADE = "kubewright.dev/cascade"
-"""Annotation on a terminating parent: whether its deletion takes its remote children too."""
+"""Annotation on a terminating parent: whether its children in other namespaces go with it."""
 ROTATE = "kubewright.dev/rotate"
 """Annotation that a user sets on the webhook's Secret to have the certificate replaced now."""
 SHARDS = "kubewright.dev/shards"
 """Annotation on the Lease: which replica holds which slots."""
 BEAT = "beat.kubewright.dev/"
-"""Starts an annotation on the Lease, which one replica keeps changing while it lives."""
+"""The prefix of a replica's heartbeat: an annotation on the Lease that it keeps changing."""
 WOKEN = "kubewright.dev/woken"
-"""Annotation by which one replica wakes an object of another's."""
+"""Annotation by which one replica wakes an object that is in another replica's shard."""
 INSTALLATION = "kubewright.dev/installation"
-"""Label on what installs an operator: its namespace and name."""
+"""Label on the objects that install an operator: the operator's namespace and name."""
 SLOTS = 120
 
 
 def slot(key: tuple[str, str]) -> int:
+    """Return the slot of the parent with this namespace and name."""
     return zlib.crc32("/".join(key).encode()) % SLOTS
 
 
 def shard_label(operator: str) -> str:
-    """On a parent, with `--shards`: its slot."""
+    """Return the name of the label that holds a parent's slot, with `--shards`."""
     return f"shard.kubewright.dev/{operator}"
 
 
 def owner(operator: str, api: Api, namespace: str, name: str) -> str:
+    """Return the value of `OWNER` for a parent."""
     return f"{operator}/{api.kind}{'.' if api.group else ''}{api.group}/{namespace}/{name}"
 
 
@@ -60,18 +62,23 @@ def address(kind: str, namespace: str, name: str) -> str:
 
 
 def cleanup_finalizer(operator: str) -> str:
+    """Return the finalizer that keeps a parent until the author's cleanup has run."""
     return f"kubewright.dev/{operator}"
 
 
 def children_finalizer(operator: str) -> str:
-    """Stands in for an owner reference, which cannot cross namespaces."""
+    """Return the finalizer that keeps a parent until the runtime has dealt with its children.
+
+    The garbage collector cannot release held children, nor delete those in other namespaces.
+    """
     return f"kubewright.dev/{operator}.children"
 
 
 def hold_finalizer(operator: str) -> str:
-    """On a child that its parent's cleanup needs."""
+    """Return the finalizer of a held child, which its parent's cleanup needs."""
     return f"kubewright.dev/{operator}.held"
 
 
 def finalizers(operator: str) -> tuple[str, str]:
+    """Return the finalizers that the runtime may put on a parent."""
     return cleanup_finalizer(operator), children_finalizer(operator)

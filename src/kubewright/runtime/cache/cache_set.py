@@ -12,7 +12,10 @@ log = logging.getLogger("kubewright.runtime")
 
 
 class CacheSet:
-    """One cache for each kind, shared by all of an operator's controllers."""
+    """One cache for each kind, shared by all of an operator's controllers.
+
+    `manager` is the operator's field manager.
+    """
 
     def __init__(
         self, client: RestClient, namespaces: Sequence[str], manager: str, spawn: Spawn

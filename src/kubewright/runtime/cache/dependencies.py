@@ -82,7 +82,10 @@ class _Subscription(NamedTuple, Generic[D]):
 
 
 class DependencyTracker(Generic[D]):
-    """The dependents of the objects of one kind. `on_unused` hears when a key loses its last."""
+    """The dependents of one kind: the parents whose latest reconcile read objects of that kind.
+
+    `on_unused` is called with a key that has lost its last dependent.
+    """
 
     def __init__(self, on_unused: Callable[[DependencyKey], None]) -> None:
         self.indexes: list[Index[Any]] = []
@@ -108,7 +111,7 @@ class DependencyTracker(Generic[D]):
         return [subscription.dependent for subscription in self._subscriptions.get(key, ())]
 
     def dependents_of(self, entry: CachedObject) -> Iterator[D]:
-        """Yield those who have made a read whose result includes this object."""
+        """Yield the dependents that have made a read whose result includes this object."""
         for key in self._keys_of(entry):
             for dependent, selector in self._subscriptions.get(key, ()):
                 if selector.matches(entry.labels):

@@ -2,6 +2,9 @@
 
 Bytes are a third of the size of typed objects, and each reconcile decodes a copy of its own from
 them.
+
+"We" are this operator. An object's address is its kind, namespace and name. Each child records its
+own in an annotation, so a copy of a child has an address that is not its own.
 """
 
 import sys
@@ -19,7 +22,7 @@ from kubewright.runtime.base.managed_fields import ManagedFields, managers_in, r
 _NOTHING: Mapping[str, str] = {}
 _OWNER_FIELDS = [f'"f:{name}"'.encode() for name in (well_known.OWNER, well_known.OWNER_UID)]
 _ADMISSION_TIME = timedelta(minutes=1)
-"""A new object's managedFields are dated before its webhooks run, and its creation after."""
+"""How much older than a new object its managedFields may be, as its webhooks run in between."""
 
 
 class CachedObject(msgspec.Struct, gc=False, eq=False):
@@ -28,6 +31,7 @@ class CachedObject(msgspec.Struct, gc=False, eq=False):
     key: ObjectKey
     uid: str
     version: int
+    """The resourceVersion, or 0 if that is not a number."""
     generation: int
     labels: Mapping[str, str]
     finalizers: tuple[str, ...]
@@ -35,8 +39,10 @@ class CachedObject(msgspec.Struct, gc=False, eq=False):
     controller: str
     """The UID in the controlling owner reference."""
     owner: str
+    """The owner annotation, which names a child's parent. It is empty if there is none."""
     retained: bool
     applied: str
+    """The annotation with the hash of what we last applied. It is empty if there is none."""
     raw: bytes | None
     """The JSON, without managedFields. It is None if only the metadata is cached."""
     copy_of: str = ""
@@ -46,11 +52,11 @@ class CachedObject(msgspec.Struct, gc=False, eq=False):
     unconfirmed: bool = False
     """It has our labels but no address, and nothing shows that we put them on this very object."""
     fields: bytes = b""
-    """What our last apply still owns, until `intact` has been decided from it."""
+    """The FieldsV1 JSON of what our last apply still owns. `mark_intact` drops it."""
     foreign_fields: tuple[bytes, ...] = ()
-    """What each other manager owns, for as long."""
+    """The same for each other field manager. `mark_intact` drops these too."""
     fields_digest: int = 0
-    """A hash of those two. It is 0 if we have never applied the object."""
+    """A hash of `fields` and `foreign_fields`. It is 0 if we have never applied the object."""
     shared: bool = False
     """Something other than our apply owns fields outside the status."""
     other_field_manager: str = ""
@@ -60,8 +66,9 @@ class CachedObject(msgspec.Struct, gc=False, eq=False):
     values_digest: int = 0
     """For an intact Secret, a hash of the values that were applied and of those that it holds."""
     index_keys: dict[Any, frozenset[Hashable]] | None = None
+    """The object's keys in each `kw.Index`, once they have been computed."""
     conditions: frozenset[tuple[str, str]] | None = None
-    """Each type and its status, from the first scrape of metrics on."""
+    """The type and status of each condition, from the first scrape of metrics on."""
 
     def __repr__(self) -> str:
         return f"Entry({self.key}, version={self.version})"
@@ -72,7 +79,7 @@ class CachedObject(msgspec.Struct, gc=False, eq=False):
         return self.raw
 
     def is_behind(self, version: int) -> bool:
-        """Tell whether `version` is later. An opaque one cannot be compared, and always wins."""
+        """Tell whether `version` is later. One that is not a number is 0, and counts as later."""
         return self.version < version or not version
 
     def mark_intact(self, values_digest: int) -> None:
@@ -112,6 +119,7 @@ def cached_object(
             )
         elif address != well_known.address(kind, *entry.key):
             entry.copy_of = address
+            # The slice leaves out the namespace, which is the middle one of the three parts.
             entry.is_renamed = address.split("/")[::2] != [kind, metadata.name]
         if raw is not None:
             _read_managers(entry, managers, manager)
@@ -124,6 +132,7 @@ def is_gone(metadata: PartialObjectMeta) -> bool:
 
 
 def _read_managers(entry: CachedObject, managers: Sequence[ManagedFields], operator: str) -> None:
+    """Fill in the attributes of `entry` that come from its managedFields."""
     applied_at = ""
     foreign = []
     for item in managers:

@@ -1,8 +1,10 @@
 """An informer: the objects of one watch, with the operator's own writes laid over them.
 
 The reply to a write arrives before its watch event. It goes into the informer at once, and an event
-that is no newer than what is held is dropped. So a reconcile reads its own writes, and their watch
-events wake nobody.
+that is no newer than the cached one is dropped. So a reconcile reads its own writes, and their
+watch events wake nobody.
+
+A version here is a resourceVersion as a number. It is 0 if it is unknown or not a number.
 """
 
 import asyncio
@@ -49,7 +51,12 @@ class Knowledge(NamedTuple):
 
 
 class Informer:
-    """Lists and watches one kind in one namespace, or in all, and holds what matches a selector."""
+    """Lists and watches one kind in one namespace, or in all, and holds what matches a selector.
+
+    `manager` is the operator's field manager. `notify` is given each change. `on_sync` is called
+    after the first list, and after one that replaces an outdated cache. `on_rollback` is called
+    with a reason when the API server has gone back to an earlier state, as after etcd was restored.
+    """
 
     def __init__(
         self,
@@ -88,9 +95,10 @@ class Informer:
         self._tombstones: dict[str, float] = {}
         """The UIDs that we removed, each with the version up to which its events are old."""
         self._deferred_events: dict[ObjectKey, list[list[CacheEvent]]] = {}
-        """The events of keys with writes in flight, which may turn out to be those writes'."""
+        """The events of keys with writes in flight. They wait, as the writes may be the cause.
+        """
         self._written_while_listing: set[str] | None = None
-        """The UIDs that we have written since a list was asked for. None while none is."""
+        """The UIDs that we have written since a list began. None while no list is under way."""
 
     def __str__(self) -> str:
         where = "" if self.namespace == ALL_NAMESPACES else f" in {self.namespace}"
@@ -205,7 +213,7 @@ class Informer:
     def observe_gone(
         self, key: ObjectKey, uid: str, writer: Writer = None, unseen: bool = False
     ) -> None:
-        """Note that an object no longer exists. `unseen` says that the watch has yet to add it."""
+        """Note that an object no longer exists. With `unseen`, its ADDED event is still to come."""
         old = self.get(key)
         is_held = old is not None and old.uid == uid
         if self._written_while_listing is not None:
@@ -229,6 +237,7 @@ class Informer:
         return held is not None and not held.is_behind(version_of(metadata.resource_version))
 
     def _is_new(self, entry: CachedObject, old: CachedObject | None) -> bool:
+        """Tell whether `entry` is later than `old`, and than our own removal of that object."""
         if entry.version <= self._tombstones.get(entry.uid, -1):
             return False
         return old is None or old.is_behind(entry.version)

@@ -1,4 +1,4 @@
-"""All that is known of one kind: its informers, and the writes and reads that run ahead of them."""
+"""The cache of one kind: its informers, which also learn from the replies to reads and writes."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -73,7 +73,12 @@ class InformerSet:
 
 
 class KindCache:
-    """The informers of one kind. Requests for single objects go through it, to keep them fresh."""
+    """The informers of one kind. Requests for single objects go through it, to keep them fresh.
+
+    `manager` is the operator's field manager. `on_rollback` is called with a reason when the API
+    server has gone back to an earlier state, as after etcd was restored. An object's body is its
+    whole JSON, as against its metadata alone.
+    """
 
     def __init__(
         self,
@@ -100,7 +105,7 @@ class KindCache:
         self._watches: dict[Informer, asyncio.Task[None]] = {}
 
     def watch(self, selector: Selector = EVERYTHING, bodies: bool = True) -> InformerSet:
-        """Return informers that hold at least this. New ones start only if there are none yet."""
+        """Return informers that hold at least what `selector` matches. Start them if none do."""
         for informers in self.informer_sets:
             if informers.selector.covers(selector) and (informers.bodies or not bodies):
                 return informers
@@ -153,7 +158,7 @@ class KindCache:
                 yield informer
 
     async def wait_for_sync(self, informer: Informer) -> bool:
-        """Wait for an informer's list, and tell whether it has one or has failed."""
+        """Wait until an informer has listed its kind or has failed to, and tell whether it has."""
         while not informer.synced and not informer.answered.is_set():
             await informer.answered.wait()
         return informer.synced
@@ -191,7 +196,7 @@ class KindCache:
         """Create or change an object, and give the informers the reply."""
         before = self._knowledge_of(key)
         deferred = {informer: informer.begin_write(key) for informer in before}
-        written_version = -1
+        written_version = -1  # No event has this version, so none is ours if the write fails.
         try:
             name = None if method == "POST" else key.name
             raw = await self.endpoint.call(method, key.namespace, name, subresource, **request)
@@ -230,6 +235,7 @@ class KindCache:
             held.raw = entry.raw
 
     def _release_body(self, dependency: DependencyKey) -> None:
+        """Keep only the metadata of an object that no reconcile depends on any more."""
         if not isinstance(dependency, ByName):
             return
         for informer in self.informers(dependency.key.namespace):
@@ -241,6 +247,7 @@ class KindCache:
         return {informer: informer.knowledge_of(key) for informer in self.informers(key.namespace)}
 
     def _check_history(self, before: dict[Informer, Knowledge], reply: CachedObject) -> None:
+        """Report a rollback if a reply is older than what an informer knew before the request."""
         for informer, known in before.items():
             if informer.synced and informer.is_contradicted(known, reply):
                 name = describe(self.api.kind, *reply.key)

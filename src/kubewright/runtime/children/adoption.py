@@ -38,6 +38,7 @@ class ChildMetadata:
         return next((ref["uid"] for ref in self.owner_references if ref.get("controller")), "")
 
     def is_on(self, entry: CachedObject) -> bool:
+        """Tell whether an object already has this metadata, and so needs no adoption."""
         labels = dict(self.labels)
         if entry.retained:  # It is never pruned, so any parent of this name will do.
             del labels[well_known.OWNER_UID]
@@ -101,7 +102,10 @@ async def adopt(
 
 
 async def adopt_generated(state: ReconcileState, cache: KindCache) -> None:
-    """Adopt inherited children with generated names, which the author cannot ask for by name."""
+    """Adopt the children with generated names that an earlier parent or a restore left.
+
+    The author cannot ask for those by name.
+    """
     if state.finalizing:
         return
     for entry in await reads.children(state, cache):
@@ -141,6 +145,11 @@ async def release_parent(state: ReconcileState) -> None:
 
 
 async def _keep_parent(state: ReconcileState, is_referenced: bool) -> None:
+    """Raise `Stale` if the parent is gone or terminating on the API server.
+
+    `is_referenced` says that an owner reference to it is about to be written. It then gets a
+    finalizer.
+    """
     parent = await state.scope.cache.fetch(state.key)
     if parent is None or parent.uid != state.uid or parent.deleting:
         raise Stale

@@ -1,4 +1,9 @@
-"""`ctx.apply`: server-side apply of a child, sent only when the child needs it."""
+"""`ctx.apply`: server-side apply of a child, sent only when the child needs it.
+
+A guard is the UID and resourceVersion in an apply, which limit it to one version of one object. A
+takeover is our first apply to an object in which other field managers own fields. A child is intact
+while it is known to hold all that was applied.
+"""
 
 import contextlib
 import logging
@@ -54,7 +59,7 @@ class AppliedChild(Child[R]):
             InitialFieldRef(self.cache.api.kind, self.key, item.path) for item in self._initial
         ]
         self._is_read_outdated = False
-        """The reconcile has read something else than what the child now holds."""
+        """The child differs from what this reconcile saw when it read it."""
         self._add_digest()
 
     async def apply(self, adopt: bool, recreate: Propagation | None) -> R:
@@ -80,7 +85,10 @@ class AppliedChild(Child[R]):
         raise Stale
 
     def _add_digest(self) -> None:
-        """Hash the desired state without its address, so that older children still match."""
+        """Annotate the child with a hash of the desired state.
+
+        The `OBJECT` annotation stays out of the hash, so that children from before it still match.
+        """
         annotations = self.body["metadata"]["annotations"]
         address = annotations.pop(well_known.OBJECT)
         self._digest = drift.digest(self.body, self.cache.endpoint.holds_secrets)
@@ -182,7 +190,10 @@ class AppliedChild(Child[R]):
         return written
 
     async def _finish_takeover(self, entry: CachedObject, repairs: Repairs) -> CachedObject:
-        """Take the previous managers' shares now, since later they cannot be told from others'."""
+        """Become the only owner of the fields that we apply.
+
+        It is done now, since later the previous managers cannot be told from other writers.
+        """
         for _ in range(patching.ATTEMPTS):
             live = await self._read_whole(entry, any_version=True)
             with contextlib.suppress(Conflict):
@@ -199,7 +210,9 @@ class AppliedChild(Child[R]):
             return await repairs.take_sole_ownership(live, is_takeover) or entry
         if entry.applied or self._has_adopted:
             return entry
-        # A Secret's values may be the only copy, and this reconcile may itself have asked for both.
+        # We made the child with `ensure` or `create`, and the apply is to drop what it does not
+        # repeat. But a Secret's values may be the only copy, and a reconcile that has already
+        # asked for this child wants what both of its calls set.
         if self.cache.endpoint.holds_secrets or self._was_desired:
             return entry
         return await repairs.convert_create_to_apply(live) or entry
@@ -231,9 +244,10 @@ class AppliedChild(Child[R]):
     async def _recreate(
         self, entry: CachedObject, propagation: Propagation, initial: list[InitialField]
     ) -> NoReturn:
+        """Delete the child, and end the reconcile. The next one creates the child again."""
         state = self.state
-        # The name is found to be taken only after all else has passed. A child that works is not
-        # given up for one that the server would refuse.
+        # A child that works is not deleted for one that the server would refuse, so a dry run comes
+        # first. The server checks the name last, so `AlreadyExists` means that the rest is valid.
         with contextlib.suppress(AlreadyExists):
             body = self._body_with({}, initial)
             await self.cache.endpoint.call(
@@ -262,7 +276,10 @@ class AppliedChild(Child[R]):
         return [tuple(field.path) for field in self._initial]
 
     def _initial_values(self, owned: FieldSet, live: Json) -> list[InitialField]:
-        """Return the live values of those that we still own. Dropping one would reset it."""
+        """Return the live values of the initial fields, or None for those that we no longer own.
+
+        An apply must repeat those that we own, since leaving one out would reset it.
+        """
         return [InitialField(p, drift.owned_value(p, owned, live)) for p, _ in self._initial]
 
     def _body_with(self, guard: dict[str, str], initial: Sequence[InitialField]) -> Json:
@@ -296,7 +313,7 @@ def _guard(entry: CachedObject) -> dict[str, str]:
 
 
 def _is_immutable(error: Invalid) -> bool:
-    """The server has no code for it. These are the words that its validators use."""
+    """Tell whether an immutable field is the cause. Only the error's wording shows that."""
     words = ("immutable", "are forbidden", "may not change", "may not be changed", "cannot change")
     # The object's name, its fields' paths and their values are the user's words, not the server's.
     causes = str(error).split(" is invalid:", 1)[-1]

@@ -70,7 +70,7 @@ async def record(state: ReconcileState, cascade: Cascade) -> None:
 
 
 def _record_of(state: ReconcileState, cascade: Cascade) -> str:
-    """It names the parent's UID, so that it means nothing on a restored parent."""
+    """Return the annotation's value. It has the UID, so it means nothing on a restored parent."""
     return f"{cascade.value}/{state.uid}"
 
 
@@ -102,7 +102,10 @@ async def _from_history(state: ReconcileState) -> Cascade:
 
 
 async def _from_local_children(state: ReconcileState) -> Cascade | None:
-    """Judge by the children beside the parent, whose owner references orphaning would remove."""
+    """Judge by the children in the parent's namespace, whose owner references orphaning removes.
+
+    It returns None if there is no such child.
+    """
     found = None
     for cache in state.scope.children:
         for cached in await reads.children(state, cache, absent_ok=True):

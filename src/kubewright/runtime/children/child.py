@@ -29,7 +29,10 @@ _ADOPTED_ON_REQUEST = (Relation.UNOWNED, Relation.COPY)
 
 
 class Child(Generic[R]):
-    """One object that a reconcile asks for, with our metadata on it."""
+    """One object that a reconcile asks for, with our metadata on it.
+
+    `call` is the name of the method of `ctx` that asks for it.
+    """
 
     def __init__(
         self, state: ReconcileState, obj: R, call: str, retain: bool, hold: bool = False
@@ -48,12 +51,14 @@ class Child(Generic[R]):
         metadata = self.body["metadata"]
         self.generated = call == "create" and "name" not in metadata and "generateName" in metadata
         if self.generated:  # The name is made here, so that it can be looked up if a reply is lost.
+            # The alphabet and the lengths are those that the API server uses for generateName.
             suffix = "".join(random.SystemRandom().choices("bcdfghjklmnpqrstvwxz2456789", k=5))
             metadata["name"] = metadata["generateName"][:58] + suffix
         if not metadata.get("name"):
             raise DefinitionError(f"ctx.{call} needs a {self.kind.__name__} with metadata.name")
         self.key = state.key_for(self.cache, metadata.pop("namespace", None), metadata["name"])
         self._was_desired = state.desired.includes(self.cache, self.key)
+        """An earlier call in this reconcile has asked for the same child."""
         self._has_adopted = False
         state.desired.add(self.cache, self.key)
         self._add_metadata(metadata)
@@ -103,7 +108,10 @@ class Child(Generic[R]):
             metadata["ownerReferences"] = self.metadata.owner_references
 
     def _encode_strings(self) -> None:
-        """The server does not keep `stringData`, so nobody could own it or see it drift."""
+        """Move a Secret's `stringData` into its `data`.
+
+        The server does not keep `stringData`, so nobody could own it or see it drift.
+        """
         if strings := self.body.pop("stringData", None):
             encoded = {k: base64.b64encode(v.encode()).decode() for k, v in strings.items()}
             self.body["data"] = (self.body.get("data") or {}) | encoded
@@ -122,6 +130,7 @@ class Child(Generic[R]):
         return await reads.lookup(state, self.cache, self.key) if is_seen else None
 
     async def _fetch(self, uid: str = "") -> CachedObject:
+        """Read the object from the server. Raise `Stale` if it is gone, or has another UID."""
         entry = await self.cache.fetch(self.key)
         if entry is None or uid not in ("", entry.uid):
             raise Stale
@@ -164,6 +173,7 @@ class Child(Generic[R]):
         references[:] = [ref for ref in references if ref["uid"] != self.state.uid]
 
     async def _refuse(self, entry: CachedObject, relation: Relation) -> NoReturn:
+        """Raise the error that says why an existing object cannot become this child."""
         # The look-up also has the parent reconciled again when the object goes.
         if await reads.lookup(self.state, self.cache, self.key) is None:
             raise Stale
@@ -198,6 +208,7 @@ class Child(Generic[R]):
 
 
 def _holder(entry: CachedObject) -> str:
+    """Describe the object's owner, for an error message."""
     if entry.owner.count("/") == 3:
         operator, kind, namespace, name = entry.owner.split("/")
         return f"{describe(kind.partition('.')[0], namespace, name)} of the {operator} operator"

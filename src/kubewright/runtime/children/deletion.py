@@ -111,7 +111,7 @@ def _note_deletion(state: ReconcileState, cache: KindCache, key: ObjectKey) -> N
 
 
 async def _confirm_parent(state: ReconcileState) -> CachedObject:
-    """Raise `Stale` unless the server's parent asks for the same as the one that was reconciled."""
+    """Read the parent from the server, and raise `Stale` if what the user wants has changed."""
     known = state.parent
     fresh = await state.scope.cache.fetch(state.key)
     if fresh is None or state.cache_epoch != state.caches.epoch:

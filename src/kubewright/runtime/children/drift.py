@@ -8,6 +8,8 @@ state, and we own every field of that state. Both facts are on the child, so the
 Ownership says nothing about three things. An addition to a value that we set empty takes no field
 from us, so `additions_to_empty_values` looks for those. The order of a list and the values of a
 Secret may have been changed by a webhook or by someone else, so only a dry run can tell.
+
+A field set is one manager's tree of fields from `managedFields`, in which `f:name` is a field.
 """
 
 import enum
@@ -62,6 +64,7 @@ class _Comparison:
 
     def __init__(self, is_custom: bool) -> None:
         self._is_custom = is_custom
+        """The kind is a custom resource, in which a map may have no schema."""
 
     def of_value(self, desired: Any, owned: FieldSet, live: Any) -> Drift:
         if isinstance(desired, list) and owned:

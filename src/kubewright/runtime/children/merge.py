@@ -1,7 +1,7 @@
 """What a server-side apply would make of a live object, worked out here without the server.
 
-The result shows which fields would be left over beside the desired ones. When the server refuses an
-apply, one of those is often the cause, such as the other arm of a union.
+The result shows the leftovers: the fields that would stay beside the desired ones. When the server
+refuses an apply, one of those is often the cause, such as a field that excludes a desired one.
 """
 
 import copy

@@ -1,4 +1,8 @@
-"""Which objects a reconcile deletes. `deletion.py` then checks each choice against the server."""
+"""Which objects a reconcile deletes. `deletion.py` then checks each choice against the server.
+
+A remote child is one in another namespace than its parent, where no owner reference reaches. A
+local child is any other.
+"""
 
 import contextlib
 import logging
@@ -74,7 +78,7 @@ async def prune(state: ReconcileState, kinds: Sequence[type[Resource]]) -> None:
 
 
 async def refresh_children(state: ReconcileState) -> None:
-    """Bring the cache up to date with the parent's children, before the last chance to see them."""
+    """List a terminating parent's children on the API server, so that the cache misses none."""
     for cache in state.scope.children:
         with contextlib.suppress(NotServed):
             await reads.refresh_children(state, cache)
@@ -119,7 +123,7 @@ async def orphan_local_children(state: ReconcileState) -> None:
 
 
 async def release_holds(state: ReconcileState) -> None:
-    """Remove our finalizer from the parent's children, and from any copies that it came with."""
+    """Remove our finalizer from the parent's held children, and from copies of them."""
     for cache in state.scope.children:
         for entry in await reads.children_and_copies(state, cache, absent_ok=True):
             if entry.owner == state.owner_key or ownership.is_listed(state, entry):
@@ -150,8 +154,8 @@ async def release_terminating_copies(scope: ControllerScope, operator: str, key:
 async def delete_stale_children(state: ReconcileState) -> None:
     """Delete the children of an earlier parent of this name, as the garbage collector should.
 
-    It can miss a parent that is deleted and created again while its own watch is down, and the new
-    parent would then wait for its children's names for ever.
+    The garbage collector can miss a parent that is deleted and created again while its watch is
+    down, and the new parent would then wait for its children's names for ever.
     """
 
     def is_garbage(entry: CachedObject) -> bool:
@@ -178,6 +182,7 @@ async def delete_stale_children(state: ReconcileState) -> None:
 
 
 async def evict(state: ReconcileState, pod: Resource) -> None:
+    """Carry out `ctx.evict`."""
     cache = state.caches.of(pod.__declared__)
     key = state.key_for(cache, pod.metadata.namespace, pod.metadata.name)
     try:
@@ -206,7 +211,7 @@ async def _prune_one(state: ReconcileState, cache: KindCache, entry: CachedObjec
 
 
 def _reason_not_to_prune(state: ReconcileState, cache: KindCache, entry: CachedObject) -> str:
-    """Say why the reconcile may not have asked for every child that it wants, if it may not."""
+    """Say why the reconcile may have skipped children that it wants, or return an empty string."""
     if (failure := _failure_before(state, cache, entry)) is not None:
         result = result_of(failure)
         return f"a call in this reconcile failed: {result.message or result.state}"
@@ -221,7 +226,7 @@ def _failure_before(
 ) -> BaseException | None:
     """Return the first error of this reconcile that forbids pruning this child, if there is one.
 
-    An operator that distributes one object to many namespaces must be able to withdraw it from one
+    An operator that distributes one object to many namespaces must be able to prune it from one
     while its name is taken in another. So that one error does not count against such a child.
     """
     is_volume = (cache.api.group, cache.api.kind) == ("", "PersistentVolumeClaim")
@@ -240,6 +245,7 @@ def _is_prunable(state: ReconcileState, entry: CachedObject) -> bool:
 
 
 def _is_terminating(state: ReconcileState, entry: CachedObject) -> bool:
+    """Tell whether an object is being deleted, and we are not the ones who hold it back."""
     return entry.deleting and not is_held(state, entry)
 
 

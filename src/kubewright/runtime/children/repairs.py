@@ -1,8 +1,13 @@
 """The changes to a child that a server-side apply cannot make by itself.
 
 An apply never removes a field that the server defaulted or that another manager owns. So it cannot
-switch between the arms of a union, cannot empty a list again, and cannot drop a field that the
-child's previous manager still shares. Each of those takes a patch, guarded by the resourceVersion.
+switch between fields that exclude each other, cannot empty a list again, and cannot drop a field
+that the child's previous manager still shares. Each of those takes a patch, guarded by the
+resourceVersion.
+
+Leftovers are the fields that would stay beside the desired ones after an apply. Additions are what
+others have put into a list or map that the desired state sets empty. A takeover is our first apply
+to an object that another manager has written.
 """
 
 import contextlib
@@ -162,7 +167,10 @@ class Repairs:
     async def _fewest_removals(
         self, live: Json, merge: Merge, removable: list[Path]
     ) -> list[Path] | None:
-        """Widen the search around the fields that the server names, then keep all that can stay."""
+        """Find by dry runs which leftovers must go for the merged object to be valid, or None.
+
+        The search widens around the fields that the server names, and then keeps all that can stay.
+        """
         error = await self._refusal(live, merge.without(()))
         if error is None:
             return []
@@ -199,6 +207,7 @@ class Repairs:
         return removed
 
     async def _refusal(self, live: Json, target: Json) -> Invalid | None:
+        """Return the error that a dry run of changing `live` into `target` gets, if it gets one."""
         version = int(live["metadata"]["resourceVersion"])
         try:
             await self._dry_run(version, list(json_patch(live, target)))

@@ -41,7 +41,8 @@ log = logging.getLogger("kubewright.reconcile")
 class _NotingFailure:
     """Records a failed call, after which the author may have skipped children that are wanted.
 
-    A kind that is not installed is no failure, and nor is `unless`: both are ordinary answers.
+    A kind that is not installed is no failure, and nor is an error of the type `unless`: both are
+    ordinary answers.
     """
 
     __slots__ = ("_is_write", "_state", "_unless")
@@ -84,7 +85,7 @@ class BaseContext:
 
     @contextlib.contextmanager
     def stage(self, type: str) -> Iterator[None]:
-        """`with ctx.stage("DNS"):` keeps that condition for a part of the work.
+        """`with ctx.stage("DNS"):` sets the condition `DNS` from how the block ends.
 
         Whatever would end the reconcile ends only the block. The reconcile then ends as the most
         severe stage did.
@@ -165,7 +166,7 @@ class Context(BaseContext):
     async def ensure(
         self, obj: R, *, retain: bool = False, hold: bool = False, adopt: bool = False
     ) -> R:
-        """Create a child only if it is absent, and return it as it is: a password made once."""
+        """Create a child only if it is absent, such as a password, and return it as it is."""
         with _NotingFailure(self._state):
             return await Child(self._state, obj, "ensure", retain, hold).ensure(adopt)
 
@@ -196,7 +197,7 @@ class Context(BaseContext):
     async def get(
         self, kind: type[R], name: str, *, namespace: str | None = None, fresh: bool = False
     ) -> R | None:
-        """An object, or `None`. `fresh` asks the server, as a gate before a destructive step."""
+        """An object, or `None`. `fresh` bypasses the cache, as before a destructive step."""
         with _NotingFailure(self._state, is_write=False):
             return await reads.get(self._state, kind, name, namespace, fresh)
 

@@ -45,7 +45,7 @@ class ControllerOptions:
     partition: Partition = dataclasses.field(default_factory=Partition)
     observer: ReconcileObserver | None = None
     concurrency: int | None = None
-    """It takes the place of each reconciler's own."""
+    """If it is set, it overrides the concurrency of every reconciler."""
 
 
 class RequiredWatch(NamedTuple):
@@ -54,6 +54,7 @@ class RequiredWatch(NamedTuple):
     kind: type[Resource]
     selector: Selector
     bodies: bool
+    """Whole objects are needed, and not only their metadata."""
 
 
 class Completion(NamedTuple):
@@ -122,6 +123,7 @@ class Controller:
         self._object_states: dict[ObjectKey, ObjectState] = {}
         self._awaiting_list: set[ObjectKey] = set()
         """The keys that came up while the parents' informer was outdated."""
+        # The owner annotation up to its namespace. The slice drops the `/` before the name.
         self._owner_prefix = well_known.owner(services.operator_name, spec.api, "", "")[:-1]
         self._predicates = {
             services.caches.of(item.kind): item for item in spec.reads if item.changes
@@ -167,7 +169,7 @@ class Controller:
         self._schedule_workers()
 
     async def wait_for_cache_sync(self) -> None:
-        """Wait until parents and children have been listed, or are known not to list."""
+        """Wait until the lists of parents and children have each succeeded or failed."""
         for informers in (self.scope.parents, self._unfiltered, *self.scope.children.values()):
             for informer in informers:
                 await informer.answered.wait()
@@ -299,8 +301,8 @@ class Controller:
     # What takes a key out of the queue.
 
     def _schedule_workers(self) -> None:
-        # They start later, since an informer may be half way through a list, and since further
-        # changes to a key may then be folded into one reconcile.
+        # Workers start on the loop's next turn, since an informer may be half way through a list,
+        # and since further changes to a key may then be folded into one reconcile.
         if self.started and not self._is_scheduled:
             self._is_scheduled = True
             self._services.loop.call_soon(self._start_workers, context=self._context)
@@ -354,7 +356,10 @@ class Controller:
         return await self._reconcile(parent)
 
     async def _hand_over(self, key: ObjectKey) -> None:
-        """Save a pending status for the parent's next replica. It may hold an outside id."""
+        """Save an unsaved status before another replica takes the parent.
+
+        It may hold the id of something that was created in an external system.
+        """
         remembered = self._object_states.get(key)
         parent = self.scope.parents.get(key)
         if remembered and remembered.unsaved_status and parent and parent.uid == remembered.uid:

@@ -24,9 +24,9 @@ class Partition:
         return True
 
     async def relabel(self, scope: ControllerScope, key: ObjectKey) -> bool:
-        """Give a parent the label that leads it to its replica, and tell whether it needed that."""
+        """Correct the shard label by which replicas watch a parent, and tell whether it had to."""
         return False
 
     def forward_wake(self, scope: ControllerScope, key: ObjectKey) -> bool:
-        """Pass a `wake` on to the replica that has the parent, and tell whether another has it."""
+        """If another replica has the parent, pass a `wake` on to it, and return True."""
         return False

@@ -31,11 +31,14 @@ from kubewright.runtime.reconcile.status import (
 log = logging.getLogger("kubewright.reconcile")
 
 _UNTRIED_REASONS = ("Conflict", "Invalid", "OperatorMisconfigured", "Undecodable")
-"""The runtime gives these to a one-shot request that was never tried, so they are not final."""
+"""With `once=True`, these reasons of `Stalled` are not final, since the work was never tried."""
 
 
 class Reconciliation:
-    """Runs the author's function for one parent, with finalizers before and the status after."""
+    """Runs the author's function for one parent, with finalizers before and the status after.
+
+    With `keeps_error`, the exception that ended it is left in `state.error` for an observer.
+    """
 
     def __init__(self, state: ReconcileState, keeps_error: bool = False) -> None:
         self._state = state
@@ -151,7 +154,7 @@ class Reconciliation:
     async def _remove_leftover_finalizer(self) -> None:
         try:
             await finalizers.change(self._state, remove=[self._cleanup_finalizer])
-        except Forbidden:  # A version that adds none to an external kind may not patch it.
+        except Forbidden:  # With no finalizer, an operator has no right to patch an external kind.
             hint = f'may=[kw.Access({self._spec.kind.__name__}, "patch")]'
             log.warning("An earlier version left a finalizer. To have it removed, add %s", hint)
 
@@ -199,7 +202,7 @@ class Reconciliation:
                 await pruning.delete_remote_children(state, propagation)
 
     async def _record_cascade(self) -> None:
-        """Store what the deletion asks for, if that matters and is not stored yet."""
+        """Store on the parent whether its deletion orphans its children in other namespaces."""
         state = self._state
         is_recorded = cascade.recorded_cascade(state) is not Cascade.UNKNOWN
         may_be_news = not is_recorded or cascade.ORPHAN_FINALIZER in state.parent.finalizers
@@ -285,7 +288,7 @@ class Reconciliation:
 
 
 def _is_finished(status: Any) -> bool:
-    """Tell whether a one-shot request has succeeded or failed for good."""
+    """Tell whether an object of a `once=True` reconciler has succeeded or failed for good."""
     ready = status.condition("Ready")
     if ready and ready.status == "True":
         return True

@@ -48,7 +48,7 @@ class ShardFilter(Partition):
 
     def __init__(self, elector: ShardElector, operator_name: str) -> None:
         self.active: frozenset[int] = frozenset()
-        """The slots that are wanted, and whose parents and children have been listed."""
+        """The slots that this replica has and is not giving up, once their objects are listed."""
         self._elector = elector
         self._operator_name = operator_name
         self._label = well_known.shard_label(operator_name)
@@ -91,7 +91,11 @@ class ShardFilter(Partition):
         return well_known.slot(key) in self.active
 
     async def relabel(self, scope: ControllerScope, key: ObjectKey) -> bool:
-        """A wrong label is corrected by the replica it leads to, and a missing one by the owner."""
+        """Correct a parent's shard label, and tell whether it had to.
+
+        A wrong label is corrected by the replica that watches that label. A missing one is added by
+        the replica that has the parent's slot.
+        """
         unlabelled = self._unlabelled.get(scope.cache)
         if unlabelled is None:
             return False
@@ -182,12 +186,17 @@ class ShardFilter(Partition):
     def _shard_label_of(self, informers: InformerSet) -> str:
         """Return the shard label that these informers select by, or an empty string."""
         for label in (self._label, well_known.OWNER_SHARD):
-            if Term(label, (), True) in informers.selector.terms:
+            # A term with no values asks only that the label exists.
+            if Term(label, (), wanted=True) in informers.selector.terms:
                 return label
         return ""
 
 
 def _slot_selector(label: str, slots: Iterable[int], wanted: bool = True) -> Selector:
-    """Select the objects in some slots. Server-side sharding would need to change only this."""
+    """Select the objects in some slots, or with `wanted=False`, all other objects.
+
+    Server-side sharding would need to change only this.
+    """
+    # A selector needs at least one value, and no slot is called "none".
     values = tuple(str(slot) for slot in sorted(slots)) or ("none",)
     return Selector(frozenset([Term(label, values, wanted)]))

@@ -13,7 +13,11 @@ HIGH_PRIORITY_IN_A_ROW = 4
 
 
 class WorkQueue:
-    """The keys that wait for a reconcile, at two priorities, with a backoff for those that fail."""
+    """The keys that wait for a reconcile, at two priorities, with a backoff for those that fail.
+
+    `on_ready` is called when a key begins to wait. The backoff doubles from `retry` seconds up to
+    `retry_max`.
+    """
 
     def __init__(self, on_ready: Callable[[], None], retry: float, retry_max: float) -> None:
         self.active: dict[ObjectKey, float] = {}
@@ -21,6 +25,7 @@ class WorkQueue:
         self.adds = 0
         self.retries = 0
         self.waited = Histogram()
+        """How long keys waited in the queue."""
         self._on_ready = on_ready
         self._retry = retry
         self._retry_max = retry_max
@@ -28,7 +33,7 @@ class WorkQueue:
         self._low: OrderedDict[ObjectKey, float] = OrderedDict()
         self._high_taken = 0
         self._added_while_active: dict[ObjectKey, bool] = {}
-        """For each such key, whether it was only ever added with low priority."""
+        """The keys that were added during their reconcile, and whether only with low priority."""
         self._timers: dict[ObjectKey, asyncio.TimerHandle] = {}
         self._failures: dict[ObjectKey, int] = {}
 

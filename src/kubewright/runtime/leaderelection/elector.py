@@ -1,7 +1,8 @@
-"""Leader election on a Lease, in the way of client-go, with which it can share one.
+"""Leader election on a Lease. It follows client-go, so the two can compete for the same Lease.
 
 Times are taken from this machine's monotonic clock alone. A Lease cannot stop a request that has
-already been sent; the gap between giving up and being replaced is there to let it land.
+already been sent. So a leader gives up some time before a standby may replace it, in which its last
+requests can land.
 """
 
 import asyncio
@@ -51,6 +52,8 @@ class LeaderElector:
         self._deadlines = transport.deadlines
         self._leading_until = 0.0
         self._seen: dict[str, Any] = {}
+        """The Lease's spec as it was last read. `_seen_at` is when we saw it change.
+        """
         self._seen_at = 0.0
 
     @property
@@ -114,7 +117,8 @@ class LeaderElector:
             self.error = failure
             return False
         self.error = None
-        # Counted from before the request, and never revived: a standby may have acted meanwhile.
+        # The time counts from before the request. Leadership that has run out is never resumed,
+        # since a standby may have acted meanwhile.
         self._leading_until = began + self._deadlines.lease_renew if held and not self.lost else 0
         return self.leading
 
@@ -150,7 +154,7 @@ class LeaderElector:
         return None if raw is None else {"spec": {}, **msgspec.json.decode(raw)}
 
     async def _write(self, lease: dict[str, Any]) -> None:
-        """The whole Lease goes back as it came, so its resourceVersion guards the write."""
+        """Store the Lease. It goes back whole, so its resourceVersion guards the write."""
         if "resourceVersion" in lease["metadata"]:
             await self._endpoint.call("PUT", self.namespace, self.name, body=lease, urgent=True)
         else:

@@ -145,7 +145,7 @@ class ShardElector(LeaderElector):
         """Store an edit, and return its result. It is retried until the caller's deadline."""
         while True:
             lease = await self._read() or {"metadata": {"name": self.name}, "spec": {}}
-            table = self._live_members(lease)
+            table = self._live_replicas(lease)
             if table is None:
                 return None
             row = edit(table)
@@ -167,8 +167,10 @@ class ShardElector(LeaderElector):
         """
         self._heartbeat += 1  # It never repeats, even if our row was evicted in between.
         old = lease["metadata"].get("annotations", {})
-        members = {_heartbeat_annotation(identity) for identity in table}
-        evicted = [key for key in old if key.startswith(well_known.BEAT) and key not in members]
+        live_heartbeats = {_heartbeat_annotation(identity) for identity in table}
+        evicted = [
+            key for key in old if key.startswith(well_known.BEAT) and key not in live_heartbeats
+        ]
         annotations = {well_known.SHARDS: msgspec.json.encode(table).decode()}
         if self.identity in table:
             annotations[_heartbeat_annotation(self.identity)] = str(self._heartbeat)
@@ -195,7 +197,7 @@ class ShardElector(LeaderElector):
             "PATCH", self.namespace, self.name, body=patch, content_type=JSON_PATCH, urgent=True
         )
 
-    def _live_members(self, lease: Json) -> Table | None:
+    def _live_replicas(self, lease: Json) -> Table | None:
         """Return the table without the silent replicas, or None while another holder lives."""
         spec = lease["spec"]
         holder = spec.get("holderIdentity")

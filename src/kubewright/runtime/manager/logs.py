@@ -12,7 +12,9 @@ from kubewright.runtime.reconcile.state import current
 Format = Literal["auto", "text", "json"]
 
 _COLOURS = {"DEBUG": 2, "INFO": 36, "WARNING": 33, "ERROR": 31, "CRITICAL": 31}
+"""The ANSI colour code of each level."""
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+"""The attributes that every log record has. Any other came from `extra=`."""
 
 
 class Formatter(logging.Formatter):

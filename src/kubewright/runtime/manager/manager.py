@@ -40,7 +40,7 @@ class Manager:
         shards: This replica's share of the objects, if `elector` hands out slots.
         observer: Is told of each reconcile.
         open_provider: Opens a provider's client. Tests and tools put a stand-in there.
-        concurrency: Takes the place of each reconciler's own.
+        concurrency: Overrides the concurrency of every reconciler.
         passive: It fills its caches, but starts no reconcile and no background function.
     """
 
@@ -77,7 +77,7 @@ class Manager:
         self.started = False
         self.leadership_lost: LeadershipLost | None = None
         self.ended = asyncio.Event()
-        """Set when it cannot go on."""
+        """Set when the manager cannot go on, because it has lost the Lease."""
         self._options = ControllerOptions(
             selector=Selector.of(selector),
             partition=shards or Partition(),
@@ -135,12 +135,12 @@ class Manager:
             controller.stop()
             reconciler.wakers.remove(controller.wake)
         has_drained = await self._drain(grace_period)
-        await self.providers.close(1)
+        await self.providers.close(timeout=1)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.recorder.flush(), 0.5)
+            await asyncio.wait_for(self.recorder.flush(), timeout=0.5)
         for task in self._supervisor.tasks:
             task.cancel()
-        await wait_for_all(set(self._supervisor.tasks), 1)
+        await wait_for_all(set(self._supervisor.tasks), timeout=1)
         for controller in self.controllers:
             controller.stop()  # The reconciles that have just ended may have set timers.
         if self.elector and has_drained:
@@ -158,7 +158,7 @@ class Manager:
             log.warning("Stopping without waiting longer for: %s", listed)
         for task in late:
             task.cancel()
-        await wait_for_all(late, 2.5)
+        await wait_for_all(late, timeout=2.5)
         return not late
 
     def _start_watches(self) -> None:
@@ -204,7 +204,7 @@ class Manager:
             return
         if self.elector:
             await self.elector.won.wait()
-        if not self.shards:  # With shards, both of these follow the slots.
+        if not self.shards:  # With shards, lists and background tasks start as slots arrive.
             if self.elector and self.elector.has_stood_by:
                 self.caches.list_again("a watch may have fallen behind the previous leader")
             self.background.set_enabled(True)

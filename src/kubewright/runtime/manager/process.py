@@ -75,8 +75,8 @@ class Process:
             scope = ", ".join(settings.namespaces) or "all namespaces"
             server = rest_of(client).transport.server
             log.info("Running %s in %s on %s", self._operator.name, scope, server)
-            # `kubewright run` turns the garbage collector off for its imports. Classes and modules
-            # are not garbage, so the collector need never visit them.
+            # `kubewright run` turns Python's garbage collector off for its imports. Classes and
+            # modules are not garbage, so the collector need never visit them.
             gc.freeze()
             gc.enable()
             endings = [
@@ -207,6 +207,7 @@ class Process:
             loop_stalls=self._watchdog.stalls,
             is_ready=not self._problems(),
         )
+        # The version is that of Prometheus' text format.
         return reply(200, exposition(self._manager, stats), "version=0.0.4; ")
 
 

@@ -15,7 +15,7 @@ log = logging.getLogger("kubewright.runtime")
 TaskFunction = Callable[[], Awaitable[None]]
 
 BACKOFF_RESET_AFTER = 120
-"""A task that ran for this many seconds before it failed is started again without delay."""
+"""A task that ran for this many seconds before it failed gets the shortest pause again."""
 
 
 class Supervisor:

@@ -28,7 +28,7 @@ class Tracer:
         self._tracer = self._provider.get_tracer("kubewright")
 
     def close(self) -> None:
-        self._provider.force_flush(2000)
+        self._provider.force_flush(timeout_millis=2000)
 
     @contextlib.contextmanager
     def span(self, state: ReconcileState) -> Iterator[Callable[[Result], None]]:
@@ -53,6 +53,7 @@ class Tracer:
             yield finish
 
     def request(self, method: str, path: str) -> Callable[[int], None]:
+        """Start a request's span. The result ends it, given the HTTP status, or 0 for no reply."""
         attributes = {"http.request.method": method, "url.path": path}
         span = self._tracer.start_span(
             method, kind=self._trace.SpanKind.CLIENT, attributes=attributes

@@ -2,6 +2,8 @@
 
 Two controllers that want different values wake each other at once, many times a second. So when the
 same write is needed again and again, soon after it was made, it is put off for longer each time.
+
+A `target` identifies one type of write to one object, and a `content` what that write sets.
 """
 
 import time
@@ -29,7 +31,9 @@ class _Write:
     made_at: float
     repeats: int = 0
     due_at: float | None = None
+    """When the write may be made again. It is None until the write is needed again."""
     recent: deque[float] | None = None
+    """The times of the latest repairs, for `is_frequent`."""
 
 
 class Fights:

@@ -16,7 +16,11 @@ async def change(
     start: CachedObject | None = None,
     unless_deleting: bool = False,
 ) -> None:
-    """Add and remove finalizers. `start` is a later version of the parent than the reconcile's."""
+    """Add and remove finalizers.
+
+    `start` is a later version of the parent than the reconcile's, to be patched in its place. For a
+    terminating parent, it raises `Stale` if one must be added, and always with `unless_deleting`.
+    """
 
     def operations(entry: CachedObject) -> patching.Operations:
         wanted = [name for name in entry.finalizers if name not in remove]

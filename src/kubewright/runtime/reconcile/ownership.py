@@ -16,7 +16,7 @@ from kubewright.runtime.cache.informer import Informer
 from kubewright.runtime.reconcile.state import ReconcileState
 
 RESTORE_DURATION = timedelta(hours=1)
-"""A copy that is created up to this long after a parent of its owner's name is restored with it."""
+"""A copy that was created up to this long after the parent counts as restored along with it."""
 
 
 class Relation(enum.Enum):
@@ -32,7 +32,7 @@ class Relation(enum.Enum):
     ADOPTABLE = enum.auto()
     """It may be a restored child or a copy. The parent adopts it only by asking for its name."""
     COPY = enum.auto()
-    """It is a copy of some child. Like an unowned object, it takes `adopt=True`."""
+    """It is a copy of some child. Like an unowned object, it is adopted only by `adopt=True`."""
     UNOWNED = enum.auto()
     """It has neither our owner annotation nor a controller."""
     STALE = enum.auto()
@@ -50,7 +50,8 @@ def relation(state: ReconcileState, entry: CachedObject) -> Relation:
     if not entry.owner:
         if not entry.controller:
             return Relation.UNOWNED
-        # An external kind has a controller of its own, whose children those are.
+        # The parent controls it, but it lacks our annotation. For an external kind, that means that
+        # the kind's own controller made it.
         return Relation.FOREIGN if state.spec.api.external else Relation.CHILD
     if entry.owner != state.owner_key or entry.copy_of:
         return _relation_of_moved(state, entry)

@@ -1,4 +1,8 @@
-"""A reconcile's reads. Each is recorded, so that a change to its result brings a new reconcile."""
+"""A reconcile's reads. Each is recorded, so that a change to its result brings a new reconcile.
+
+An argument named `scope` is a namespace, or `ALL_NAMESPACES`. An object's body is its whole JSON,
+which an informer of metadata does not hold.
+"""
 
 import contextlib
 import copy
@@ -105,7 +109,10 @@ async def list_(
 async def synced_informer(
     state: ReconcileState, cache: KindCache, informers: InformerSet, namespace: str
 ) -> Informer:
-    """Return the informer for a namespace. One with no list raises, and never passes for empty."""
+    """Return the informer for a namespace. If it cannot list, raise its error.
+
+    So an informer that has no list is never taken for an empty one.
+    """
     state.check_open()
     if state.object_state.unconfirmed_writes:
         await state.refetch_unconfirmed()

@@ -57,4 +57,6 @@ class ControllerScope:
     children: Mapping[KindCache, InformerSet]
     """For each kind in `owns=`, the informers of the objects that have the operator's label."""
     unlabelled: Mapping[KindCache, UnlabelledChildren]
+    """For each kind in `owns=`, the finder of the children that lack that label."""
     fights: Fights
+    """The backoff for writes that someone else keeps undoing."""

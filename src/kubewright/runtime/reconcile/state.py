@@ -27,6 +27,7 @@ R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
 
 MAX_RESTARTS = 3
+"""How many reconciles in a row may start again because what they read has changed."""
 
 current: contextvars.ContextVar["ReconcileState | None"] = contextvars.ContextVar(
     "reconcile", default=None
@@ -76,6 +77,7 @@ class ObjectState(msgspec.Struct):
     restarts: int = 0
     """How many reconciles in a row have started again because what they read had changed."""
     measures: dict[Gauge, Mapping[str, float]] | None = None
+    """The values that `ctx.measure` last gave each gauge, by label."""
 
     def __bool__(self) -> bool:
         return bool(
@@ -129,8 +131,8 @@ class DesiredChildren(msgspec.Struct):
 class ReadContents:
     """What a reconcile has seen of the objects that it may go on to overwrite.
 
-    A desired state often rests on a read, as a password is generated only if none was found. So an
-    absence is remembered for any kind, and the data of Secrets and ConfigMaps.
+    A desired state often rests on a read, as a password is generated only if none was found. So
+    for any kind it remembers that an object was absent, and for Secrets and ConfigMaps their data.
     """
 
     __slots__ = ("_bodies", "_lists")
@@ -233,12 +235,17 @@ class ReconcileState:
         """What ended the reconcile early. It is kept only for an observer."""
 
         self.cache_epoch = services.caches.epoch
+        """How often all caches had been listed again when this reconcile began."""
         self._restarts = object_state.restarts
         object_state.restarts = 0
         self.needs_children_finalizer = False
+        """The parent has a held child, or one in another namespace, and so needs a finalizer."""
         self.added_children_finalizer = False
+        """The parent was given that finalizer only to keep it during an adoption."""
         self.finalizing = False
+        """This reconcile cleans up for a parent that is terminating or no longer selected."""
         self.closed = False
+        """The reconcile has ended, so its `ctx` refuses further calls."""
 
     def __str__(self) -> str:
         return describe(self.spec.api.kind, *self.key)

@@ -86,7 +86,7 @@ class StatusWriter:
                 last_transition_time=now(),
                 observed_generation=generation,
             )
-        if type != "Ready":  # The author may read it back. Ready comes just before the save.
+        if type != "Ready":  # The author may read it back. Ready is set only just before a save.
             self._merge_conditions()
         return is_new
 
@@ -142,7 +142,10 @@ class StatusWriter:
             status.conditions = merged
 
     def _only_defaults_differ(self, edited: Json) -> bool:
-        """The server would put a dropped default back, and the next reconcile drop it again."""
+        """Tell whether the edited status equals the saved one, once defaults are filled in.
+
+        The server would put a dropped default back, and the next reconcile drop it again.
+        """
         for field in ("conditions", "observedGeneration"):
             if edited.get(field) != self._saved.get(field):
                 return False
@@ -174,7 +177,9 @@ async def write_status(state: ReconcileState, edit: StatusEdit, attempts: int = 
         if isinstance(error, ApiError) and _is_refusal(error):
             message = f"the server refuses the status: {error}"
             raise StatusRefused(message, error.code, error.reason, error.fields) from None
-        if attempts > 1:  # It may hold the id of something that was created outside the cluster.
+        # Unless it is a checkpoint, which gets one attempt, the edit is kept for the next
+        # reconcile. It may hold the id of something that was created outside the cluster.
+        if attempts > 1:
             state.object_state.unsaved_status = edit
         raise
 

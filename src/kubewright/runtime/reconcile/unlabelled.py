@@ -29,9 +29,10 @@ class UnlabelledChildren:
         self._lock = asyncio.Lock()
 
     async def of(self, parent_uid: str, epoch: int, refresh: bool) -> set[ObjectKey]:
-        """Return the set of one parent's, from which the caller removes those it has dealt with.
+        """Return the keys of one parent's children. The caller removes those it has dealt with.
 
-        The kind is listed once for each epoch of the cache, and again if `refresh` asks for it.
+        `epoch` counts how often all caches have been listed again. The kind is listed once for each
+        epoch, and again if `refresh` asks for it and the last list is old enough.
         """
         async with self._lock:
             if epoch != self._epoch or (refresh and time.monotonic() > self._reuse_until):

@@ -1,4 +1,8 @@
-"""Applies the backoff of `Fights` to one reconcile's writes, and words what the user is told."""
+"""Puts off a write that someone else keeps undoing, and tells the user about it.
+
+The controller's `Fights` remembers the writes and computes the delays. A `content` is any value
+that is equal for two writes that set the same thing.
+"""
 
 import logging
 from collections.abc import Hashable

@@ -43,7 +43,10 @@ async def admit(hook: Webhook, request: Json) -> Json:
 
 
 def _reviewed_part(obj: Json) -> Json:
-    """Return an object without what a deletion must change, so that no later rule can block one."""
+    """Return an object without the metadata that changes while it is being deleted.
+
+    An update that changes nothing else is allowed at once, so no validator can block a deletion.
+    """
     ignored = ("finalizers", "ownerReferences", "managedFields", "generation", "resourceVersion")
     metadata = {key: value for key, value in obj["metadata"].items() if key not in ignored}
     given = (metadata.get("annotations") or {}).items()

@@ -6,6 +6,9 @@ The Secret moves through a rotation in steps, each a guarded write that any repl
 2. Both authorities go into every caBundle.
 3. Only after they have been there for a while does the next certificate become the current one.
 4. The old authority stays trusted until the rotation after, for replicas that have yet to switch.
+
+The Secret's keys have the prefix `previous-` or `next-`, or none for the current certificate. A
+caller is a webhook configuration or a CRD that makes the API server call this operator.
 """
 
 import base64
@@ -34,11 +37,11 @@ log = logging.getLogger("kubewright.webhooks")
 
 LIFETIME = timedelta(days=365)
 SETTLE_POLLS = 6
-"""API servers learn of a caBundle by a watch; this many polls is far more than that takes."""
+"""Step 3 waits for this many polls, far longer than API servers take to learn of a caBundle."""
 
 
 class Folder:
-    """A certificate in a folder, which someone else, such as cert-manager, issues and injects."""
+    """A certificate in a folder, which someone else, such as cert-manager, issues and renews."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -65,7 +68,7 @@ class _Caller:
 
 
 class SelfManaged:
-    """A certificate that the operator issues, stores in a Secret, injects and rotates itself."""
+    """A certificate that the operator issues, stores in a Secret and rotates itself."""
 
     def __init__(self, operator: Operator, client: Client) -> None:
         self._operator = operator
@@ -76,7 +79,7 @@ class SelfManaged:
         """The bundle that every caller has, and since when this replica has seen it so."""
 
     async def current(self) -> bytes | None:
-        """Do the next step, and return the certificate and key to serve; None if nothing calls."""
+        """Do the next step, and return the certificate and key to serve, or None with no caller."""
         # Callers are read before the Secret, so a guarded patch can never put back an older bundle.
         found = [caller async for caller in self._callers()]
         configs = [config for caller in found for _, config in caller.configs()]
@@ -98,7 +101,9 @@ class SelfManaged:
         stepped = self._step(data, sorted(hosts), asked)
         if stepped != data or asked:
             await self._secrets.call("PUT", namespace, name, body=secret | {"data": stepped})
-        bundle = b"".join(stepped.get(f"{age}ca.crt", b"") for age in ("previous-", "", "next-"))
+        bundle = b"".join(
+            stepped.get(f"{key_prefix}ca.crt", b"") for key_prefix in ("previous-", "", "next-")
+        )
         patched = [await self._inject(caller, bundle) for caller in found]
         if any(patched) or self._trusted[0] != bundle:
             self._trusted = bundle, time.monotonic()
@@ -111,6 +116,7 @@ class SelfManaged:
                 yield _Caller(endpoint, msgspec.json.decode(raw))
 
     def _step(self, data: dict[str, bytes], hosts: list[str], asked: bool) -> dict[str, bytes]:
+        """Return the Secret's data after the next step. With `asked`, a user wants a rotation."""
         left = _time_left(data, "", hosts)
         if left <= timedelta(0):  # nothing works as it is, so there is nothing to keep working
             log.info("Issuing a webhook certificate for %s", ", ".join(hosts))
@@ -127,6 +133,7 @@ class SelfManaged:
         return data
 
     async def _inject(self, caller: _Caller, bundle: bytes) -> bool:
+        """Put the bundle into each caBundle of a caller, and tell whether any had to change."""
         encoded = base64.b64encode(bundle).decode()
         metadata = caller.obj["metadata"]
         steps = [
@@ -144,21 +151,22 @@ class SelfManaged:
         return bool(steps)
 
 
-def _pair(data: dict[str, bytes], age: str = "") -> pki.KeyPair:
-    return pki.KeyPair(data[f"{age}tls.crt"], data[f"{age}tls.key"])
+def _pair(data: dict[str, bytes], key_prefix: str = "") -> pki.KeyPair:
+    return pki.KeyPair(data[f"{key_prefix}tls.crt"], data[f"{key_prefix}tls.key"])
 
 
-def _time_left(data: dict[str, bytes], age: str, hosts: list[str]) -> timedelta:
+def _time_left(data: dict[str, bytes], key_prefix: str, hosts: list[str]) -> timedelta:
+    """Return how long a certificate stays valid. It is zero if it is broken or lacks a host."""
     try:
-        pair = _pair(data, age)
-        tls.client_context(data[f"{age}ca.crt"] or b"none", pair.pem)
+        pair = _pair(data, key_prefix)
+        tls.client_context(data[f"{key_prefix}ca.crt"] or b"none", pair.pem)
         return pair.expires - datetime.now(UTC) if pair.hosts >= set(hosts) else timedelta(0)
     except (KeyError, ValueError, Error):
         return timedelta(0)
 
 
-def _issue(age: str, hosts: list[str]) -> dict[str, bytes]:
+def _issue(key_prefix: str, hosts: list[str]) -> dict[str, bytes]:
     authority = pki.new_authority(f"kubewright webhook CA {time.time_ns()}", LIFETIME)
     pair = pki.issue(authority, hosts[0], LIFETIME, hosts=hosts)
     parts = {"ca.crt": authority.certificate, "tls.crt": pair.certificate, "tls.key": pair.key}
-    return {f"{age}{key}": value for key, value in parts.items()}
+    return {f"{key_prefix}{key}": value for key, value in parts.items()}

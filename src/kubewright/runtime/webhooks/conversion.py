@@ -27,14 +27,14 @@ _ZEROS |= {"Duration": "0", "datetime": "1970-01-01T00:00:00Z", "date": "1970-01
 
 
 def review(conversions: Sequence[Conversion], request: Json) -> Json:
-    """Convert every object, or name the first that fails. The server would give only an index."""
+    """Convert every object, or name the first that fails. The API server gives only an index."""
     converted = []
     for data in request["objects"]:
         try:
             result = to_version(conversions, data, request["desiredAPIVersion"])
             converted.append(msgspec.Raw(encode(result)))
         except BaseException as error:  # such as sys.exit(); this thread is sent no signal
-            return _failure(data, error)  # passing it on would lose fields on the next write
+            return _failure(data, error)  # unconverted, it would lose fields on the next write
     return {"result": {"status": "Success"}, "convertedObjects": converted}
 
 
@@ -68,7 +68,7 @@ def to_version(conversions: Sequence[Conversion], data: Json, wanted: str) -> Js
 def _step(
     data: Json, source: type[Resource], function: Callable[[Any], Any], target: type[Resource]
 ) -> Json:
-    """What the function leaves unset of the metadata and the status is carried over."""
+    """Convert by one function. Metadata and status that it leaves unset are carried over."""
     result = function(convert(_zero_filled(data, source), source))
     if not isinstance(result, target):
         raise Error(f"{function.__name__} returned {type(result).__name__}, not {target.__name__}")
@@ -76,7 +76,8 @@ def _step(
     metadata = dict(data.get("metadata", {}))
     for name in ("labels", "annotations"):
         if is_set(result.metadata, name):
-            edited = converted["metadata"][name]  # in the source's own metadata, or as additions
+            # A result with a name has the source's whole metadata. One without has only additions.
+            edited = converted["metadata"][name]
             metadata[name] = edited if result.metadata.name else metadata.get(name, {}) | edited
             _check_metadata(metadata)
     if status := data.get("status"):
@@ -100,9 +101,10 @@ def _check_metadata(metadata: Json) -> None:
 
 
 def _zero_filled(data: Any, hint: Any) -> Any:
-    """Server-side apply has fragments converted, to see what a manager owns in each version.
+    """Give each missing required field the zero value of its type, as Go would.
 
-    They lack required fields. As in Go, those are given as zeros, and the result is never stored.
+    Server-side apply has parts of an object converted, to see what a field manager owns in each
+    version. Those parts lack required fields, and the result is never stored.
     """
     if data is None and admits_none(hint):
         return None

@@ -47,6 +47,7 @@ class WebhookServer:
         if operator.conversions:
             self.stats[CONVERT] = WebhookStats()
         self._identity = b""
+        """The certificate and key that are being served, in PEM."""
         self._context: ssl.SSLContext | None = None
         self._problem = "no certificate yet"
 
@@ -56,6 +57,8 @@ class WebhookServer:
     @contextlib.asynccontextmanager
     async def serving(self, address: tuple[str | None, int]) -> AsyncIterator[None]:
         exits.contain(asyncio.get_running_loop())
+        # It has no certificate. Each handshake switches to the latest context, so that a new
+        # certificate needs no restart.
         front = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         front.sni_callback = self._choose_certificate  # OpenSSL calls it with or without a name
         app = web.Application(client_max_size=MAX_BODY)
@@ -83,7 +86,7 @@ class WebhookServer:
             await self._reload()
 
     async def _reload(self) -> None:
-        """Whatever goes wrong, the last good certificate stays in use."""
+        """Load the current certificate. Whatever goes wrong, the last good one stays in use."""
         problem = ""
         try:
             identity = await self._source.current()
@@ -93,7 +96,7 @@ class WebhookServer:
                 self._identity = identity
                 self._context = context
                 log.info("Serving webhooks with a new certificate")
-        except (AlreadyExists, Conflict):  # another replica made that step
+        except (AlreadyExists, Conflict):  # another replica has just made the same write
             return
         except Exception as error:
             problem = str(error) if isinstance(error, Error) else repr(error)
