@@ -21,7 +21,9 @@ import kubewright as kw
 from kubewright import pki
 from kubewright.client import tls
 from kubewright.client.client import rest_of
+from kubewright.client.config import Cluster
 from kubewright.client.http.proxy import choose_proxy
+from kubewright.client.http.server import Server
 from kubewright.client.rest import transport
 from kubewright.k8s.core.v1 import ConfigMap
 from kubewright.runtime.leaderelection.elector import LeaderElector
@@ -255,3 +257,9 @@ def test_the_environment_chooses_a_proxy_as_in_go(server, no_proxy, proxied):
     assert choose_proxy(urlsplit(server), "socks5://own.test", environment) == urlsplit(
         "socks5://own.test"
     )
+
+
+@pytest.mark.parametrize("port", ["", ":6443"])
+def test_the_host_header_of_an_international_name_keeps_its_port(port):
+    server = Server(Cluster(server=f"https://bücher.example{port}"), kw.Deadlines(), "test")
+    assert server.host_header == f"xn--bcher-kva.example{port}"

@@ -17,3 +17,7 @@ JSON = st.recursive(
 @given(JSON, JSON)
 def test_a_patch_leads_from_one_value_to_the_other(old, new):
     assert apply_json_patch({"x": old}, json_patch({"x": old}, {"x": new})) == {"x": new}
+
+
+def test_a_patch_can_replace_the_whole_document():
+    assert apply_json_patch([1], json_patch([1], {"a": 2})) == {"a": 2}

@@ -14,7 +14,7 @@ import msgspec
 
 from kubewright.client.auth.credentials import Credential
 from kubewright.client.client import Client, rest_of
-from kubewright.client.http.types import Backend, Headers, Reply
+from kubewright.client.http.types import Headers, HttpBackend, Reply
 from kubewright.client.rest.endpoint import APPLY
 from kubewright.model.codec import encode
 from kubewright.model.resource import Api
@@ -147,7 +147,7 @@ def refusal(code: int, reason: str, message: str, name: str = "") -> Reply:
 class _Interceptor:
     """An HTTP backend that parses each request, and gives it to a handler."""
 
-    def __init__(self, backend: Backend, handler: Handler) -> None:
+    def __init__(self, backend: HttpBackend, handler: Handler) -> None:
         self._backend = backend
         self._handler = handler
 

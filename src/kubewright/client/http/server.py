@@ -30,7 +30,8 @@ class Server:
             self.host = parts.hostname or ""
             self.host_header = parts.netloc.rpartition("@")[2]
             if not parts.netloc.isascii():
-                self.host = self.host_header = self.host.encode("idna").decode()
+                self.host = self.host.encode("idna").decode()
+                self.host_header = f"{self.host}:{parts.port}" if parts.port else self.host
         except (ValueError, KeyError):
             self.host = ""
         if not self.host:

@@ -30,7 +30,7 @@ class Reply(NamedTuple):
     socket: "ClientWebSocketResponse | None" = None
 
 
-class Backend(Protocol):
+class HttpBackend(Protocol):
     """A way to send HTTP requests, one attempt at a time. `target` is the path with its query."""
 
     async def send(
@@ -52,5 +52,5 @@ class Backend(Protocol):
         """Open a WebSocket."""
 
 
-Middleware = Callable[[Backend], Backend]
+Middleware = Callable[[HttpBackend], HttpBackend]
 """Wraps a backend in another, which can see, alter or answer each request."""

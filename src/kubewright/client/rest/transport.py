@@ -14,7 +14,7 @@ from kubewright.client.deadlines import Deadlines
 from kubewright.client.errors import Unreachable, Untrusted, api_error
 from kubewright.client.http.sender import Sender
 from kubewright.client.http.server import Server
-from kubewright.client.http.types import Backend, Middleware, Read, Reply
+from kubewright.client.http.types import HttpBackend, Middleware, Read, Reply
 
 if TYPE_CHECKING:
     from aiohttp import ClientWebSocketResponse
@@ -35,7 +35,7 @@ class Transport:
     def __init__(self, config: Config, deadlines: Deadlines, user_agent: str) -> None:
         self._server = Server(config.cluster, deadlines, user_agent)
         self._sender = Sender(self._server)
-        self._backend: Backend = self._sender
+        self._backend: HttpBackend = self._sender
         self.server = self._server.url
         self.deadlines = deadlines
         self.observers: list[Observer] = []

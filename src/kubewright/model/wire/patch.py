@@ -25,10 +25,10 @@ def json_patch(old: Any, new: Any, path: str = "") -> Iterator[dict[str, Any]]:
 
 def apply_json_patch(old: Any, operations: Iterable[dict[str, Any]]) -> Any:
     """Return a patched copy of `old`. This supports only the operations that `json_patch` makes."""
-    new = copy.deepcopy(old)
+    # The document is held in a container, so that its root can be replaced like any other part.
+    holder = {"": copy.deepcopy(old)}
     for operation in operations:
-        # The document starts out inside a container, so that every step is alike.
-        container: Any = {"": new}
+        container: Any = holder
         key: str | int = ""
         for step in operation["path"].split("/")[1:]:
             container = container[key]
@@ -37,7 +37,7 @@ def apply_json_patch(old: Any, operations: Iterable[dict[str, Any]]) -> Any:
             del container[key]
         else:
             container[key] = operation["value"]
-    return new
+    return holder[""]
 
 
 def _unescape(step: str) -> str:

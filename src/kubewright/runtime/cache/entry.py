@@ -71,7 +71,7 @@ class CachedObject(msgspec.Struct, gc=False, eq=False):
     """The type and status of each condition, from the first scrape of metrics on."""
 
     def __repr__(self) -> str:
-        return f"Entry({self.key}, version={self.version})"
+        return f"CachedObject({self.key}, version={self.version})"
 
     @property
     def body(self) -> bytes:

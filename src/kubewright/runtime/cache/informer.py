@@ -223,7 +223,7 @@ class Informer:
         if is_held:
             self._change(old, None, writer)
 
-    def is_before(self, entry: CachedObject) -> bool:
+    def has_yet_to_deliver(self, entry: CachedObject) -> bool:
         """Tell whether the watch has still to deliver this version of an object."""
         return self._watched_version < entry.version and self.selector.matches(entry.labels)
 

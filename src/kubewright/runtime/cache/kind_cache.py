@@ -219,7 +219,9 @@ class KindCache:
         except NotFound:
             pass
         for informer in self.informers(entry.key.namespace):
-            informer.observe_gone(entry.key, entry.uid, writer, unseen=informer.is_before(entry))
+            informer.observe_gone(
+                entry.key, entry.uid, writer, unseen=informer.has_yet_to_deliver(entry)
+            )
 
     def _start_watch(self, informer: Informer) -> None:
         if informer in self._watches:

@@ -26,7 +26,7 @@ from kubewright.runtime.reconcile.write_backoff import WriteBackoff
 
 log = logging.getLogger("kubewright.children")
 
-Condition = Callable[[CachedObject], bool]
+DeletionCheck = Callable[[CachedObject], bool]
 """Tells from a fresh read whether an object is still one that may be deleted."""
 
 
@@ -34,7 +34,7 @@ async def delete_unwanted(
     state: ReconcileState,
     cache: KindCache,
     entry: CachedObject,
-    may_delete: Condition,
+    may_delete: DeletionCheck,
     why: str,
     propagation: Propagation = "Background",
 ) -> None:
@@ -52,7 +52,7 @@ async def delete(
     state: ReconcileState,
     cache: KindCache,
     entry: CachedObject,
-    may_delete: Condition | None,
+    may_delete: DeletionCheck | None,
     propagation: Propagation,
 ) -> bool:
     """Delete the object with this UID, and tell whether that was done.

@@ -169,7 +169,9 @@ class ShardElector(LeaderElector):
         old = lease["metadata"].get("annotations", {})
         live_heartbeats = {_heartbeat_annotation(identity) for identity in table}
         evicted = [
-            key for key in old if key.startswith(well_known.BEAT) and key not in live_heartbeats
+            key
+            for key in old
+            if key.startswith(well_known.HEARTBEAT_PREFIX) and key not in live_heartbeats
         ]
         annotations = {well_known.SHARDS: msgspec.json.encode(table).decode()}
         if self.identity in table:
@@ -239,7 +241,7 @@ class ShardElector(LeaderElector):
 
 
 def _heartbeat_annotation(identity: str) -> str:
-    return well_known.BEAT + identity.rpartition("_")[2]
+    return well_known.HEARTBEAT_PREFIX + identity.rpartition("_")[2]
 
 
 def _annotation_path(key: str) -> str:

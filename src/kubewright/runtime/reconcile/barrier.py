@@ -27,14 +27,14 @@ async def wait_for_earlier_writes(state: ReconcileState) -> None:
     informer = await reads.synced_informer(state, cache, informers, ALL_NAMESPACES)
     started = time.monotonic()
     interval = FIRST_POLL_INTERVAL
-    while informer.is_before(state.parent) and time.monotonic() - started < WATCH_TIMEOUT:
+    while informer.has_yet_to_deliver(state.parent) and time.monotonic() - started < WATCH_TIMEOUT:
         await asyncio.sleep(interval)
         interval = min(2 * interval, WATCH_TIMEOUT / 10)
-    if not informer.is_before(state.parent):
+    if not informer.has_yet_to_deliver(state.parent):
         return
     # One list serves every reconcile that was already waiting when it began.
     async with cache.full_list_lock:
-        if informer.is_before(state.parent) and cache.full_list_started <= started:
+        if informer.has_yet_to_deliver(state.parent) and cache.full_list_started <= started:
             list_started = time.monotonic()
             await reads.fetch_all(state, cache, ALL_NAMESPACES, EVERYTHING)
             cache.full_list_started = list_started
