@@ -37,13 +37,16 @@ from tools import surface
 FOLDER = surface.ROOT / "contract"
 HEADER = "# Written by `make contract`. See CONTRIBUTING.md before you change a line by hand.\n"
 NEEDS = "needs"
-"""Starts a fact that requires something of the user. Such a fact may be lost, but not added."""
+"""The first word of a fact that requires something of the user.
+
+Unlike other facts, such a one may be removed, but must never be added.
+"""
 _STORED_KEY = r"[a-z.]*kubewright\.dev/[-a-z]*"
 """Matches the key of one of kubewright's labels or annotations."""
 
 
 def facts_of(obj):
-    """Return the facts about one Python definition, which is a griffe object."""
+    """Return the facts about one Python definition, as the library griffe has parsed it."""
     facts = [f"{surface.async_prefix(obj)}{obj.kind.value}"]
     if obj.is_attribute and obj.annotation:
         facts.append(f"of type {surface.annotation(obj)}")
@@ -156,7 +159,11 @@ def _stored_constants(package):
 
 
 def _derived_names():
-    """Return one sample result of each function whose results are stored, or name stored things."""
+    """Return one sample result of each function whose results are stored, or name stored things.
+
+    The subjects are recorded in `contract/`, so they cannot be reworded. A "mark" in them is an
+    owner hash, and "a part" is the host name and the label keys of one part of a parent.
+    """
     api = types.SimpleNamespace(kind="KIND", group="GROUP")
     bucket = services.Bucket(metadata=kw.ObjectMeta(name="name", namespace="space"))
     spec = {"installation": "home", "namespace": "a"}

@@ -115,7 +115,7 @@ def run_verify() -> Text:
     """Verify the operator in tools/demo, which has a bug, and return the report."""
     command = [*KUBEWRIGHT, "verify", "buckets.py", "-x"]
     result = subprocess.run(command, cwd=ROOT / "tools/demo", capture_output=True, text=True)
-    if result.returncode != 1:
+    if result.returncode != 1:  # `verify` exits with 1 if it has a finding.
         sys.exit(f"verify did not report a finding:\n{result.stdout}{result.stderr}")
     report = Text(result.stdout.rstrip())
     report.highlight_regex(r"\A.*", "bold bright_red")

@@ -133,6 +133,7 @@ def _field_rows(schema, prefix):
         notes = [_type_name(item)]
         if name in schema.get("required", ()):
             notes.append("required")
+        # A missing default and an empty one are both left out.
         if field.get("default", {}) not in ({}, [], ""):
             notes.append(f"default `{_cell(json.dumps(field['default']))}`")
         text = field.get("description") or item.get("description", "")

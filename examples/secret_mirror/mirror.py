@@ -1,7 +1,8 @@
 """Copies a labelled Secret into each namespace that both sides have agreed on.
 
-An annotation on the Secret lists the namespaces that may have it. A label on each of those names
-the namespace that it accepts Secrets from. So nobody can take a Secret, or plant one, alone.
+The Secret's annotation `mirror.example.com/to` lists the namespaces that may have a copy. Each of
+those needs the label `mirror.example.com/from`, which names the namespace that it accepts Secrets
+from. So neither side alone can take a Secret from another namespace, or plant one there.
 """
 
 import kubewright as kw

@@ -73,8 +73,8 @@ def main() -> None:
     except KeyboardInterrupt:
         status = EXIT_INTERRUPTED
     except BrokenPipeError:
-        # The reader has gone, as in `kubewright manifests | head`. Python flushes stdout again
-        # when it exits, and that must not fail too.
+        # The pipe's reader has gone, as in `kubewright manifests | head`. Python flushes stdout
+        # again when it exits, and that must not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = EXIT_BROKEN_PIPE
     sys.exit(status)
@@ -94,6 +94,7 @@ def _parse_and_run() -> int:
 
         print(version("kubewright"))
         return 0
+    # Only a chosen subcommand sets `main`.
     if "main" not in args:
         parser.print_help()
         return 0

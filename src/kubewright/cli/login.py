@@ -59,7 +59,11 @@ def _files_to_export(login: Login) -> list[Path]:
 
 
 def _write_context_file(context: str) -> Path:
-    """Write it in the cache, and not as a temporary file, since `run` may never clean up."""
+    """Write a kubeconfig that only selects the context, and return its path.
+
+    It goes in kubewright's cache folder, and is not a temporary file, since `kubewright run` may be
+    killed before it could remove one.
+    """
     from kubewright.testing.programs import cache_dir
 
     content = json.dumps({"apiVersion": "v1", "kind": "Config", "current-context": context})

@@ -1,7 +1,8 @@
 """Loads the `Operator` that a command's TARGET argument names.
 
 A target is `path/to/file.py`, a package's folder, a module's name or a bundled operator's name.
-If it defines several operators, `:attribute` picks one. With no target, the project's own is used.
+If it defines several operators, `:attribute` picks one. With no target, the one in the
+project's pyproject.toml is used.
 """
 
 import contextlib
@@ -169,6 +170,7 @@ def _operator_in(module: ModuleType, attribute: str, location: str) -> Operator:
 def _authors_frame(error: BaseException) -> traceback.FrameSummary | None:
     """Return the innermost frame of the author's own files, or else of an installed package."""
     standard_library = str(Path(traceback.__file__).parent)
+    # "<" starts the name of code that has no file, such as <frozen importlib._bootstrap>.
     skipped = (standard_library, str(_FRAMEWORK_FOLDER), "<")
     frames = traceback.extract_tb(error.__traceback__)
     candidates = [frame for frame in frames if not frame.filename.startswith(skipped)]

@@ -22,7 +22,7 @@ class Difference(msgspec.Struct):
     after: Any = UNSET
 
     def lines(self) -> Iterator[str]:
-        """Format it as one line or, for text of several lines, as a diff of those."""
+        """Format the difference as one line or, if the values are multi-line text, as a diff."""
         are_texts = isinstance(self.before, str) and isinstance(self.after, str)
         if are_texts and "\n" in self.before + self.after:
             yield f"{self.path}:"
@@ -81,7 +81,7 @@ def _changed_lines(before: str, after: str) -> Iterator[str]:
     diff = list(difflib.unified_diff(before.split("\n"), after.split("\n"), n=0))
     for line in diff[2:]:  # The first two lines would name the files.
         sign = line[0]
-        if sign != "@":
+        if sign != "@":  # That would be the header of a hunk.
             yield f"  {sign} {line[1:MAX_VALUE_WIDTH]}"
 
 

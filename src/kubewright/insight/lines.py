@@ -2,6 +2,8 @@
 
 `plan` and `verify` print that line. It is the innermost stack frame that belongs to the operator's
 author, and not to kubewright, the standard library or an installed package.
+
+The `state` that the functions here take is the runtime's record of one reconcile in progress.
 """
 
 import asyncio
@@ -99,7 +101,7 @@ def ending_line(state: ReconcileState) -> Line:
 def waiting_line(state: ReconcileState, task: "asyncio.Task[Any] | None") -> Line | None:
     """Return the line at which a reconcile is awaiting, or is blocking a thread.
 
-    It is called from another thread, since the event loop itself may be the one that is blocked.
+    Call this from a thread other than the event loop's, since the reconcile may be blocking that.
     """
     stacks = [_stack_of_task(task)]
     stacks += [_stack_inside_event_loop(top) for top in current_frames().values()]

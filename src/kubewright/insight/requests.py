@@ -56,7 +56,7 @@ class Address:
         )
 
     def is_of(self, api: Api) -> bool:
-        """Tell whether it names this kind, in any version."""
+        """Tell whether the address names this kind, in any version."""
         return self.group == api.group and self.plural == api.plural
 
 
@@ -97,12 +97,12 @@ class Request:
 
     @property
     def is_event(self) -> bool:
-        """Whether it is about a Kubernetes Event."""
+        """Whether the request is about a Kubernetes Event."""
         return self.address.is_of(EVENT)
 
     @property
     def is_write(self) -> bool:
-        """Whether it could change what the API server stores."""
+        """Whether the request could change what the API server stores."""
         return self.method not in ("GET", "CONNECT") and "dryRun" not in self.query
 
     @property

@@ -139,7 +139,7 @@ class Generator:
         schema = self._schemas[reference]
         properties = dict(schema["properties"])
         cls = Class(name, "Model", {"external": True}, schema.get("description", ""))
-        self._classes[module][name] = cls  # This comes first, so that a recursive type ends.
+        self._classes[module][name] = cls  # Before its fields, since they may refer back to it.
         if "metadata" in properties and schema.get(_GROUP_VERSION_KIND):
             api = self._api_of(name, schema[_GROUP_VERSION_KIND][0])
             cls.base = "Resource"

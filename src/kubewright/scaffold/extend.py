@@ -20,6 +20,7 @@ from kubewright.scaffold.files import Files, read_template, render_template, wri
 from kubewright.scaffold.source import snake_case
 
 _MAX_SAMPLE_STEM_LENGTH = 63 - len("-sample")
+"""A sample is named `KIND-sample`, and that must fit in the 63 characters of a DNS label."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Project:
     operator: Operator
     package: str
     domain: str
+    """The domain that is appended to an API group that has no dot."""
 
     def add_api(self, group: str, version: str, kind: str, plural: str, scope: str) -> list[str]:
         """Add a kind, or a version if the kind exists, and return the paths of the new files.
@@ -166,7 +168,8 @@ def _hides_imported_name(kind: str) -> bool:
 
 
 def _validated_api(group: str, version: str, kind: str, plural: str, scope: str) -> Api:
-    """Define the kind once here, so that a name that it cannot have fails before any writing."""
+    """Define the kind once here, so that an invalid name fails before any file is written."""
+    # This calls the metaclass, as a class statement would: with a name, the bases and a body.
     cls: Any = ResourceMeta(
         kind,
         (Resource,),

@@ -39,6 +39,7 @@ MAX_CONTAINERS = 6
 """A value inside more lists and maps in a row than this is left untyped."""
 _MAX_CLASS_NAME_LENGTH = 64
 _MAX_DEFAULT_LENGTH = 39
+"""A schema's default that has more characters than this is not copied into the class."""
 _MAX_CHOICES_IN_DOCSTRING = 20
 
 _HEADER = '"""Written by `kubewright import`. Run it again rather than editing this."""\n\n'
@@ -51,7 +52,7 @@ _DEFAULT_TYPES: dict[str, Any] = {
     "bool": bool,
     "kw.IntOrString": (int, str),
 }
-"""For each annotation that can take its default from the schema, the type that this must have."""
+"""For each annotation that can take its default from the schema, the default's required type."""
 _RESERVED_CLASS_NAMES = {*dir(builtins), *keyword.kwlist, "Any"}
 
 
@@ -100,7 +101,7 @@ class _ClassBuilder:
         """Names such as `AppSpec`, which are kept free for the top-level fields of this kind."""
         self._name_clashes: Counter[str] = Counter()
         self._name_by_signature: dict[str, str] = {}
-        """A schema that occurs again, as it does in each version, gets no second class."""
+        """The class for each schema that was seen. One that recurs in another version reuses it."""
 
     def name_kinds(self, crd: Json) -> list[_Kind]:
         """Name a class for each version of a CRD. The storage version gets the kind's own name."""
@@ -136,6 +137,7 @@ class _ClassBuilder:
         self.classes.append(cls)
 
     def _attributes(self, properties: Json, path: list[str], depth: int) -> list[Attribute]:
+        """Return an object's fields. `depth` counts the objects, lists and maps around it."""
         attributes = []
         for key in properties:
             schema = _mapping_at(properties, key)
@@ -183,6 +185,7 @@ class _ClassBuilder:
     def _define_model(self, schema: Json, path: list[str], depth: int) -> str:
         """Return the name of the class for an object, and define it unless an equal one exists."""
         attributes = self._attributes(schema["properties"], path, depth)
+        # The path of a top-level field, such as `spec`, is the kind's name and the field's.
         is_top_level = len(path) == 2
         signature = repr((path[-1], is_top_level, attributes))
         if signature in self._name_by_signature:

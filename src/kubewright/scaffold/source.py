@@ -22,7 +22,7 @@ _MAX_NAME_LENGTH = 80
 _MAX_DOCSTRING_INDENT = 16
 
 _RESERVED_NAMES = {
-    # An attribute with one of these names would hide it from the annotations that follow.
+    # An attribute with one of these names would shadow that name in the lines that follow it.
     "bool",
     "bytes",
     "datetime",
@@ -70,6 +70,7 @@ class Attribute:
     type: Type
     doc: str = ""
     secret: bool = False
+    """Whether reprs hide the field's value."""
 
 
 @dataclass

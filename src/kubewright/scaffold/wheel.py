@@ -49,7 +49,7 @@ def _zip(files: dict[str, bytes]) -> bytes:
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in files.items():
             info = zipfile.ZipInfo(name)  # Its timestamp is a fixed one.
-            info.external_attr = _REGULAR_FILE_MODE << 16
+            info.external_attr = _REGULAR_FILE_MODE << 16  # The upper 16 bits hold the Unix mode.
             archive.writestr(info, data, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
 

@@ -1,4 +1,7 @@
-"""Builds, saves and pushes an operator's image, with a container engine or with crane."""
+"""Builds, saves and pushes an operator's image, with a container engine or with crane.
+
+crane is go-containerregistry's command line tool, which edits images without running a container.
+"""
 
 import compileall
 import json
@@ -77,6 +80,7 @@ class EngineBuilder:
 
     def build(self) -> None:
         request = self._request
+        # "bud" is buildah's name for building from a Dockerfile.
         subcommand = "bud" if self._engine == "buildah" else "build"
         flags = [f"--platform=linux/{request.architecture}", *self._tls_flags(request.base)]
         if request.base:
@@ -105,7 +109,7 @@ class EngineBuilder:
         return digest_file.read_text().strip()
 
     def _tls_flags(self, image: str) -> list[str]:
-        """Let Podman and buildah use plain HTTP on this machine, as Docker and crane do unasked."""
+        """Let Podman and buildah reach a local registry over plain HTTP, as Docker and crane do."""
         registry = image.partition("/")[0]
         host = registry.partition(":")[0]
         if host in ("localhost", "127.0.0.1") and self._engine != "docker":
@@ -137,6 +141,7 @@ class CraneBuilder:
         flags = [
             f"--entrypoint=python3,-P,-m,kubewright,run,{request.source.target}",
             "--env=PYTHONPATH=/app",
+            # By convention, 65532 is the ID of the user "nonroot".
             "--user=65532:65532",
             f"--append={layer}",
             f"--tag={request.image}",
@@ -186,7 +191,7 @@ class CraneBuilder:
 
 
 def _make_reproducible(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    """Drop from a tar entry what tells of this machine, so the same source gives the same layer."""
+    """Drop machine-specific files, times and owners, so the same source gives the same layer."""
     file_name = entry.name.rpartition("/")[2]
     if entry.name == "app/bin" or file_name in _MACHINE_SPECIFIC_FILES:
         return None

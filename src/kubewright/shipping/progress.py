@@ -66,7 +66,7 @@ async def _diagnose_pod(client: Client, pod: Pod) -> Diagnosis:
 
 
 def _diagnose_waiting_container(container: ContainerStatus) -> Diagnosis:
-    """Quote the last line that the container logged before it died, or else the kubelet."""
+    """Quote the container's last log line before it died, or else the kubelet's message."""
     waiting = container.state.waiting
     log_lines = container.last_state.terminated.message.strip().splitlines()
     details = log_lines[-1] if log_lines else waiting.message

@@ -1,7 +1,8 @@
 """Deploys an operator to a cluster, and removes it again.
 
-Every object of an installation carries the installation label. That is how `deploy` tells its own
-objects from those of others, and how it finds what an earlier version needed and this one does not.
+Every object of an installation carries the label `kubewright.dev/installation`, which holds the
+operator's namespace and name. That is how `deploy` tells its own objects from those of others, and
+how it finds what an earlier version needed and this one does not.
 """
 
 import asyncio

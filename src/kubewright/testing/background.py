@@ -11,6 +11,7 @@ Job = Callable[[Callable[[], None]], Coroutine[Any, Any, None]]
 """An async function that is given a callback, and calls it once it has started up."""
 
 STOP_TIMEOUT = 10
+"""The seconds that `stop` waits for the job to end."""
 
 
 class Background:

@@ -293,6 +293,7 @@ class LocalCluster:
         return [
             f"--audit-policy-file={policy}",
             f"--audit-log-path={self.workspace.path / 'audit.jsonl'}",
+            # This is in megabytes, and so large that the log is never rotated.
             "--audit-log-maxsize=100000",
         ]
 
@@ -322,6 +323,7 @@ class LocalCluster:
             "GOMEMLIMIT": os.environ.get("GOMEMLIMIT", "1GiB"),
         }
         if program == "etcd":
+            # Older versions of etcd refuse to start on arm64 without this.
             environment["ETCD_UNSUPPORTED_ARCH"] = "arm64"
         command = [self.bin / program, *flags]
         self._running[program] = self.workspace.start(program, command, env=environment)

@@ -1,4 +1,4 @@
-"""A small API server in memory, with just enough behaviour for `one_pass`.
+"""A small API server in memory, for `one_pass`, which runs one reconcile in a test.
 
 It validates nothing, defaults nothing, and sends no watch events. It tracks no field managers
 either, so an apply replaces the whole object, as if the operator owned every field.
@@ -41,6 +41,7 @@ class FakeApiServer:
         self.events: list[tuple[str, str]] = []
         """The reason and the message of each Event."""
         self._kinds = {(kind.__api__.group, kind.__api__.plural): kind for kind in reversed(kinds)}
+        # All objects share one sequence of resourceVersions, as they do in etcd.
         self._resource_versions = itertools.count(2)
 
     def kind_at(self, address: Address) -> type[Resource]:
@@ -70,10 +71,11 @@ class FakeApiServer:
         if not address.plural:
             return self._discovery()
         if "watch" in request.query:
-            if "sendInitialEvents" in request.query:  # The client then lists in the ordinary way.
+            # Refuse a streaming list. The client then lists in the ordinary way.
+            if "sendInitialEvents" in request.query:
                 return refusal(400, "", "")
             return Reply(200, stream=Stream(_wait_forever, lambda: None))
-        if "resourceVersionMatch" in request.query:  # No object has a past here.
+        if "resourceVersionMatch" in request.query:  # No earlier versions are kept here.
             return reply({"metadata": {}, "items": []})
         if request.method == "GET" and not address.name:
             return self._list(address, Selector.of(request.query.get("labelSelector")))
@@ -150,9 +152,10 @@ def _after_write(request: Request, old: Json | None) -> Json:
     body = request.body
     if isinstance(body, list):  # It is a JSON patch.
         return dict(apply_json_patch(old, body))
+    # This is a merge patch: it lays `body` over `old`, and drops each field that is null.
     new = dict(without_nulls(rebase({}, body, old)))
     if old and request.verb == "apply":
-        # Whatever the apply no longer sets goes, apart from the status and the metadata.
+        # Whatever the apply no longer sets is removed, apart from the status and the metadata.
         status = {"status": old["status"]} if "status" in old else {}
         return {**status, **body, "metadata": new["metadata"]}
     return new

@@ -1,8 +1,9 @@
-"""A script that cleans up after a `Workspace`, however the process that owns that ends.
+"""A script that cleans up a temporary folder and child processes, however their owner ends.
 
-The owner writes `+PID` to this script's standard input when it starts a process, and `-PID` when it
-has stopped one. The pipe closes when the owner ends, even by SIGKILL. The script then kills the
-processes that are left, and removes the folder that its argument names.
+The owner is the process that created a `Workspace`. It writes `+PID` to this script's standard
+input when it starts a process, and `-PID` when it has stopped one. The pipe closes when the owner
+ends, even by SIGKILL. The script then kills the processes that are left, and removes the folder
+that its argument names.
 """
 
 import contextlib

@@ -54,6 +54,7 @@ class _SimulatedNode:
         self._client = client
         self._paused = paused
         self._host_numbers = itertools.cycle(range(1, 1 << 16))
+        """The offsets in `_POD_NETWORK`, a /16, from which pods get their addresses."""
 
     async def register(self) -> None:
         """Create the Node and the StorageClass."""

@@ -100,6 +100,7 @@ async def one_pass(
             if entry is None:
                 raise Error(f"the labels= of the reconciler do not match this {api.kind}")
             result, requeue_after = await controller.run_once(entry)
+            # Let pending callbacks run, and then send the Events that the runtime has queued.
             await asyncio.sleep(0)
             await manager.recorder.flush()
 

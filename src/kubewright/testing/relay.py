@@ -1,7 +1,7 @@
 """A proxy in front of a real API server, which injects network faults on request.
 
-The relay ends the client's TLS connection, so that it can read each request. It then sends the
-request on with a new certificate for the same user and groups, so RBAC still applies.
+The relay terminates the client's TLS connection, so that it can read each request. It then sends
+the request on with a new certificate for the same user and groups, so RBAC still applies.
 """
 
 import asyncio
@@ -64,7 +64,7 @@ class _Action(enum.Enum):
 
 
 class _CannedReply(NamedTuple):
-    """What the relay replies in the server's place."""
+    """What the relay replies in the API server's place."""
 
     code: int
     body: str
@@ -104,6 +104,7 @@ class _Connection:
 
     latest_request: Seen
     stalls: list[Fault] = field(default_factory=list)
+    """The faults that keep this connection silent until they are cleared."""
 
 
 class _Chunk(NamedTuple):

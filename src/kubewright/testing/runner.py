@@ -43,7 +43,7 @@ T = TypeVar("T")
 QUICK = Deadlines(watch_backoff=0.05, watch_backoff_max=0.5, shutdown=2)
 """The deadlines for tests, in which a broken watch is resumed quickly."""
 _SETTLED_BACKOFF = 0.5
-"""A retry that is due later than in so many seconds does not keep an operator from settling."""
+"""An operator can count as settled if its next retry is more than this many seconds away."""
 
 
 @overload
@@ -83,8 +83,9 @@ async def install(cluster: LocalCluster, objects: Sequence[Json]) -> None:
 
 
 async def _wait_until_granted(client: Client, role: Json, account: Json) -> None:
-    """Wait until the server's authorizer, which has a cache, grants a role to a ServiceAccount."""
+    """Wait until the API server's cached authorizer grants a role to a ServiceAccount."""
     user = f"system:serviceaccount:{account['namespace']}:{account['name']}"
+    # The first and the last rule stand for the whole role.
     for rule in (role["rules"][0], role["rules"][-1]):
         resource, _, subresource = rule["resources"][0].partition("/")
         attributes = {
@@ -250,6 +251,7 @@ async def serving_webhooks(
     applied = await manifests.apply(admin, objects)
     try:
         async with contextlib.AsyncExitStack() as stack:
+            # With None for the certificate folder, the operator issues its own certificate.
             server = WebhookServer(operator, client, None)
             with default_login.for_tasks(Login(rest_of(client).config.files)):
                 await stack.enter_async_context(server.serving(("127.0.0.1", port)))

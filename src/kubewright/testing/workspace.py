@@ -22,6 +22,7 @@ class Workspace:
         self.path = Path(tempfile.mkdtemp(prefix="kubewright-"))
         self._processes: list[subprocess.Popen[bytes]] = []
         self._guardian = subprocess.Popen(
+            # With -I and -S, Python ignores its environment variables and site-packages.
             [sys.executable, "-I", "-S", Path(__file__).with_name("guardian.py"), self.path],
             stdin=subprocess.PIPE,
             bufsize=0,

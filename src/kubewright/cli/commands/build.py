@@ -115,15 +115,16 @@ def _source(
 
     if target is None:
         pyproject = find_pyproject()
-        assert pyproject is not None  # The operator was loaded from it.
+        assert pyproject is not None  # The operator was loaded through this pyproject.toml.
         if extras:
             raise Error("a project names its extras in pyproject.toml, and takes no --extra")
         return source.of_project(pyproject.folder, project_setting("operator"), scratch)
 
     location, colon, attribute = target.partition(":")
     if location in bundled():
-        if location in known_extras:  # A bundled operator's dependencies are an extra of its name.
+        if location in known_extras:  # The operator's dependencies are the extra of the same name.
             extras = [location, *extras]
+        # A bundled operator is part of kubewright, so there is no further code to copy.
         return source.without_project(target, None, ",".join(extras), scratch)
 
     assert operator.source
@@ -140,6 +141,7 @@ def _require_self_contained(file: Path) -> None:
     """Fail if a file that is in no package has imported its neighbours, which would be left out."""
     module_files = [getattr(module, "__file__", None) for module in list(sys.modules.values())]
     in_same_folder = [item for item in module_files if item and Path(item).parent == file.parent]
+    # One of these is the file itself.
     if len(in_same_folder) > 1:
         raise Error(f"{file.name} imports files beside it; make them a package or a project")
 

@@ -25,6 +25,7 @@ def main(args: Namespace) -> None:
     elif args.defaulting or args.validation:
         added = project.add_webhook(args.group, args.kind, args.defaulting, args.validation)
     else:
+        # With neither flag, both a defaulter and a validator are added.
         added = project.add_webhook(args.group, args.kind, True, True)
     print("\n".join(added))
 

@@ -29,7 +29,7 @@ from kubewright.model.errors import Error
 from kubewright.runtime.operator import Operator
 
 MAX_CLIENT_SIDE_APPLY_BYTES = 256 * 1024
-"""Plain `kubectl apply` copies each object into an annotation, and those are limited to this."""
+"""Plain `kubectl apply` copies each object into an annotation, and annotations have this limit."""
 
 FOLDER_FORMATS = {"helm": helm.files, "kustomize": kustomize.files, "olm": olm.files}
 _SEMVER = r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)(-[0-9a-z]+([.-][0-9a-z]+)*)?"
@@ -214,6 +214,7 @@ def _semver_sort_key(number: str) -> tuple[Any, ...]:
     core, _, pre_release = number.partition("-")
     core_numbers = [int(part) for part in core.split(".")]
     is_release = not pre_release
+    # Each identifier is preceded by 0 for a number or 1 for a word, so that numbers sort first.
     identifiers: list[tuple[int, int | str]] = []
     for identifier in pre_release.split("."):
         if identifier.isdecimal():

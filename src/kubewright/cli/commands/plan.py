@@ -20,7 +20,8 @@ from kubewright.insight.plan.report import Plan, PlannedReconcile
 
 _SIGN_BY_ACTION = {"create": "+", "update": "~", "status": "~", "delete": "-"}
 
-# The other outcomes are normal, and are not reported.
+# What is printed for each way in which a reconcile can end. "stopped" means that `plan` cut it
+# short. The endings that are not here are normal, and are not reported.
 _TEXT_BY_OUTCOME = {
     "stopped": "stops here, since",
     "waiting": "would then wait:",

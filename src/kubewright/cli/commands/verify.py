@@ -75,7 +75,7 @@ def main(args: Namespace) -> int:
     except Error as error:
         print_stderr(f"error: {error}")
         return EXIT_COULD_NOT_RUN
-    except Exception:  # Python's own exit status for this would look like a finding.
+    except Exception:  # Uncaught, it would exit with 1, which means a finding.
         traceback.print_exc()
         return EXIT_COULD_NOT_RUN
     for finding in report.findings:

@@ -25,7 +25,7 @@ _IGNORED_ANNOTATIONS = (
 
 
 class Change(msgspec.Struct):
-    """What would happen to one object."""
+    """What would happen to one object. The action "status" is an update of its status alone."""
 
     action: Literal["create", "update", "delete", "status"]
     subject: str
@@ -77,7 +77,7 @@ def _subject(obj: Json) -> str:
 
 
 def _is_builtin(obj: Json, *kinds: str) -> bool:
-    """Tell whether it is of one of these kinds, and not of a custom kind with the same name."""
+    """Tell whether an object is of one of these kinds, and not a custom kind of the same name."""
     return obj["apiVersion"] in _BUILTIN_API_VERSIONS and obj["kind"] in kinds
 
 
@@ -92,7 +92,10 @@ def _comparable_status(obj: Json) -> Json:
 
 
 def _comparable_object(obj: Json) -> Json:
-    """Leave out the status too, which another controller may write between our two requests."""
+    """Return an object without its bookkeeping metadata, and without its status.
+
+    Another controller may write the status between the read of the object and the dry run.
+    """
     metadata = _without(obj["metadata"], _IGNORED_METADATA)
     metadata["annotations"] = _without(metadata.get("annotations", {}), _IGNORED_ANNOTATIONS)
     return obj | {"metadata": metadata, "status": None}

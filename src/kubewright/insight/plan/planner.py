@@ -1,8 +1,8 @@
 """Makes a plan: compares an operator's CRDs with the cluster's, and reconciles each object once.
 
-The real reconcilers run against the real cluster, under a passive manager that starts no workers
-and no background tasks. `recorder.py` keeps their writes from being stored, and `side_effects.py`
-keeps them from reaching external systems.
+The real reconcilers run against the real cluster. The runtime's `Manager` is passive here: it fills
+its caches, but starts no reconciles and no background tasks. `recorder.py` keeps the reconcilers'
+writes from being stored, and `side_effects.py` keeps them from reaching external systems.
 """
 
 import asyncio
@@ -47,6 +47,7 @@ async def make_plan(
 
     recorder = DryRunRecorder()
     intercept(client, recorder.handle)
+    # Loading credentials may run a plugin or open a connection, and must not stop a reconcile.
     rest_of(client).transport.credentials.around_load = side_effects.allowed
     manager = Manager(
         operator,

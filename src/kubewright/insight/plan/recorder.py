@@ -28,8 +28,8 @@ class Stopped(Error):
 class DryRunRecorder:
     """Records what each reconcile would do.
 
-    It is attached in three places: `handle` is the client's middleware, `span` makes it the
-    manager's `ReconcileObserver`, and `refuse_provider` replaces the opening of providers.
+    It is attached in three places. The client passes each request to `handle`. The runtime runs
+    each reconcile inside `span`, and calls `refuse_provider` instead of opening a provider.
     """
 
     def __init__(self) -> None:
@@ -62,6 +62,7 @@ class DryRunRecorder:
         with side_effects.allowed():
             if request.method == "GET" or "dryRun" in request.query:
                 return await forward(request)
+            # CONNECT stands for an exec or a port-forward.
             if request.method == "CONNECT":
                 self.stop(f"it would {request.address.subresource} into Pod {request.name}")
             state = current.get()
@@ -109,7 +110,7 @@ class DryRunRecorder:
 
 def _record_outcome(planned: PlannedReconcile, state: ReconcileState, result: Result) -> None:
     if isinstance(state.error, Stopped):
-        # It was stopped in another thread, where `stop` could not tell which reconcile it was.
+        # `stop` was called in another thread, where it could not tell which reconcile to mark.
         planned.outcome = "stopped"
         planned.message = str(state.error)
     else:
@@ -120,7 +121,10 @@ def _record_outcome(planned: PlannedReconcile, state: ReconcileState, result: Re
 
 
 def _adds_temporary_finalizer(change: Change, state: ReconcileState) -> bool:
-    """Tell whether a change only adds the finalizer that a parent has during an adoption."""
+    """Tell whether a change only adds the runtime's own finalizer to the parent.
+
+    The runtime adds that finalizer while it adopts a child, and removes it again afterwards.
+    """
     if change.subject != str(state) or change.action != "update":
         return False
     name = well_known.children_finalizer(state.operator_name)

@@ -1,7 +1,8 @@
 """Hides secret values in the differences that `plan` prints.
 
 A reconcile's `redact` function knows only the values of the Secrets that it has read or written.
-An old password is not among them, so more is hidden here by its place or by its name.
+An old password is not among them, so this module also hides a value that replaces or is replaced
+by a known secret, and that of an environment variable whose name suggests a credential.
 """
 
 import re
@@ -37,6 +38,7 @@ def hide_values(difference: Difference) -> Difference:
 
 
 def _redact_one(difference: Difference, redact: Redact, moved_variables: set[str]) -> Difference:
+    # The path of an environment variable's value ends in `env.NAME.value`.
     variable_path, _, field = difference.path.rpartition(".")
     _, _, variable_name = variable_path.rpartition(".")
     is_credential = variable_path in moved_variables or _CREDENTIAL_NAME.search(variable_name)

@@ -8,7 +8,12 @@ from kubewright.insight.lines import Line
 from kubewright.insight.plan.changes import Change
 
 Outcome = Literal["", "ready", "waiting", "failed", "error", "stale", "skipped", "stopped"]
-"""How a reconcile ended. It is empty until then, and `stopped` if `plan` had to cut it short."""
+"""How a reconcile ended. It is empty while the reconcile runs.
+
+`waiting` and `failed` come from endings such as `kw.Wait` and `kw.Failed`, and `error` from an
+unexpected exception. `stale` means that an object changed in the meantime, and `stopped` that
+`plan` had to cut the reconcile short.
+"""
 
 
 class PlannedReconcile(msgspec.Struct):
@@ -20,7 +25,7 @@ class PlannedReconcile(msgspec.Struct):
     outcome: Outcome = ""
     message: str = ""
     line: Line | None = None
-    """The line of the operator's code at which it ended early, if it did."""
+    """The line of the operator's code at which the reconcile ended early, if it did."""
 
     def add(self, change: Change) -> None:
         """Add a change. Several updates of one object, as in an adoption, are shown as one."""
@@ -48,4 +53,6 @@ class Plan(msgspec.Struct):
     breaking: list[str] = []
     """The changes to CRDs that would break existing objects or clients."""
     reconciles: list[PlannedReconcile] = msgspec.field(default_factory=list, name="passes")
+    """In the JSON, this field is called `passes`."""
     notes: list[str] = []
+    """Sentences about what the plan leaves out."""

@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 Refuse = Callable[[str], NoReturn]
-"""Is told what was attempted, and raises the exception that prevents it."""
+"""A function that is told what was attempted, and raises an exception to prevent it."""
 
 _CONNECTION_EVENTS = {"socket.connect", "socket.sendto"}
 _PROCESS_EVENTS = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork"}
@@ -42,7 +42,7 @@ def forbidden(refuse: Refuse) -> Iterator[None]:
 
 @contextlib.contextmanager
 def allowed() -> Iterator[None]:
-    """Exempt the code in the block. Our own client must connect, and may run a login plugin."""
+    """Exempt the block, for the Kubernetes client, which connects and runs credential plugins."""
     token = _is_allowed.set(True)
     try:
         yield

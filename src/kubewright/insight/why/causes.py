@@ -54,6 +54,7 @@ _CONDITIONS_BAD_IF_TRUE = {
     "Suspended": Severity.SYMPTOM,
 }
 _RECONCILE_ERROR_REASONS = ("Error", "Forbidden", "Timeout")
+"""The reasons that kubewright's runtime gives a condition when a reconcile ends in an error."""
 
 
 def most_severe(causes: Iterator[Cause]) -> Cause | None:
@@ -147,7 +148,7 @@ def _container_causes(pod: Json, container: Json, warnings: list[Json]) -> Itera
 
 
 def _image_pull_cause(image: str, waiting: Json, warnings: list[Json]) -> Cause:
-    # During the backoff, only the latest Event still has the registry's answer.
+    # While the kubelet backs off from pulling, only an Event still has the registry's answer.
     error = waiting.get("message", "")
     for event in warnings:
         if event["message"].startswith("Failed to pull"):

@@ -20,6 +20,7 @@ RESPONSE_TIMEOUT = 10
 """The seconds that an operator gets to respond to a change, before it is taken to be missing."""
 
 _KUBEWRIGHT_FINALIZER_PREFIX = well_known.cleanup_finalizer("")
+"""The name of each of kubewright's finalizers is this prefix and then the operator's name."""
 _PVC_PROTECTION = "kubernetes.io/pvc-protection"
 _GARBAGE_COLLECTOR_FINALIZERS = ("foregroundDeletion", "orphan")
 _NAME_LABEL = "app.kubernetes.io/name"
@@ -94,6 +95,7 @@ def _operator_is_down(deployments: list[Json]) -> Cause:
 
 
 async def _needs_operator(reader: ClusterReader, api: Api, obj: Json) -> bool:
+    """Tell whether an operator is expected to finalize the object, or to write its status."""
     if obj["metadata"].get("deletionTimestamp") and _kubewright_finalizers(obj):
         return True
     return is_custom_kind(api) and await reader.has_status_subresource(api)
@@ -149,6 +151,7 @@ async def _deployments_of(reader: ClusterReader, operator_names: list[str]) -> l
 
 def _operator_selector() -> str:
     """Return the label selector that matches what `kubewright deploy` creates for any operator."""
+    # The component label is the same for every operator, so the name and namespace do not matter.
     labels = Options(name="any", namespace="any").labels
     return f"{_COMPONENT_LABEL}={labels[_COMPONENT_LABEL]}"
 

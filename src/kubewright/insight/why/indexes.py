@@ -15,7 +15,7 @@ _TIME_FIELDS = ("lastObservedTime", "lastTimestamp", "eventTime", "creationTimes
 
 
 class ChildIndex:
-    """Finds children by their owner references or, without any, by kubewright's owner label."""
+    """Finds children by their owner references or, if they have none, by their owner-uid label."""
 
     def __init__(self, reader: ClusterReader) -> None:
         self._reader = reader

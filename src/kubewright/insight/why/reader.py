@@ -170,5 +170,6 @@ def _decode(api: Api, raw: bytes) -> Json:
     obj["apiVersion"] = api.api_version
     obj["kind"] = api.kind
     if api.group == "" and api.kind == "Secret":
+        # This keeps each key, with None as its value.
         obj["data"] = dict.fromkeys(obj.get("data") or ())
     return obj

@@ -25,7 +25,11 @@ MAX_EVENTS_PER_OBJECT = 3
 _LEAF_KINDS = ("Node", "PersistentVolume", "StorageClass")
 
 Relation = Literal["", "owns", "needs", "selects", "holds", "is run by"]
-"""What the node above has to do with a node. It is empty for the root."""
+"""How the node above relates to a node, as in "the Deployment owns the ReplicaSet".
+
+A Service "selects" pods, a terminating Namespace "holds" its content, and a custom resource "is run
+by" its operator's Deployment. It is empty for the root.
+"""
 
 
 class Node(msgspec.Struct):
@@ -93,7 +97,8 @@ class TreeBuilder:
         last_event_reason = node.events[-1]["reason"] if node.events else ""
         if obj["metadata"].get("deletionTimestamp"):
             node.cause = await controllers.blocking_finalizer(self._reader, obj)
-            # What it lacks in order to run no longer matters. But a dead Node blocks deletion.
+            # What a deleted object would need in order to run no longer matters. So those nodes are
+            # marked ready, which hides their causes. But a dead Node does block a deletion.
             for child in node.children:
                 if child.relation == "needs" and not child.subject.startswith("Node "):
                     child.ready = True
@@ -127,13 +132,14 @@ class TreeBuilder:
         for deployment in missing.unready_deployments:
             deployment_api = self._reader.apis["apps", "Deployment"]
             added = await self._add(node, deployment_api, deployment, "is run by")
-            if added is None:  # It is shown under another object of the same operator.
+            if added is None:  # The Deployment is in the tree already, or the tree is full.
                 continue
             underlying = most_severe(added.causes())
             if underlying is not None:
                 node.cause.message += f", since for its {underlying.subject}, {underlying.message}"
                 node.cause.hint = underlying.hint or node.cause.hint
-                underlying.severity = Severity.SYMPTOM  # The combined message is to be the result.
+                # Rank it lower, so that the combined message becomes the root cause.
+                underlying.severity = Severity.SYMPTOM
 
     async def _add_children(self, node: Node, api: Api, obj: Json) -> None:
         metadata = obj["metadata"]
@@ -152,7 +158,7 @@ class TreeBuilder:
 
     async def _read_child(self, listed: ListedObject) -> Json | None:
         """Return a child in full, or None if it is not to be shown."""
-        if self._check_limit():
+        if self._is_full():
             return None
         try:
             child = await self._reader.get(
@@ -166,7 +172,7 @@ class TreeBuilder:
 
     async def _add_reference(self, node: Node, reference: Reference, own_namespace: str) -> None:
         api = self._api_of(reference)
-        if api is None or self._check_limit():
+        if api is None or self._is_full():
             return
         namespace = ""
         if api.namespaced:
@@ -199,14 +205,14 @@ class TreeBuilder:
         return None
 
     async def _add(self, node: Node, api: Api, obj: Json, relation: Relation) -> Node | None:
-        """Put an object under a node. Return None if it is in the tree already, or that is full."""
-        if obj["metadata"]["uid"] in self._visited_uids or self._check_limit():
+        """Put an object under a node. Return None if the tree has it already, or is full."""
+        if obj["metadata"]["uid"] in self._visited_uids or self._is_full():
             return None
         child = await self.visit(api, obj, relation)
         node.children.append(child)
         return child
 
-    def _check_limit(self) -> bool:
+    def _is_full(self) -> bool:
         """Tell whether the tree is full, and if so record that something was left out."""
         if len(self._visited_uids) >= MAX_OBJECTS:
             self.is_truncated = True

@@ -8,7 +8,7 @@ which the run is judged. A *check*, such as `crash`, is a family of cases.
 The operator runs in a separate process, the *worker*, so that a crash is a real SIGKILL. Before
 each write or external call, the worker asks the verifier whether to inject a fault.
 
-Each of these imports only from those below it:
+Each of these modules and packages imports only from those below it:
 
     session     goes from an operator and its samples to a report
     checks      has a module for each check

@@ -24,7 +24,7 @@ T = TypeVar("T")
 STATUS_WRITE = "write the status"
 """The action of every status write starts with these words."""
 SIMULATED_NODE = "SimulatedNode"
-"""The reason for which a reconcile waits when it tries to reach into a pod."""
+"""The reason with which a reconcile waits if it execs or connects to a pod, since none runs."""
 
 
 class Fault(enum.StrEnum):
@@ -106,7 +106,7 @@ class Operation:
     """Whether the author's code was running, as opposed to the runtime's before or after it."""
     deleted: DeletedObject | None = None
     removed_keys: list[diff.Path] = field(default_factory=list)
-    """The keys that a call took out of a stand-in's state."""
+    """The path of each key that a call removed from a stand-in's state."""
 
     @property
     def may_have_effect(self) -> bool:
@@ -131,6 +131,7 @@ class Started:
     """The worker has created or restored its stand-ins."""
 
     external_state: Json
+    """The state of each stand-in, by the name of its provider."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,7 @@ class ReconcileResult:
     is_bug: bool
     """Whether an exception such as `KeyError` ended it, which points to a mistake in the code."""
     initial_fields: list[diff.Path]
-    """The path in a snapshot of each field that the reconcile passed in `initial=`."""
+    """The path in a snapshot of each field that was passed to `ctx.apply(initial=)`."""
 
     @property
     def succeeded(self) -> bool:
@@ -190,6 +191,7 @@ class Crashing:
     """The worker is about to kill itself, as it was told to."""
 
     saved_stand_ins: bytes
+    """The pickled stand-ins, for the next worker."""
 
 
 Notice = Started | OperationFinished | ReconcileResult | CapturedOutput | SecretWritten | Crashing
@@ -224,7 +226,7 @@ Question = OperationStarting | OpeningRealProvider
 
 @dataclass(frozen=True)
 class Answer:
-    """The worker may go on."""
+    """The worker may go on with what it asked about, and must inject `fault` if there is one."""
 
     fault: Fault | None
 
@@ -252,7 +254,7 @@ class ReconcileAll(Command[None]):
 
 
 class HoldWatchEvents(Command[None]):
-    """Hold back the watch events of the lagging kind."""
+    """Hold back the watch events of `StartConfig.lagging_kind`."""
 
 
 class ReleaseWatchEvents(Command[None]):

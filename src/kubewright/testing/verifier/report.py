@@ -59,6 +59,7 @@ class Report(msgspec.Struct):
     covered: dict[str, int] = {}
     """How many faults, changes or objects each check tried."""
     not_covered: list[str] = []
+    """A sentence for each thing that was not tested."""
     runs: int = 0
     seconds: float = 0
 

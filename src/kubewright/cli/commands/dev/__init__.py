@@ -43,12 +43,12 @@ def main(args: Namespace) -> None:
         signal.signal(number, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         if args.kubeconfig or args.context:
-            _run_on_own_cluster(args)
+            _run_on_users_cluster(args)
         else:
             _run_on_local_cluster(args)
 
 
-def _run_on_own_cluster(args: Namespace) -> None:
+def _run_on_users_cluster(args: Namespace) -> None:
     namespace = load_config(args.kubeconfig, args.context).namespace
     info = inspect_operator(args.target, namespace, webhook_url="")
     config = SessionConfig(args.target, args.filename, args.kubeconfig, args.context)
@@ -61,7 +61,7 @@ def _run_on_local_cluster(args: Namespace) -> None:
     webhook_url = f"https://127.0.0.1:{port}"
     # The operator's code must never reach the cluster in the user's own kubeconfig.
     with default_login.only(default_login.NO_CLUSTER):
-        # This comes first, so that a mistake in the code shows without a wait for the cluster.
+        # The code is loaded first, so that a mistake in it shows without a wait for the cluster.
         info = inspect_operator(args.target, "default", webhook_url)
         print_stderr("Starting etcd, kube-apiserver and kube-controller-manager ...")
         with (

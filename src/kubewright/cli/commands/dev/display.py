@@ -20,6 +20,7 @@ from kubewright.model.resource import Resource
 MAX_ROWS = 30
 MAX_MESSAGE_LENGTH = 200
 WIDTH_WITHOUT_TERMINAL = 200
+# The intervals are in seconds.
 MIN_REDRAW_INTERVAL = 0.1
 WATCH_RETRY_INTERVAL = 1
 
@@ -94,7 +95,7 @@ class Display:
     async def _keep_watching(self, kind: KindName) -> None:
         while True:
             try:
-                with contextlib.suppress(Error):  # Its CRD may be absent or changing.
+                with contextlib.suppress(Error):  # The kind's CRD may be absent or changing.
                     await self._watch(kind)
             finally:
                 self._rows = {key: row for key, row in self._rows.items() if key.kind != kind.kind}

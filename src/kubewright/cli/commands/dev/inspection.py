@@ -44,7 +44,7 @@ class OperatorInfo(msgspec.Struct):
 
 
 def inspect_operator(target: str | None, namespace: str, webhook_url: str) -> OperatorInfo:
-    """Load the operator in a child process. Without `webhook_url`, it gets no webhooks."""
+    """Load the operator in a child process. Without `webhook_url`, no webhooks are installed."""
     code = f"from {__name__} import child_main; child_main()"
     command = [*PYTHON_COMMAND, "-c", code, target or "", namespace, webhook_url]
     result = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)

@@ -49,7 +49,7 @@ class SessionConfig:
     local_cluster: LocalCluster | None = None
     """It is None if the session uses a cluster of the user's own."""
     webhook_url: str = ""
-    """Where the API server reaches the operator's webhooks. It is empty if it cannot."""
+    """The URL at which the API server calls the operator's webhooks. Empty if none are served."""
 
 
 class FileVersion(NamedTuple):
@@ -90,7 +90,7 @@ class Session:
                 drawing.cancel()
                 await asyncio.wait([drawing])
                 await self._stop_operator()
-                if self._config.local_cluster is None:  # A local one is about to go altogether.
+                if self._config.local_cluster is None:  # A local cluster is deleted as a whole.
                     await self._uninstall(list(self._installed))
 
     async def _run_and_reload(self, info: OperatorInfo) -> None:
@@ -176,6 +176,7 @@ class Session:
             "context": config.context,
             "as": info.user,
             "log-format": "text",
+            # An address of "0" turns that server off.
             "metrics-bind-address": "0",
             "health-probe-bind-address": "0",
             "webhook-bind-address": config.webhook_url.removeprefix("https://") or "0",
@@ -195,7 +196,7 @@ class Session:
             await asyncio.to_thread(self._workspace.stop, process, OPERATOR_STOP_TIMEOUT)
 
     async def _install(self, objects: list[Json]) -> None:
-        """Apply the operator's manifests, and remove those of its last version that are gone."""
+        """Apply the operator's manifests, and delete the objects that they no longer include."""
         wanted_uids = set()
         crd_uids = []
         for manifest in objects:  # One at a time, so that a failure leaves nothing unrecorded.

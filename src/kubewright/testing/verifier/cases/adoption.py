@@ -18,9 +18,13 @@ from kubewright.testing.verifier.report import Finding
 async def compare_new_parents(
     context: CheckContext, record: RunRecord, step: Step, problem: str, excuse: Excuse = no_excuse
 ) -> Finding | None:
-    """Return a finding unless `step` ends like the clean run's creation."""
+    """Return a finding unless `step` ends like the clean run's creation.
+
+    `problem` is the finding's text. `excuse` returns True for further differences to accept.
+    """
     refusing = _accepted_refusals(context, record, step)
-    # An external ID is expected to equal the one in a status, which a refusing parent lacks.
+    # A generated value, such as an external ID, may be expected to equal a field in a parent's
+    # status. A parent that refuses to work lacks that field. Such expectations start like this.
     links_to_refusing = tuple(f"{LINK_PREFIX} {kind} {key} " for kind, key in refusing)
 
     def is_excused(mismatch: Mismatch) -> bool:
@@ -35,9 +39,10 @@ async def compare_new_parents(
 
 
 def _accepted_refusals(context: CheckContext, record: RunRecord, step: Step) -> set[Path]:
-    """Return the parents whose refusal `--ignore adoption.KIND.REASON` allows, and their children.
+    """Return the snapshot paths of the parents that may refuse to work, and of their children.
 
-    The report lists each of those parents as not covered.
+    A parent refuses by ending with `kw.Wait` or `kw.Failed`. The user allows that with `--ignore
+    adoption.KIND.REASON`. The report lists each of those parents as not covered.
     """
     refusing = set()
     created = record.stored[Step.CREATE]
@@ -59,13 +64,14 @@ def _accepted_refusals(context: CheckContext, record: RunRecord, step: Step) -> 
 
 
 def _is_harmless_successor(mismatch: Mismatch, record: RunRecord, clean: RunRecord) -> bool:
-    """Return whether the difference is only that a child with a generated name has a successor.
+    """Return whether the difference is only that a child was replaced under a new name.
 
     A parent with a new UID may derive a new name, and leave the old child without an owner. That
     is harmless, unless the child is a PVC, a Secret or a workload.
     """
     if mismatch.kind in (EXTERNAL, "PersistentVolumeClaim", "Secret", *WORKLOADS):
         return False
+    # A name that occurs in both runs is not generated.
     with_fixed_names = record.stored[Step.CREATE].keys() & clean.stored[Step.CREATE].keys()
     if any(ref.snapshot_path == mismatch.object_path for ref in with_fixed_names):
         return False

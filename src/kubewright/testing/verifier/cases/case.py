@@ -31,11 +31,12 @@ class Case:
     points: Collection[InjectionPoint] = ()
     """The fault is injected once at each of these."""
     judge_deletions: Judge | None = None
-    """It judges the run's deletions, in place of the usual `DataLossRule`."""
+    """It replaces the usual rule, that a run deletes no PVC or Secret that the clean run keeps."""
 
     @property
     def id(self) -> str:
         """The name by which `--only` selects this case, such as `crash:5d1c07`."""
+        # A case that combines many faults in one run has no ID of its own.
         if len(self.points) > 1:
             return self.check
         digest = hashlib.sha256(self._hashed_text().encode()).hexdigest()

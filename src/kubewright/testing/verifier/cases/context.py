@@ -21,6 +21,7 @@ from kubewright.testing.verifier.protocol import Operation
 from kubewright.testing.verifier.report import Finding
 
 UNLIKE_CLEAN_RUN = "after the step '{step}' it is not where the clean run was"
+"""The text of a finding. `{step}` stands for the first step that ended differently."""
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Baseline:
     operations: dict[InjectionPoint, Operation] = field(default_factory=dict)
     """The operations of the clean run, into which faults can be injected."""
     changes: dict[ObjectRef, list[Change]] = field(default_factory=dict)
-    """The generated changes that the server accepts, for each parent."""
+    """For each parent, the one-field edits that `verify` generated and the API server accepts."""
     deletable: bool = True
     """Whether the clean run could delete the parents."""
 
@@ -61,7 +62,7 @@ class CheckContext:
         """The providers without a stand-in that have been opened so far."""
         self.lifecycle = Lifecycle()
         self.clean = Reference(runner.run_without_faults, self.lifecycle.script)
-        """The clean runs, which follow the lifecycle without faults."""
+        """The clean runs, which create, edit and delete the samples without faults."""
         self.data_loss = DataLossRule(oracle, self.clean)
         self.baseline = Baseline()
 
@@ -103,5 +104,6 @@ def parent_kind(obj: Json) -> str:
     owner: str = obj["metadata"].get("annotations", {}).get(well_known.OWNER, "")
     if "/" not in owner:
         return ""
+    # The annotation's value is OPERATOR/KIND.GROUP/NAMESPACE/NAME.
     kind_and_group = owner.split("/")[1]
     return kind_and_group.partition(".")[0]

@@ -29,9 +29,14 @@ def fault_case(
     judge: Judge | None = None,
     judge_deletions: Judge | None = None,
 ) -> Case:
-    """By default, the case follows the lifecycle, and must end each step like the clean run."""
+    """Return the case of `check` that injects `fault` at `point`.
+
+    By default, it creates, edits and deletes the samples, and must end each step like the clean
+    run. `judge` replaces that comparison, and `judge_deletions` the usual rule against data loss.
+    """
     operation = context.baseline.operations[point]
-    # Other writes are described without their target, whose name may differ in the next run.
+    # Only a write with an optimistic lock is described with the name of its object. For any other,
+    # that name may differ in the next run.
     what = str(operation) if operation.locked_object else operation.action
     description = f"on {point.step} of {point.parent}, {_DESCRIPTIONS[fault]} `{what}`"
     if point.nth:

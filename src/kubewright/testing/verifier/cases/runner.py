@@ -34,7 +34,11 @@ class _Outcome(NamedTuple):
 
 
 class CaseRunner:
-    """Makes every run of a verification, and collects the findings in the report."""
+    """Makes every run of a verification, and collects the findings in the report.
+
+    `only` holds the checks and case IDs to run, or is empty for all. With `thorough`, each fault
+    gets a run of its own. With `fail_fast`, the first finding ends the verification.
+    """
 
     def __init__(
         self,
@@ -56,7 +60,10 @@ class CaseRunner:
         self._leak_scanner: SecretLeakScanner | None = None
 
     def apply_to_every_case(self, judge_deletions: Judge, leak_scanner: SecretLeakScanner) -> None:
-        """Set the two rules that hold for every case. They need the clean runs to exist."""
+        """Set the rules against data loss and leaked secrets, which hold for every case.
+
+        Both are learned from the clean runs, so they cannot be set before those have been made.
+        """
         self._judge_deletions = judge_deletions
         self._leak_scanner = leak_scanner
 
@@ -84,13 +91,14 @@ class CaseRunner:
 
         The cases must differ only in their injection point, of which each has one.
         """
+        # A case ID has a colon, as in `crash:5d1c07`, and the name of a check has none.
         names_a_case = any(":" in name for name in self._only)
         if not cases or self._thorough or names_a_case:
             await self.run_each(cases)
             return
         fault = cases[0].fault
         waiting = {point: case for case in cases for point in case.points}
-        # A fault can lead a run past a later point, so it may take several runs to reach them all.
+        # A fault can make the operator skip a later point, so reaching all may take several runs.
         while True:
             description = f"{fault} at each of {len(waiting)} steps, in one run"
             combined = replace(cases[0], description=description, points=set(waiting))
@@ -111,9 +119,11 @@ class CaseRunner:
                 return
 
     def count(self, check: str, tried: int = 1) -> None:
+        """Add to the number of faults, changes or objects that the report says a check tried."""
         self.report.covered[check] = self.report.covered.get(check, 0) + tried
 
     def not_covered(self, note: str) -> None:
+        """Add a note to the report's list of what was not tested."""
         if note not in self.report.not_covered:
             self.report.not_covered.append(note)
 
@@ -212,8 +222,9 @@ def _missed_its_point(case: Case, record: RunRecord) -> bool:
 def _blame_the_fault(finding: Finding, case: Case, record: RunRecord) -> None:
     """Point the finding at the line of the run's only fault, unless it has a better line.
 
-    The line of a difference is only a guess. That of an error or a deletion is known. And when the
-    fault is the deletion of the parents, the operation before which it came did nothing wrong.
+    If the finding is a difference in state, its own line is only a guess. If it is an error or a
+    deletion, its line is known, and is kept. It is also kept if the fault is the deletion of the
+    parents, since the operation at which that was injected did nothing wrong.
     """
     has_better_line = finding.line and (case.fault is Fault.DELETE or not finding.differences)
     if len(record.injected) == 1 and not has_better_line:

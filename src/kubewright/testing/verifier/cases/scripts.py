@@ -42,7 +42,7 @@ async def delete(run: Run) -> None:
 
 
 async def try_change(run: Run, step: Step, change: Change) -> bool:
-    """Make a change, and settle. Return False if the server or a webhook refuses the change."""
+    """Make a change, and settle. Return False if the API server or a webhook refuses it."""
     run.step = step
     try:
         await run.apply([change.after])

@@ -36,6 +36,7 @@ class _ThereAndBack:
         self._context = context
         self._change = change
         self._created_changed = Reference(context.runner.run_without_faults, self._create_changed)
+        """The runs that create the parent with B from the start."""
 
     def case(self) -> Case:
         description = f"the change {self._change}, and back"

@@ -1,8 +1,9 @@
 """The `clean` check: the operator must work with no fault, or there is nothing to compare with.
 
-It first makes an exploring run, which tests idempotence and chooses the edit for the lifecycle.
-Then it makes the clean runs, and records the baseline that the later checks build on. A finding
-here always ends the verification.
+The lifecycle is the standard script, which creates, edits and deletes the samples. A first run
+tests idempotence, and chooses the edits for that script. Then the check makes the clean runs, and
+records the baseline: the operations and changes that the later checks use. A finding here always
+ends the verification.
 """
 
 import asyncio
@@ -33,9 +34,9 @@ from kubewright.testing.verifier.protocol import SIMULATED_NODE, Operation
 from kubewright.testing.verifier.report import Finding
 
 MAX_EDIT_ATTEMPTS = 6
-"""So many changes to a kind are tried, to find one that gives the operator something to do."""
+"""At most this many changes to a kind are tried, to find one that makes the operator write."""
 MAX_POINTS_OF_UNKNOWN_EFFECT = 5
-"""Of the calls that one line makes to a real external system, the first so many get a fault."""
+"""Of the calls that one line makes to a real external system, at most this many get a fault."""
 
 _LIFECYCLE = "the samples were created, edited and deleted, with no fault"
 
@@ -74,7 +75,7 @@ async def _changes_by_parent(context: CheckContext) -> dict[ObjectRef, list[Chan
 
 
 def _schema_for(operator: Operator, sample: Json) -> Json:
-    """The schema of an external kind is empty, so its changes come from its values alone."""
+    """Return the sample's schema. An external kind has none here, so its schema is empty."""
     for versions in operator.crds():
         for cls in versions:
             api = cls.__api__
@@ -123,7 +124,8 @@ def _edit_candidates(context: CheckContext) -> list[list[Change]]:
     """Return lists of changes. The lifecycle's edit step makes at most one change from each."""
     if context.sample_edits:
         return [[edit] for edit in context.sample_edits]
-    # For each kind, take the changes to its first parent. The kinds go by their last parent.
+    # For each kind, take the changes to its first parent: going backwards, that one is stored last.
+    # The kinds end up in the order of their last parents.
     changes = reversed(context.baseline.changes.items())
     by_kind = {ref.group_kind: candidates for ref, candidates in changes}
     return list(reversed(by_kind.values()))
@@ -192,7 +194,11 @@ def _judge_lifecycle(context: CheckContext, record: RunRecord) -> Finding | None
 
 
 def _injectable_operations(first: RunRecord, second: RunRecord) -> dict[InjectionPoint, Operation]:
-    """Return the operations that both clean runs make, with few repeats of those that only poll."""
+    """Return the operations that both clean runs make.
+
+    An operation that changes nothing, such as a poll, is kept only the first time that its line
+    makes it in a step. One whose effect is unknown is kept the first few times.
+    """
     in_second = {point for point, _ in second.operations}
     operations = {}
     for point, operation in first.operations:

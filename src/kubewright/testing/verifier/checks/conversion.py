@@ -93,7 +93,7 @@ def _round_trip(
 
 
 async def _server_accepts(cluster: ClusterFixture, obj: Json) -> bool:
-    """Return False for a generated object that no user could store, and that so does not matter."""
+    """Return False for a generated object that no user could store, since it does not matter."""
     metadata = {key: obj["metadata"].get(key, "") for key in ("name", "namespace")}
     try:
         await cluster.apply(obj | {"metadata": metadata}, dry_run=True)

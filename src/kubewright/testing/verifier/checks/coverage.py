@@ -13,6 +13,7 @@ def coverage_gaps(context: CheckContext, clean: RunRecord) -> Iterator[str]:
     for result in clean.results[Step.CREATE].values():
         if not result.succeeded:
             yield f"Whatever follows for {result.parent}, which stops at {result.summary}."
+    # The results are keyed by texts such as "Shop default/a", whose first word is the kind.
     reconciled_kinds = {parent.split()[0] for step in clean.results.values() for parent in step}
     for reconciler in context.operator.reconcilers:
         if reconciler.api.kind not in reconciled_kinds:

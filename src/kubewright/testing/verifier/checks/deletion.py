@@ -38,7 +38,7 @@ def _creation_points(context: CheckContext) -> list[InjectionPoint]:
     points: dict[tuple[str, str, str], InjectionPoint] = {}
     for point, operation in context.baseline.operations.items():
         if point.step == Step.CREATE and operation.may_have_effect:
-            kind = point.parent.split()[0]
+            kind = point.parent.split()[0]  # The parent is a text such as "Shop default/a".
             action = STATUS_WRITE if point.is_status_write else point.action
             points.setdefault((kind, action, point.code), point)
     return list(points.values())

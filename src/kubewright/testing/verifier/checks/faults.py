@@ -1,7 +1,7 @@
 """The `crash`, `lost-reply`, `failure` and `conflict` checks.
 
-Each injects its fault into the writes and external calls of the lifecycle. Whatever the fault, each
-step must end as it does in the clean run.
+Each creates, edits and deletes the samples, and injects its fault into the operator's writes and
+external calls. Whatever the fault, each step must end as it does in the clean run.
 """
 
 from collections.abc import Callable

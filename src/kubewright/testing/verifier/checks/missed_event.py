@@ -39,7 +39,7 @@ async def check_missed_event(context: CheckContext) -> None:
 
 @dataclass
 class _EditedAndDeleted:
-    """The operator is down during the lifecycle's edit, and again during its deletion."""
+    """The operator is down while the samples are edited, and again while they are deleted."""
 
     context: CheckContext
 
@@ -94,7 +94,7 @@ class _ParentsRecreated:
         await scripts.create(run)
         await run.stop_operator()
         await run.delete_parents()
-        # A parent with a finalizer is still there. It is recreated once the operator lets it go.
+        # A parent with a finalizer is still there. It is recreated below, after its cleanup.
         listing = await run.cluster.list_all()
         samples = run.environment.samples
         await run.apply(obj for obj in samples if ObjectRef.of(obj) not in listing.objects)
@@ -106,6 +106,7 @@ class _ParentsRecreated:
         for ref in self.context.environment.parents:
             metadata = record.stored[Step.AGAIN].get(ref, {}).get("metadata", {})
             result = record.results[Step.AGAIN].get(str(ref))
+            # `planned` means that the finalizer ended on purpose, with `kw.Wait` or `kw.Failed`.
             if "deletionTimestamp" in metadata and result and result.planned:
                 # A parent that came back first can rightly block this deletion, if it uses `ref`.
                 note = f"Re-creating {ref}, whose deletion waits for others."

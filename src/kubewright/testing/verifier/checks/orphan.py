@@ -35,7 +35,10 @@ async def check_orphan(context: CheckContext) -> None:
 
 @dataclass
 class _Orphaning:
-    """With a `lagging_kind`, the operator sees the orphaned children before it sees why."""
+    """One case. `lagging_kind` is a kind of parent whose watch events are held back.
+
+    The operator then sees the children lose their owner before it sees the parent's deletion.
+    """
 
     context: CheckContext
     lagging_kind: GroupKind | None
@@ -64,7 +67,7 @@ class _Orphaning:
         await scripts.create(run)
 
     async def _judge_deletions(self, record: RunRecord) -> Finding | None:
-        """Apply the rule on deletions to all but the finalizer's usual cleanup."""
+        """Find a PVC or Secret that was wrongly deleted. The finalizer's usual cleanup is fine."""
         cleaned_up = self._usual_cleanup(record)
         suspects = [
             deletion
@@ -86,7 +89,8 @@ class _Orphaning:
     def _find_overwritten_password(
         self, record: RunRecord, children: dict[ObjectRef, Json]
     ) -> Finding | None:
-        # Without a volume, a new password can be right: the finalizer has deleted what it opened.
+        # If no PVC survives, a new password can be right: the finalizer has deleted whatever the
+        # old one gave access to.
         if not any(ref.kind == "PersistentVolumeClaim" for ref in children):
             return None
         return find_overwritten_password(
@@ -114,6 +118,7 @@ class _Orphaning:
         }
 
     def _is_usual(self, deletion: Deletion) -> bool:
+        """Return whether the author's code makes this deletion in a clean run's delete step too."""
         for clean in self.context.clean.records:
             # A name that the clean run lacks by then was generated, or was deleted by the edit.
             # Such a deletion is matched by its kind and its line instead.

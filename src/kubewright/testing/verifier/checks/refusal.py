@@ -1,4 +1,4 @@
-"""The `refusal` check: the server refuses each write for a while, as a policy or a quota does.
+"""The `refusal` check: the API server refuses each write for a while, as a policy or a quota does.
 
 The operator must not answer that by deleting anything. Once the write is allowed again, each step
 must end as it does in the clean run.
@@ -54,7 +54,7 @@ class _RefusedWrites:
         await _lift_refusals(run)
 
     async def _judge_deletions(self, record: RunRecord) -> Finding | None:
-        """Apply the rule on deletions to every kind, since a refusal justifies none."""
+        """Find a deletion, of any kind, that the clean run lacks. A refusal justifies none."""
         oracle = self.context.oracle
         suspects = [
             deletion

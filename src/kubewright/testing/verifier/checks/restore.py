@@ -1,4 +1,4 @@
-"""The `restore` check: a backup is restored in place, beside the originals, or in part.
+"""The `restore` check: a backup is restored in place or elsewhere, or the children are copied.
 
 In none of these cases may the operator delete, overwrite or duplicate data.
 """
@@ -129,7 +129,7 @@ class _IntoAnotherNamespace:
         await run.settle()
 
     async def _judge_deletions(self, record: RunRecord) -> Finding | None:
-        """Apply the rule on deletions, but let the restored parents take their own data along."""
+        """Find a wrongly deleted PVC or Secret. Deleting a restored parent may delete its own."""
         suspects = [
             deletion
             for deletion in data_deletions(record)
@@ -161,7 +161,7 @@ class _IntoAnotherNamespace:
         )
 
     def _find_unused_data(self, record: RunRecord) -> Finding | None:
-        """Find a restored PVC or password that was deleted, passed over or overwritten."""
+        """Find a restored PVC or password that was deleted, left unused or overwritten."""
         oracle = self.context.oracle
         data = _restored_data(record)
         return (
@@ -183,7 +183,7 @@ class _IntoAnotherNamespace:
 
 @dataclasses.dataclass
 class _CopiesOfChildren:
-    """Someone copies the children with their labels and annotations, and the lifecycle goes on."""
+    """The children are copied with their labels and annotations, before the edit and deletion."""
 
     context: CheckContext
 

@@ -80,6 +80,7 @@ class _Rollback:
             for ref, obj in lasting.items()
             if edited.get(ref, {}).get("data") == obj.get("data")
         }
+        # These are the paths of what the edit deleted in external systems.
         removed_by_edit = []
         for point, operation in record.operations:
             if point.step == Step.EDIT:
@@ -130,6 +131,7 @@ def _without_lost_additions(record: RunRecord, step: Step) -> RunRecord:
     """Return the record as if, after `step`, external systems lacked what the lost edit added."""
     snapshots = record.snapshots
     trimmed = copy.deepcopy(snapshots[step])
+    # Going from the edit back to the creation, the keys that disappear are those that it added.
     added_keys = removed_keys(snapshots[Step.EDIT][EXTERNAL], snapshots[Step.CREATE][EXTERNAL])
     for *ancestors, key in added_keys:
         container = trimmed[EXTERNAL]

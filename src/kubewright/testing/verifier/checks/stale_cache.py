@@ -1,7 +1,7 @@
 """The `stale-cache` check: the cache of one kind lags behind those of all the others.
 
-At each step of the lifecycle, the operator does all that it can without that kind's watch events.
-Then it gets them, and the step must end as it does in the clean run.
+The samples are created, edited and deleted. At each step, the operator does all that it can without
+that kind's watch events. Then it gets them, and the step must end as it does in the clean run.
 """
 
 import functools

@@ -50,19 +50,20 @@ def back_up(record: RunRecord, step: Step) -> list[Json]:
         finished = ref.kind == "Job" and "completionTime" in obj.get("status", {})
         if not finished and (holds_data(ref) or ref in record.objects[step]):
             saved.append(_as_restored(obj))
+    # False sorts before True.
     saved.sort(key=lambda obj: (obj["kind"] != "Namespace", not holds_data(ObjectRef.of(obj))))
     return saved
 
 
 def relocated(obj: Json, namespace: str, name: str) -> Json:
-    """Return a copy that can exist beside the original. A Service gives up its addresses."""
+    """Return a copy that can exist beside the original. A Service loses its IPs and node ports."""
     moved = copy.deepcopy(obj)
     moved["metadata"]["name"] = name
     if namespace:
         moved["metadata"]["namespace"] = namespace
     if GroupKind.of(moved) == SERVICE:
         spec = moved["spec"]
-        if spec.get("clusterIP") != "None":
+        if spec.get("clusterIP") != "None":  # A headless Service must stay headless.
             spec.pop("clusterIP", None)
             spec.pop("clusterIPs", None)
         spec.pop("healthCheckNodePort", None)

@@ -60,8 +60,8 @@ class _Assignment(NamedTuple):
 def generate_changes(sample: Json, schema: Json, samples: Sequence[Json]) -> list[Change]:
     """Return changes to a sample's `spec`, or else its `data`, with no two alike.
 
-    Other `samples` of the same kind lend their values. Each field's first change comes before any
-    field's second, so that a limit on their number still covers many fields.
+    The values in other `samples` of the same kind are tried too. Each field's first change comes
+    before any field's second, so that a limit on their number still covers many fields.
     """
     changes: dict[str, Change] = {}
     for path, value in round_robin(_assignments_by_field(sample, schema, samples)):
@@ -73,7 +73,11 @@ def generate_changes(sample: Json, schema: Json, samples: Sequence[Json]) -> lis
 async def accepted_changes(
     cluster: ClusterFixture, sample: Json, changes: Sequence[Change]
 ) -> list[Change]:
-    """Return the changes that the server accepts in a new object, and that defaulting keeps."""
+    """Return the changes that the API server accepts in a new object.
+
+    A change is left out if, after defaulting, it gives the same object as the sample or as an
+    earlier change.
+    """
     results = []
     accepted = []
     unchanged = Change(sample, sample, "")
@@ -84,7 +88,7 @@ async def accepted_changes(
             if result not in results:
                 results.append(result)
                 accepted.append(change)
-    return accepted[1:]
+    return accepted[1:]  # The first is `unchanged`.
 
 
 def round_robin(groups: Iterable[Iterable[T]]) -> Iterator[T]:
@@ -96,6 +100,7 @@ def round_robin(groups: Iterable[Iterable[T]]) -> Iterator[T]:
 def _assignments_by_field(
     sample: Json, schema: Json, samples: Sequence[Json]
 ) -> Iterator[list[_Assignment]]:
+    # With no schema, the sample's own keys say whether the kind has a spec.
     root = "spec" if "spec" in schema.get("properties", sample) else "data"
     value = sample.get(root, {})
     if GroupKind.of(sample) == SECRET:
@@ -249,7 +254,7 @@ def _example_values(schema: Json) -> Iterator[Any]:
 
 
 def _fits(text: str, schema: Json) -> bool:
-    # The server's RE2 has syntax that Python lacks. Such a pattern is left for the server to check.
+    # RE2 has syntax that Python lacks. Such a pattern is left for the API server to check.
     with contextlib.suppress(re.error):
         if not re.search(schema.get("pattern", ""), text):
             return False

@@ -25,6 +25,8 @@ from kubewright.testing.verifier.objects import JOB, POD, PVC, GroupKind, Object
 from kubewright.testing.verifier.protocol import ObjectAddress
 
 TOUCHED_ANNOTATION = "kubewright.dev/touched"
+"""The annotation that `touch` changes, in order to give an object a new resourceVersion."""
+# The timeouts are in seconds.
 GARBAGE_COLLECTOR_TIMEOUT = 120
 CLEAR_TIMEOUT = 120
 
@@ -83,7 +85,7 @@ class ClusterFixture:
         self._preexisting_uids = _uids_of(listing.objects.values())
 
     async def wait_for_garbage_collector(self) -> None:
-        """Return once it has collected an object whose owner does not exist."""
+        """Return once the garbage collector has deleted an object whose owner does not exist."""
         owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": "none"}
         metadata = {"name": "kubewright-probe", "namespace": "default", "ownerReferences": [owner]}
         probe = await self.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
@@ -152,12 +154,16 @@ class ClusterFixture:
 
     async def revision(self) -> str:
         """Return etcd's revision, which moves with every write to the cluster."""
+        # Any list reports the revision. This one is cheap, since PodTemplates are rarely used.
         empty_list = "/api/v1/namespaces/default/podtemplates"
         raw = await rest_of(self._client).transport.request("GET", empty_list)
         return parse(raw, Page).metadata.resource_version
 
     async def wait_for_quiet(self, revision: str) -> None:
-        """Wait briefly for a moment without writes. That is cheaper than listing all the while."""
+        """Wait briefly until etcd's revision stops changing. That is cheaper than listing again.
+
+        `revision` is the latest one that the caller has seen, or empty if it has seen none.
+        """
         for _ in range(20):
             await asyncio.sleep(0.03)
             latest = await self.revision()

@@ -1,4 +1,4 @@
-"""Records each deletion in a run, whether the operator sent it or Kubernetes followed up on one."""
+"""Records each deletion in a run, whether by the operator or by the garbage collector."""
 
 from collections.abc import Iterator, Mapping
 
@@ -20,6 +20,7 @@ class DeletionLog:
     def __init__(self, deletions: list[Deletion]) -> None:
         """Each deletion is appended to `deletions`."""
         self.parents_deleted = False
+        """The run sets this when its script deletes the parents."""
         self._deletions = deletions
         self._deleted_by_user: set[str] = set()
         # The following are keyed by UID.
@@ -58,6 +59,7 @@ class DeletionLog:
         self._recorded = {}
 
     def _record(self, step: Step, ref: ObjectRef, uid: str, operation: Operation | None) -> None:
+        """Record a deletion once. `operation` is None if the object was only seen to vanish."""
         if uid and uid in self._recorded:
             return
         owners = frozenset(self._owners_of(uid, set()))

@@ -12,7 +12,11 @@ MAX_REFUSED_ATTEMPTS = 5
 
 @dataclass
 class Refusal:
-    """The server refuses the deletion of one object, or else every other write to that object."""
+    """An injected refusal by the API server, which also covers later writes to the same object.
+
+    If the first write was a deletion, only deletions are refused. Otherwise all writes but
+    deletions are.
+    """
 
     first_write: Operation
     attempts: int = 0
@@ -50,7 +54,8 @@ class FaultPlan:
         """Return whether a new fault is to be injected at this point."""
         if point not in self._points or point in self.injected:
             return False
-        # A parent gets one fault at a time. The retry after a second could hide the first's harm.
+        # A parent gets one fault at a time. A second fault would cause a retry, which could repair
+        # the harm of the first before it is seen.
         refusal = self.refusals.get(point.parent)
         if refusal and refusal.in_force:
             return False

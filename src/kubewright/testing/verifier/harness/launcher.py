@@ -54,6 +54,7 @@ class ForkServer:
         """Start a worker, and return the connection to it."""
         verifier_end, worker_end = socket.socketpair()
         with worker_end:
+            # A file descriptor can be sent only along with at least one byte of data.
             socket.send_fds(self._requests, [b"."], [worker_end.fileno()])
         return verifier_end
 
@@ -70,6 +71,7 @@ class ForkServer:
             Connection(os.dup(worker.fileno())) as connection,
             contextlib.suppress(EOFError, OSError),
         ):
+            # The worker sends True once it has imported the operator.
             if connection.poll(IMPORT_TIMEOUT) and connection.recv():
                 return worker
         worker.close()

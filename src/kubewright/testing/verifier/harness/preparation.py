@@ -25,12 +25,12 @@ from kubewright.testing.workspace import free_ports
 
 @dataclass
 class PreparedSamples:
-    """The author's documents, sorted into what each run creates and how it can edit that."""
+    """The objects in the sample files, sorted into those to create and the edits of those."""
 
     objects: list[Json]
     """What each run creates, in order."""
     edits: list[Change]
-    """Each later document for an object is an edit of it."""
+    """If the samples hold an object more than once, each later version is an edit of the first."""
     namespaces: set[str]
     """The objects' namespaces that stay between runs."""
 
@@ -75,6 +75,7 @@ async def prepare_samples(
     for document in documents:
         original = objects.setdefault(ObjectRef.of(document), document)
         if document != original:
+            # The edit may touch several fields, so "a value" takes the place of a field's path.
             edits.append(Change(original, document, "a value"))
 
     per_run_namespaces = await _create_namespaces(operator, cluster, objects)

@@ -23,7 +23,10 @@ from kubewright.testing.verifier.protocol import (
 T = TypeVar("T")
 
 MessageHandler = Callable[[Notice | Question], Awaitable[Fault | None]]
-"""Is given each notice and question of a worker, and returns the fault to answer with, if any."""
+"""A function that is given each message of a worker, and returns the fault to inject, if any.
+
+The worker waits for that answer after a `Question`, but not after a `Notice`.
+"""
 
 EXIT_TIMEOUT = 10
 """The seconds that a worker has to die after its connection is closed."""

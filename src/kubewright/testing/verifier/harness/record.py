@@ -48,8 +48,11 @@ class InjectionPoint(NamedTuple):
 
     step: Step
     parent: str
+    """The object that is being reconciled, such as `Shop default/a`."""
     action: str
+    """What is done, such as `apply Secret`."""
     code: str
+    """The text of the line of the operator's code that does it."""
     nth: int
     """How many operations with the same other fields came before this one."""
 
@@ -126,11 +129,14 @@ class RunRecord:
     restored: dict[ObjectRef, Json] = field(default_factory=dict)
     """The objects that the script created from a backup, as they were then."""
     output: set[CapturedOutput] = field(default_factory=set)
+    """What the operator logged, printed, or wrote into Events and statuses."""
     secrets: dict[str, SecretKey] = field(default_factory=dict)
     """Each value that was seen in a Secret, and where it was seen."""
     initial_fields: set[Path] = field(default_factory=set)
-    """The path in a snapshot of each field that the operator passed in `initial=`."""
+    """The path in a snapshot of each field that the operator passed to `ctx.apply(initial=)`."""
     external_at_start: Json = field(default_factory=dict)
     """The state of the external systems before the operator did anything."""
     not_converged: NotConverged | None = None
+    """Why the run ended early, if it did."""
     restarted_in_new_interpreter: bool = False
+    """Whether the operator was restarted in a new Python process, and not only as a fork."""

@@ -104,7 +104,11 @@ class Recorder:
             self._kinds_by_uid[obj["metadata"]["uid"]] = ref.kind
 
     def end_step(self, listing: Listing, added: dict[ObjectRef, Json], external: Json) -> None:
-        """Record the settled state. `added` is the part of the listing that the run has made."""
+        """Record the settled state.
+
+        `added` is the part of the listing that the run has made, and `external` is the state of the
+        stand-ins.
+        """
         objects = {
             ref: obj for ref, obj in added.items() if not is_derived(ref, obj, self._samples)
         }

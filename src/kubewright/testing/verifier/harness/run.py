@@ -30,10 +30,11 @@ T = TypeVar("T")
 STEP_TIMEOUT = 60
 """The seconds that the operator has to settle after a step, and that one reconcile may take."""
 CONTROLLERS_TIMEOUT = 3
-"""After so many seconds without a change, Kubernetes' own controllers are taken to be stuck."""
+"""After this many seconds without a change, Kubernetes' own controllers are taken to be stuck."""
 SLOW_CONTROLLERS_TIMEOUT = 8
+"""The same for a slow run, which is one that waits longer in order to confirm a finding."""
 SLOW_QUIET_PERIOD = 0.4
-"""In a slow run, nothing may have changed for so many seconds before a step counts as settled."""
+"""In a slow run, nothing may have changed for this many seconds before a step counts as settled."""
 
 
 @dataclass
@@ -51,7 +52,7 @@ class RunEnvironment:
     parents: list[ObjectRef]
     """The samples that the operator reconciles."""
     namespaces: set[str]
-    """The samples' namespaces that stay between runs. Each has a second one to restore into."""
+    """The samples' namespaces that stay between runs. Each has a twin to restore backups into."""
     on_real_provider: Callable[[str], None]
     """It is given the name of a provider that has no stand-in, before that is opened."""
 
@@ -110,7 +111,8 @@ class Run:
 
     async def apply(self, objects: Iterable[Json]) -> None:
         if self.faults.fault in CRASHES:
-            # Otherwise pods become ready during the restart, and the operator never sees one start.
+            # Pause the simulated node. Otherwise pods become ready while the operator restarts, and
+            # it never sees one that is still starting.
             self._node_paused.set()
         for obj in objects:
             await self.cluster.apply(obj)
@@ -121,7 +123,7 @@ class Run:
             await self.delete(ref)
 
     async def delete(self, ref: ObjectRef) -> None:
-        """Delete an object as the user. The operator is not blamed for what goes with it."""
+        """Delete an object as the user. The operator is not blamed for the cascade."""
         self.deletion_log.note_deleted_by_user(ref)
         await self.cluster.delete(ref)
 
@@ -163,7 +165,8 @@ class Run:
             controllers_busy = self.cluster.controllers_are_busy(listing)
             quiet_for = time.monotonic() - last_change_at
             worth_waiting = controllers_busy and quiet_for < controllers_timeout
-            if worth_waiting and not self._operator.has_crashed:  # A crashed one is restarted now.
+            # A crashed operator is not left waiting: the command below restarts it.
+            if worth_waiting and not self._operator.has_crashed:
                 await self.cluster.wait_for_quiet(listing.revision)
                 continue
             settled = await self._command(protocol.TrySettle(stored))
@@ -235,7 +238,11 @@ class Run:
         refusal.attempts += 1
 
     async def _maybe_inject(self, operation: Operation) -> Fault | None:
-        """Inject the verifier's part of a fault that is due, and return the worker's part."""
+        """Inject a fault, if one is due at this operation.
+
+        A conflict or a deletion is made here. Any other fault is returned, for the worker to
+        inject.
+        """
         if self.faults.refusal_of(operation):
             return self.faults.fault
         point = self._recorder.point_of(operation)

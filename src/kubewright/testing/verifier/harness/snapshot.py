@@ -44,7 +44,7 @@ _TIME = re.compile(
 )
 _UNIX_TIME = re.compile(r"(?<![\w.])(\d{10})(\d{3}|\d{6}|\d{9}|\.\d+)?(?!\w)")
 _UNIX_TIME_RANGE = 400 * 86400
-"""A number is taken for a Unix time if it is within so many seconds of the present."""
+"""A number is taken for a Unix time if it is within this many seconds of the present."""
 _MASKED_TIME = "<time>"
 
 
@@ -99,7 +99,8 @@ def _comparable_metadata(metadata: Json) -> Json:
             for key, value in metadata.get(part, {}).items()
             if not _IGNORED_LABELS_AND_ANNOTATIONS.match(key)
         }
-    # The runtime leaves this finalizer on once it was needed, so it depends on the history.
+    # The runtime adds a finalizer of its own to a parent whose children need one, and leaves it on.
+    # So it depends on the history. "*" matches the name of any operator.
     children_finalizer = well_known.children_finalizer("*")
     finalizers = metadata.get("finalizers", ())
     comparable["finalizers"] = {

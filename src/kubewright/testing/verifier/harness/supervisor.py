@@ -32,7 +32,11 @@ _FIND_RECONCILE_TIMEOUT = 5
 
 
 class Supervisor:
-    """Starts a worker whenever a command needs one, and hands it the last one's stand-ins."""
+    """Starts a worker whenever a command needs one.
+
+    The state of the stand-ins is handed from each worker to the next, as a real external system
+    would outlast a crash.
+    """
 
     def __init__(
         self, fork_server: ForkServer, kubeconfig: Path, output: Path, handler: MessageHandler
@@ -57,7 +61,7 @@ class Supervisor:
         return self._saved_stand_ins is not None
 
     async def execute(self, command: Command[T], timeout: float) -> T:
-        """Have a worker carry out the command, and after an injected crash, the next worker.
+        """Have the worker carry out the command. After an injected crash, retry with a new one.
 
         Raises:
             NotConverged: A reconcile hangs.
@@ -85,7 +89,10 @@ class Supervisor:
         self._forget_process()
 
     async def restart_in_new_interpreter(self) -> bool:
-        """Return False if that is impossible. The next command then forks a worker as usual."""
+        """Restart the operator in a new Python process, and return whether that was possible.
+
+        If it was not, the next command forks a worker as usual.
+        """
         await self.crash()
         worker = await asyncio.to_thread(self._fork_server.take_fresh_worker)
         if worker is None:

@@ -9,6 +9,9 @@ from kubewright.testing.verifier.harness.snapshot import EXTERNAL
 def blame(path: Path, *records: RunRecord) -> Line | None:
     """Return the line that wrote what lies at this path of a snapshot.
 
+    The path is a kind, an object's `namespace/name`, and then a field. For an external system it is
+    `EXTERNAL`, the provider's name, and then a field.
+
     The first record is that of the run under test. Clean runs may follow, since they show which
     line writes an object that the first run lacks.
     """

@@ -33,6 +33,7 @@ class DataLossRule:
     ) -> Finding | None:
         """Return a finding for the first of `deletions` that the clean runs do not make."""
         clean_runs = await self._clean.at_least(RUNS_TO_CONFIRM if record.slow else FAST_RUNS)
+        # A name is fixed if every clean run has it. Any other name is taken to be generated.
         fixed_names = set.intersection(*map(_names_in, clean_runs))
         generated_counts: Counter[tuple[Step, str]] = Counter()
         for deletion in deletions:
@@ -42,7 +43,7 @@ class DataLossRule:
             if deletion.ref in fixed_names:
                 allowed = any(other.ref == deletion.ref for run in usual for other in run)
             elif deletion.transient:
-                allowed = True  # No settled state ever held it.
+                allowed = True  # It was created and deleted within one step.
             else:
                 # Generated names cannot be paired between runs, so they are counted.
                 limit = max(sum(other.ref not in fixed_names for other in run) for run in usual)
@@ -55,7 +56,7 @@ class DataLossRule:
     async def judge_change(self, record: RunRecord, created_changed: Reference) -> Finding | None:
         """Judge a change and its reversal. Each may delete what the new spec does not ask for.
 
-        `created_changed` creates the objects with the changed spec from the start.
+        `created_changed` holds the runs that create the objects with the changed spec at once.
         """
         during_creation = [item for item in data_deletions(record) if item.step == Step.CREATE]
         return (
@@ -91,10 +92,10 @@ def data_deletions(record: RunRecord) -> list[Deletion]:
 
 
 def _comparable_deletions(deletion: Deletion, clean: RunRecord) -> Sequence[Deletion]:
-    """Return the clean run's deletions of the same kind, at the same step of the lifecycle."""
+    """Return the clean run's deletions of the same kind, at the corresponding step."""
     same_kind = [other for other in clean.deletions if other.ref.kind == deletion.ref.kind]
     if deletion.after_parents:
-        # The parents may go before the edit, and take along what the edit would have deleted.
+        # If the parents are deleted before the edit, that also deletes what the edit would have.
         return same_kind
     step = Step.EDIT if deletion.step in (Step.EDIT, Step.EDIT_AGAIN) else Step.CREATE
     return [other for other in same_kind if other.step == step]

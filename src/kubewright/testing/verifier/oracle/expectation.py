@@ -94,6 +94,7 @@ class Expectation:
 
     def __init__(self, clean_runs: Sequence[Snapshots]) -> None:
         self._stable_tokens = set.intersection(*(set(_tokens(dict(run))) for run in clean_runs))
+        """The keys and scalar values that occur in every clean run, and so are not generated."""
         trees = [_FlatTree(run, self._stable_tokens) for run in clean_runs]
         self._generated_paths = _paths_that_differ([tree.leaves for tree in trees])
         normalised = [self._masked(tree.leaves) for tree in trees]
@@ -149,7 +150,8 @@ class Expectation:
         for step in dict.fromkeys(path[0] for path in leaves):
             generated = {path: leaves[path] for path in generated_paths if path[0] == step}
             first_fields = _first_fields(generated)
-            # A value such as a URL can contain others, such as a password. Only those are linked.
+            # A link is the mask `<as in FIELD>`. A value such as a URL can contain others, such as
+            # a password. Only the contained values get a link.
             links = {
                 text: f"{LINK_PREFIX} {field}>"
                 for text, field in first_fields.items()
@@ -160,6 +162,7 @@ class Expectation:
                 is_origin = value in links and first_fields[value] == field
                 if value in first_fields and not is_origin:
                     result[path] = _replace_all(value, links)
+                # A "*" stands for a list index or a generated key.
                 elif value in from_earlier_steps and "*" not in field:
                     result[path] = UNCHANGED
                 elif value not in ("", None):
@@ -206,7 +209,7 @@ class _FlatTree:
                 continue
             numbered = (*path, f"{GENERATED}{generated_keys.index(key)}")
             self._add(item, numbered, (*real_path, key))
-            # The key is a generated value too. That of an object is in its metadata already.
+            # Compare the key as a value too, unless it names an object: its metadata has the name.
             if len(path) != _KIND_DEPTH:
                 self._add(key, (*numbered, "<key>"), (*real_path, key))
 

@@ -38,7 +38,8 @@ class Oracle:
         """`retaining_providers` are those whose stand-ins have `retains=True`."""
         self._environment = environment
         self._retaining_providers = retaining_providers
-        # A pattern also covers the fields and the list items under what it matches.
+        # A pattern also covers the fields and the list items under what it matches. In fnmatch,
+        # "[[]" is a literal "[".
         self._ignored_patterns = [
             f"{pattern}{below}" for pattern in ignore for below in ("", ".*", "[[]*")
         ]
@@ -60,14 +61,14 @@ class Oracle:
         has_history: bool = False,
         excuse: Excuse = no_excuse,
     ) -> Finding | None:
-        """Return a finding if the run differs from the reference runs.
+        """Return a finding if the run differs from the `reference` runs, which have no faults.
 
         Args:
             steps: Maps each step of the run to the step of the reference that it must end like.
             problem: The text of the finding. `{step}` stands for the first step that differs.
-            has_history: The run has come a longer way than the reference. So it may still hold
+            has_history: The run has had more steps than the reference. So it may still hold
                 retained children, and earlier values in the fields that `initial=` names.
-            excuse: Accepts further differences.
+            excuse: Returns True for each further difference that is acceptable.
         """
 
         def is_excused(mismatch: Mismatch) -> bool:
@@ -153,7 +154,7 @@ class Oracle:
         return leaked
 
     def _is_ignored(self, mismatch: Mismatch) -> bool:
-        # A pattern names the provider of an external system, but never an object.
+        # An `--ignore` pattern includes the name of a provider, but never that of an object.
         path = mismatch.snapshot_path[1:] if mismatch.is_external else mismatch.field_path
         return self.ignores(mismatch.kind, dotted(path))
 

@@ -14,6 +14,7 @@ def redactor_for(*records: RunRecord) -> Redactor:
     """Return a function that removes the values of these runs' Secrets from a text."""
     values = [value for record in records for value in record.secrets]
     redactor = Redactor()
+    # A Redactor learns from a Secret, so the values are given as one, under arbitrary keys.
     redactor.learn({"stringData": dict(enumerate(values))})
     return redactor
 
@@ -28,6 +29,7 @@ def redacted_mismatches(mismatches: Iterable[Mismatch], *records: RunRecord) -> 
 
 def redacted_difference(path: Path, expected: Any, actual: Any, redact: Redactor) -> Difference:
     """Return the difference at this path of a snapshot, as the report shows it."""
+    # A path is a kind, an object's `namespace/name`, and then a field.
     is_whole_object = len(path) == 2 and path[0] != EXTERNAL
     is_secret_data = path[0] == "Secret" and path[2:3] == ("data",)
 
@@ -40,6 +42,8 @@ def redacted_difference(path: Path, expected: Any, actual: Any, redact: Redactor
             return [display(item) for item in value]
         if not isinstance(value, str):
             return value
+        # In a comparison, a generated value is `<generated>`, or `<as in FIELD>` if it equals that
+        # of another field. These masks are safe to show.
         if value == GENERATED and isinstance(other_side, str):
             return "<another generated value>" if other_side.startswith(LINK_PREFIX) else value
         if is_secret_data:

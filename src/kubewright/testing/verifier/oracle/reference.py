@@ -8,7 +8,10 @@ from kubewright.testing.verifier.harness.run import Script
 FAST_RUNS = 2
 """Two runs are the fewest that show which values are generated."""
 RUNS_TO_CONFIRM = 4
-"""A finding is confirmed against this many runs. The further ones are slow runs."""
+"""A finding is confirmed against this many runs. Those after `FAST_RUNS` are slow runs.
+
+A slow run waits longer for each step to settle.
+"""
 
 
 class Reference:

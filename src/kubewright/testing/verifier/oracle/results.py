@@ -18,7 +18,11 @@ def find_not_converged(record: RunRecord) -> Finding | None:
 
 
 def find_lasting_error(results: Results, bugs_only: bool = False) -> Finding | None:
-    """Find a parent whose reconcile ends in an error, however often it is retried."""
+    """Find a parent whose reconcile ends in an error, however often it is retried.
+
+    A `kw.Failed` that the author raised is `planned`, and is no error. With `bugs_only`, only an
+    exception such as `KeyError` counts.
+    """
     for result in results.values():
         is_error = result.state == "error" or (result.state == "failed" and not result.planned)
         if result.is_bug or (is_error and not bugs_only):

@@ -13,7 +13,7 @@ from kubewright.testing.verifier.report import Finding
 MIN_SECRET_LENGTH = 6
 """A shorter value could occur in the output by chance."""
 _CREDENTIAL_KEY = re.compile(r"pass|pwd|secret|token|key|credential", re.IGNORECASE)
-_PUBLIC_KEY = re.compile(
+_NON_SECRET_KEY = re.compile(
     r"(^|[-_.])(?i:id|user|username|name|host|hostname|port|database|dbname|type|provider|region"
     r"|endpoint|address|crt|pub)$|[a-z](Id|ID|Name)$"
 )
@@ -47,6 +47,7 @@ class SecretLeakScanner:
             redact = Redactor()
             redact.learn({"stringData": {key: value}})
             for output in outputs:
+                # Compare with a Redactor that knows no value, so that only this value counts.
                 if redact(output.text) != Redactor()(output.text):
                     problem = f"the value of `{key}` in {secret} reaches {output.destination}"
                     return Finding(problem=problem, line=output.line)
@@ -56,6 +57,6 @@ class SecretLeakScanner:
         value = value.strip()
         if len(value) < MIN_SECRET_LENGTH:
             return False
-        if _PUBLIC_KEY.search(key) or value in self._public_text:
+        if _NON_SECRET_KEY.search(key) or value in self._public_text:
             return False
         return key in self._sensitive_keys or bool(_CREDENTIAL_KEY.search(key))

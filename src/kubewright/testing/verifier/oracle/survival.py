@@ -66,7 +66,8 @@ def find_lost_external_resource(
 ) -> Finding | None:
     """Find a call in `steps` that removes what an external system held after the creation.
 
-    It counts even if the resource is then created again, since its data would be gone.
+    It counts even if the resource is then created again, since its data would be gone. `may_remove`
+    holds the paths, in the state of the stand-ins, whose removal is acceptable.
     """
     after_creation = record.snapshots[Step.CREATE][EXTERNAL]
     for point, operation in record.operations:

@@ -132,7 +132,8 @@ async def _await_and_wrap(
 
 
 def _wrap_result(result: Any, name: str, around: AroundCall) -> Any:
-    """Wrap a result such as a connection or a table, but not a record that compares by value."""
+    """Wrap a result such as a connection or a table, but not data that compares by value."""
+    # The last class in the MRO is `object`, whose `__eq__` compares by identity.
     compares_by_value = any("__eq__" in vars(cls) for cls in type(result).__mro__[:-1])
     if compares_by_value or isinstance(result, BaseException | asyncio.Future | _Proxy):
         return result

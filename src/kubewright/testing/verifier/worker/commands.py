@@ -74,7 +74,10 @@ class CommandExecutor:
         return SettledState(self._external.state())
 
     async def _skip_time(self, writes_before: int) -> None:
-        """Fire the timers of polls, resyncs and retries, until one writes or none has an effect."""
+        """Fire the timers of polls, resyncs and retries, until one writes or none has an effect.
+
+        A round is quiet if no fault was injected in it, and no call changed a stand-in's state.
+        """
         quiet_rounds = 0
         while self._injector.write_count == writes_before:
             rounds_needed = POLLS_UNTIL_SETTLED if self._reporter.unready_parents else 1

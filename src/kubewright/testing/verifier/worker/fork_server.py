@@ -27,9 +27,10 @@ def serve_forks(
     try:
         os.setsid()
         _build_decoders(operator)
-        gc.freeze()  # A worker's collections then leave the shared memory pages alone.
+        gc.freeze()  # A worker's garbage collection then copies no shared memory pages.
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the workers.
         while True:
+            # Each request is one byte and one file descriptor.
             _, descriptors, _, _ = socket.recv_fds(requests, 1, 1)
             if not descriptors:
                 break

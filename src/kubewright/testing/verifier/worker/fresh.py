@@ -1,7 +1,8 @@
 """The entry point of a worker in a new Python interpreter.
 
-Forked workers share their hash seed, and whatever was decided on import. So they cannot show that
-an operator writes something different after a real restart, such as a set in another order.
+All other workers are forked from one process, and share its hash seed and whatever was decided on
+import. So they cannot show that an operator writes something different after a real restart, such
+as a set in another order.
 """
 
 import importlib
@@ -53,7 +54,7 @@ class ImportPlan(NamedTuple):
 
 
 def main(descriptor: int) -> None:
-    """Import the operator, send True if it is complete, and become a worker. Otherwise exit."""
+    """Import the operator, send True, and become a worker. Exit if some part is missing."""
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
     plan: ImportPlan = connection.recv()

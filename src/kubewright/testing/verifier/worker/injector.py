@@ -52,6 +52,7 @@ class FaultInjector:
         self._channel = channel
         self._external = external
         self._lagging_kind = lagging_kind
+        """The kind whose watch events `hold_watch_events` holds back."""
         self._watch_events_released = asyncio.Event()
         self._watch_events_released.set()
 
@@ -89,10 +90,11 @@ class FaultInjector:
 
     async def _handle_request(self, request: Request, forward: Forward) -> Reply:
         state = current.get()
+        # CONNECT stands for an exec or a port-forward.
         if request.method == "CONNECT":
             raise Wait(SIMULATED_NODE, f"no container runs in Pod {request.name} to be reached")
         if "sendInitialEvents" in request.query:
-            # The local etcd cannot serve a streaming list, and the server is slow to say so.
+            # The local etcd cannot serve a streaming list, and the API server is slow to say so.
             return refusal(400, "BadRequest", "")
         if request.is_event:
             self._channel.send(CapturedOutput("an Event", request.body.get("note", ""), None))
@@ -120,7 +122,7 @@ class FaultInjector:
         if fault is Fault.FAILURE:
             return refusal(500, "InternalError", "the write failed (injected by verify)")
         reply = await forward(request)
-        if reply.status == 422:  # An invalid write is retried for ever, to no effect.
+        if reply.status == 422:  # An invalid write is retried for ever, so it is not counted.
             self.write_count -= 1
         self._finish(operation, fault, changed_something=reply.status < 300)
         if fault is Fault.LOST_REPLY:

@@ -28,7 +28,10 @@ from kubewright.testing.verifier.worker.observer import ResultReporter
 from kubewright.testing.verifier.worker.output import capture_output
 
 _DEADLINES = dataclasses.replace(QUICK, retry=1000)
-"""A failed reconcile is not retried by the clock. The `TrySettle` command fires its timer."""
+"""The first retry of a failed reconcile is 1,000 seconds away, so it never comes by itself.
+
+The verifier's `TrySettle` command fires its timer instead.
+"""
 
 
 def run_worker(

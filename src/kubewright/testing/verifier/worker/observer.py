@@ -50,6 +50,7 @@ class ResultReporter:
             reason=result.reason,
             message=state.redact(result.message),
             line=lines.ending_line(state),
+            # `Verdict` is the base class of `kw.Wait` and `kw.Failed`.
             planned=all(isinstance(error, Verdict) for error in errors),
             is_bug=any(isinstance(error, _BUG_TYPES) for error in errors),
             initial_fields=[

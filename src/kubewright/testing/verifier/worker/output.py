@@ -48,7 +48,7 @@ class _ForwardingStream(io.TextIOWrapper):
 class _ForwardingHandler(logging.Handler):
     """Forwards each log record, together with its `extra` values.
 
-    The author's own records are not redacted, because any other handler would get them that way.
+    The author's own records are left unredacted, since that is how any other handler gets them.
     """
 
     def __init__(self, channel: Channel) -> None:
@@ -58,7 +58,7 @@ class _ForwardingHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         state = current.get()
-        with contextlib.suppress(TypeError, ValueError):  # The record's arguments may not fit.
+        with contextlib.suppress(TypeError, ValueError):  # The arguments may not fit the format.
             text = self.format(record)
             for name, value in vars(record).items():
                 if name not in self._standard_attributes:

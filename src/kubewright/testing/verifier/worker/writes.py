@@ -66,6 +66,7 @@ def responsible_line(request: Request, state: ReconcileState) -> lines.Line | No
 
 def _find_assignment(state: ReconcileState, step: Json) -> lines.Line | None:
     """Search the reconciler's source for a line that changes the status field of a patch step."""
+    # This is ["size"] for the path "/status/size", and empty for "/status".
     wire_names = step["path"].split("/")[2:3]
     if not wire_names:  # The step sets the whole status.
         wire_names = sorted(step["value"])
@@ -76,6 +77,7 @@ def _find_assignment(state: ReconcileState, step: Json) -> lines.Line | None:
             patterns.append(rf"status\.{attribute}\b[^=]*=[^=]")  # An assignment.
             patterns.append(rf"status\.{attribute}\.\w+\(")  # A method call, such as `append`.
     found = lines.definition(lines.handler_of(state), "|".join(patterns))
+    # If no line matches, `definition` returns the function's `def`.
     return None if "def " in found.text else found
 
 
