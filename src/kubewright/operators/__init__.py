@@ -1,1 +1,1 @@
-"""The bundled operators. Each uses the public API alone, as any other author would."""
+"""The bundled operators. Each uses only kubewright's public API, as your own operator would."""

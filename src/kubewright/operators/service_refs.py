@@ -1,7 +1,7 @@
-"""References to a port of a Service, which is the only thing that may be published.
+"""References to a port of a Service, the only thing to which a host name's requests may be sent.
 
 The `cloudflare` and `route` operators share this module. The Service must be in the same namespace
-as the resource that publishes it.
+as the resource that refers to it.
 """
 
 from typing import Annotated, NamedTuple

@@ -54,7 +54,7 @@ def _has_foreign_rules(tunnel: AnyTunnel) -> bool:
 
 
 def _require_verdict(binding: TunnelBinding, tunnel: AnyTunnel, expected: str) -> None:
-    """Return only if the tunnel has handled this generation of the binding, with this result."""
+    """Raise unless the tunnel's verdict on this generation has the `expected` reason."""
     verdict = binding.status.verdict
     is_from_tunnel = verdict.tunnel_uid == tunnel.metadata.uid
     if not is_from_tunnel or verdict.observed_generation != binding.metadata.generation:

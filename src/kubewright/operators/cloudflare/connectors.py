@@ -96,7 +96,8 @@ def _pod_spec(tunnel: AnyTunnel) -> PodSpec:
 def _container(tunnel: AnyTunnel) -> Container:
     spec = tunnel.spec.connectors
     secret_name = metadata_for(tunnel, "connector").name
-    # A connector whose uplink is down fails /ready but not /healthcheck. It keeps trying by itself.
+    # A connector that cannot reach Cloudflare fails /ready but not /healthcheck. It is not
+    # restarted, because it keeps trying by itself.
     ready = HTTPGetAction(path="/ready", port=METRICS_PORT)
     alive = HTTPGetAction(path="/healthcheck", port=METRICS_PORT)
     return Container(
@@ -110,7 +111,7 @@ def _container(tunnel: AnyTunnel) -> Container:
         ports=[ContainerPort(name="metrics", container_port=METRICS_PORT)],
         readiness_probe=Probe(http_get=ready, period_seconds=5),
         liveness_probe=Probe(http_get=alive),
-        resources=workloads.sized(spec.resources, "50m", "64Mi"),
+        resources=workloads.sized(spec.resources, "50m", "64Mi"),  # The default CPU and memory.
         security_context=workloads.restricted(),
     )
 

@@ -16,6 +16,7 @@ from kubewright.operators.cloudflare.registry import operator
 
 CONTROLLER = f"{GROUP}/tunnel"
 """The `spec.controller` of an IngressClass whose Ingresses this operator serves."""
+# On an Ingress, these set the binding's fields of the same names. The origin is given as JSON.
 ORIGIN_ANNOTATION = f"{GROUP}/origin"
 PROTOCOL_ANNOTATION = f"{GROUP}/protocol"
 DNS_ANNOTATION = f"{GROUP}/dns"
@@ -97,7 +98,7 @@ def _rule(host: str, path: str, path_type: str, backend: IngressBackend) -> Json
 
 
 async def _set_address(ingress: Ingress, ctx: kw.Context, target: str) -> None:
-    """Show the tunnel's address in the Ingress's status. With none, remove it if it is there."""
+    """Show `target` as the Ingress's address. If it is empty, remove a tunnel's address."""
 
     def edit(latest: Ingress) -> None:
         load_balancer = latest.status.load_balancer

@@ -16,7 +16,8 @@ Seconds = Annotated[int, kw.Schema(ge=1, le=86400)]
 
 
 class Adoption(kw.Model):
-    """A reference to a remotely managed tunnel that already exists at Cloudflare."""
+    """A reference to a tunnel that already exists at Cloudflare. Its configuration must be kept
+    there, and not in a local file."""
 
     tunnel_id: Uuid
     """The id of the tunnel."""
@@ -31,7 +32,7 @@ class Connectors(kw.Model):
     than this number."""
     topology_key: Text = "kubernetes.io/hostname"
     """The node label over whose values the connectors are spread evenly, such as one that names
-    each uplink. Spread constraints in placement replace this."""
+    each node's internet connection. Spread constraints in placement replace this."""
     image: Text = "cloudflare/cloudflared:2026.8.2"
     """The container image of cloudflared."""
     protocol: Literal["auto", "quic", "http2"] = "auto"
@@ -81,7 +82,7 @@ class ClusterTunnelSpec(TunnelSpec):
     namespace: Annotated[kw.Label, kw.Schema(immutable=True)]
     """The namespace of the API token's Secret. The connectors run there too."""
     allow: list[TunnelGrant] = kw.field(default_factory=list)
-    """Which namespaces may bind which hosts. Nothing else is allowed."""
+    """Which namespaces may use which hosts in their TunnelBindings. Nothing else is allowed."""
 
 
 class Connector(kw.Model):
@@ -118,7 +119,7 @@ class TunnelStatus(kw.Status):
 
 
 class Tunnel(kw.Resource, group=GROUP, version="v1", categories=["cloudflare"]):
-    """A Cloudflare Tunnel for the bindings in its own namespace."""
+    """A Cloudflare Tunnel for the TunnelBindings in its own namespace."""
 
     spec: TunnelSpec
     status: TunnelStatus = kw.field(default_factory=TunnelStatus)
@@ -127,7 +128,7 @@ class Tunnel(kw.Resource, group=GROUP, version="v1", categories=["cloudflare"]):
 class ClusterTunnel(
     kw.Resource, group=GROUP, version="v1", scope="Cluster", categories=["cloudflare"]
 ):
-    """A Cloudflare Tunnel for the bindings of several namespaces."""
+    """A Cloudflare Tunnel for the TunnelBindings of several namespaces."""
 
     spec: ClusterTunnelSpec
     status: TunnelStatus = kw.field(default_factory=TunnelStatus)
@@ -231,8 +232,9 @@ class TunnelBindingSpec(kw.Model):
 
 
 class Verdict(kw.Model):
-    """The result of the tunnel's last attempt to publish or withdraw this binding. Only the
-    tunnel's reconciler writes to Cloudflare."""
+    """The result of the tunnel's last attempt to publish this binding, which creates its rules and
+    DNS records at Cloudflare, or to withdraw it, which deletes them. Only the tunnel's reconciler
+    writes to Cloudflare."""
 
     tunnel_uid: str = ""
     """The UID of the Tunnel or ClusterTunnel that wrote this result."""
@@ -243,7 +245,7 @@ class Verdict(kw.Model):
     message: str = ""
     """The problems, as sentences."""
     retried: bool = False
-    """Whether the problem can pass without a change to the binding."""
+    """Whether the problem can clear up without a change to the binding."""
 
 
 class TunnelBindingStatus(kw.Status):
@@ -254,7 +256,8 @@ class TunnelBindingStatus(kw.Status):
     target: str = ""
     """The name that the hosts' DNS records must point to."""
     uncertified_hosts: list[str] = kw.field(default_factory=list)
-    """The hosts that are too deep in their zone for Cloudflare's free certificate."""
+    """The hosts that are more than one label below their zone, which Cloudflare's free certificate
+    does not cover."""
     verdict: Verdict = kw.field(default_factory=Verdict)
 
 

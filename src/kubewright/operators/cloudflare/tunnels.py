@@ -3,6 +3,10 @@
 It creates the tunnel at Cloudflare, publishes the bindings, and runs the connectors, which are the
 cloudflared pods. It keeps a held copy of the API token, because the user's own Secret may be
 deleted first when a namespace is, and the finalizer still needs the token.
+
+A binding is a TunnelBinding. To publish it is to create its ingress rules and DNS records at
+Cloudflare, and to withdraw it is to delete them. The connectors sign in with the tunnel's own
+token, which is not the API token.
 """
 
 import contextlib
@@ -28,11 +32,12 @@ from kubewright.operators.cloudflare.publishing import planning, sync
 from kubewright.operators.cloudflare.registry import operator
 
 UNHEALTHY_CACHE_SECONDS = 10
+"""How long Cloudflare's report on a tunnel is reused if the tunnel is not healthy."""
 
 
 async def reconcile(tunnel: AnyTunnel, ctx: kw.Context) -> None:
     api_token = await _copied_api_token(tunnel, ctx)
-    with ctx.stage("Token"):  # If this fails, bindings can still come and go, using the copy.
+    with ctx.stage("Token"):  # If this fails, the reconcile goes on with the token's copy.
         api_token = await ctx.secret(tunnel.spec.api_token, namespace=home_of(tunnel))
     if api_token is None:
         return

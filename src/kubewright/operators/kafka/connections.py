@@ -1,4 +1,8 @@
-"""The reconciler of a KafkaConnection. It probes the brokers, and carries out pending deletions."""
+"""The reconciler of a KafkaConnection. It probes the brokers, and carries out pending deletions.
+
+A deletion is pending if the brokers were down when the resource of a topic, group or user was
+deleted. It waits in the connection's `status.pendingDeletions`.
+"""
 
 from datetime import timedelta
 
@@ -36,7 +40,7 @@ async def finish(connection: KafkaConnection, ctx: kw.Context) -> None:
         latest = await ctx.need(KafkaConnection, name, fresh=True)
         pending = latest.status.pending_deletions
         ctx.require(not pending, "Deleting", "some deletions in Kafka are pending", BUSY_RETRY)
-    except kw.Wait:  # Until it can go, the connection works as usual.
+    except kw.Wait:  # Until it can be deleted, the connection is reconciled as usual.
         await _sync(connection, ctx)
         raise
 
@@ -46,7 +50,7 @@ async def _sync(connection: KafkaConnection, ctx: kw.Context) -> None:
     refreshed_kinds = set()
     for deletion in connection.status.pending_deletions:
         # A new resource may have taken the name meanwhile, perhaps on another replica. One list
-        # from the server brings the cache up to date for all the deletions of that kind.
+        # from the Kubernetes API server brings the cache up to date for all deletions of that kind.
         fresh = deletion.kind not in refreshed_kinds
         refreshed_kinds.add(deletion.kind)
         if await ownership.is_owned(ctx, deletion.kind, connected.cluster.id, deletion.name, fresh):

@@ -1,7 +1,7 @@
 """Deleting a topic, group or user in Kafka when its resource is deleted.
 
 If the brokers are down, the deletion is added to the KafkaConnection's `status.pendingDeletions`,
-and the resource goes at once. So an outage of Kafka never blocks the deletion of a namespace.
+and the resource is deleted at once. So an outage of Kafka never blocks a namespace's deletion.
 """
 
 import kubewright as kw
@@ -30,7 +30,8 @@ async def delete(obj: KafkaResource, ctx: kw.Context) -> None:
         ctx.event("LeftBehind", f"{name} stays, since its connection is gone", warning=True)
         return
     target = target_in(obj, connection)
-    # A namespace that has lost a prefix may no longer destroy data there. A user holds none.
+    # If the connection no longer allows the namespace this name, the data under it must stay. A
+    # Kafka user holds no data, and so is deleted all the same.
     if not isinstance(obj, KafkaUser) and not target.grant_for(name):
         ctx.event("LeftBehind", f"{name} stays, since it is no longer allowed", warning=True)
         return
@@ -40,6 +41,7 @@ async def delete(obj: KafkaResource, ctx: kw.Context) -> None:
     except kw.Wait:
         await _add_to_pending(connection, ctx, deletion)
     except kw.Failed as failure:
+        # The connection now leads to another cluster, or another resource owns the name.
         is_not_ours = failure.reason in ("WouldMove", "Conflict")
         if not is_not_ours:
             ctx.requeue(UNREACHABLE_RETRY)

@@ -23,6 +23,7 @@ MAX_MEMBERS_SHOWN = 100
 async def reconcile(group: KafkaConsumerGroup, ctx: kw.Context) -> None:
     ownership.clear_reservation(group)
     resets.decline_if_created_with_one(group)
+    # The target is the group's KafkaConnection, and its name in Kafka.
     target = await find_target(group, ctx)
     target.require_allowed(target.name)
     admin, cluster = await ownership.connect(group, ctx, target)

@@ -40,7 +40,8 @@ class Clients(kw.Model):
     listener than the operator does."""
 
     bootstrap_servers: Servers | None = None
-    """The addresses that applications connect to. By default they are the operator's."""
+    """The addresses that applications connect to. By default they are those that the operator
+    connects to."""
     tls: bool | None = None
     """Whether applications connect with TLS. By default they do if the operator does."""
     mechanism: Scram = "SCRAM-SHA-512"

@@ -3,6 +3,9 @@
 The target offsets are stored in the status before they are committed, so a retry after a crash
 commits the same ones. A reset that fails is declined for good. Otherwise it would run by surprise
 whenever the consumers next stop.
+
+An id is spent once its reset has been completed or declined. The argument `target` has the group's
+name in Kafka, and the names that its namespace may use.
 """
 
 import kubewright as kw
@@ -20,6 +23,7 @@ from kubewright.operators.kafka.targets import Target
 
 MAX_REMEMBERED_IDS = 100
 _CREATED_WITH_RESET = "FromBefore"
+"""The reason for declining a reset that was already in the spec when the resource was created."""
 
 
 def decline_if_created_with_one(group: KafkaConsumerGroup) -> None:
@@ -86,6 +90,7 @@ async def _carry_out(
         await ctx.checkpoint()
     committed = await admin.committed(target.name)
     for move in moves:
+        # An offset is already at its target if an earlier attempt crashed after the commit.
         if committed.get(_partition_of(move)) not in (move.previous, move.target):
             raise kw.Failed("Overtaken", "consumers have moved on since the reset was begun")
     await admin.commit(target.name, {_partition_of(move): move.target for move in moves})

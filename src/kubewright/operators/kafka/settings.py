@@ -58,6 +58,7 @@ def check_limits(spec: TopicSpec, settings: dict[str, str], grant: Grant) -> Non
         return
 
     def check(key: str, limit: float, shown: object) -> None:
+        # A setting that is left out counts as unlimited, whatever the brokers' default is.
         if _amount(settings.get(key, UNLIMITED)) > limit:
             message = f"spec.{_SPEC_FIELDS[key]} must be given, and at most {shown}"
             raise kw.Failed("OverLimit", message)
@@ -80,7 +81,7 @@ def differences(settings: dict[str, str], live: TopicSettings) -> dict[str, str 
 
 
 def may_destroy_records(key: str, new: str | None, old: str | None, broker: dict[str, str]) -> bool:
-    """Tell whether a change can destroy records. In doubt it can.
+    """Tell whether a change can destroy records. If that is not known, the answer is True.
 
     `new` is None for a return to the default, which is then looked up in the `broker`'s settings.
     """

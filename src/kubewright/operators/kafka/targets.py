@@ -31,7 +31,8 @@ class Target:
     prefixes: list[AllowedPrefix]
 
     def grant_for(self, name: str) -> Grant | None:
-        """Return the grant that allows a name. For one ending in *, it must allow all it covers."""
+        """Return the grant that allows a name. If that ends in *, it must allow all matches."""
+        # Kafka forbids the names . and .., and _* would also match its internal topics.
         if name.startswith(_INTERNAL_PREFIX) or name in (".", "..", "_*"):
             return None
         for prefix, grant in self.prefixes:

@@ -34,6 +34,8 @@ PROPAGATION_DELAYS = 0, 0.1, 0.5
 async def reconcile(topic: KafkaTopic, ctx: kw.Context) -> None:
     ownership.clear_reservation(topic)
     status = topic.status
+    # The target is the topic's KafkaConnection, and its name in Kafka. A resource owns that name
+    # once `take_name` has stored it in `status.name`.
     target = await find_target(topic, ctx)
     grant = target.require_allowed(target.name)
     wanted = settings.wanted(topic.spec)
@@ -52,7 +54,8 @@ async def reconcile(topic: KafkaTopic, ctx: kw.Context) -> None:
         _require_acknowledged(topic, {f"topicId={live.id}": "is another topic of the same name"})
 
     changes = await _plan_changes(topic, brokers, target.name, live, wanted)
-    # An adoption takes the name only now, so that one which is refused gives no right to delete.
+    # An adopted topic's name is taken only now. If the adoption was refused above, the resource
+    # does not own the topic, and so cannot delete it.
     await ownership.take_name(topic, ctx, target, brokers.cluster)
     await _update(topic, brokers.admin, live, wanted, changes)
 

@@ -1,6 +1,6 @@
 """The reconciler of a KafkaUser: its ACLs, its SCRAM password and its connection Secret.
 
-A password is first stored in a Secret of its own, then set in Kafka, and only then published in the
+A password is first stored in a Secret of its own, then set in Kafka, and only then written to the
 connection Secret. So a crash at any point loses no password that is in use.
 """
 
@@ -28,6 +28,8 @@ _LOGIN_MODULE = "org.apache.kafka.common.security.scram.ScramLoginModule"
 )
 async def reconcile(user: KafkaUser, ctx: kw.Context) -> None:
     ownership.clear_reservation(user)
+    # The target is the user's KafkaConnection and name in Kafka, with the prefixes of the names
+    # that its namespace may use.
     target = await find_target(user, ctx)
     is_owner = bool(user.status.name)
     if not is_owner:  # An existing user that is no longer allowed must first lose its ACLs.
@@ -48,7 +50,7 @@ async def reconcile(user: KafkaUser, ctx: kw.Context) -> None:
     target.require_allowed(target.name)
     await _sync_password(user, ctx, admin, target, credentials, options.get("ssl.ca.pem"))
     await ctx.prune()
-    for acl in wanted_acls:  # The allowed ones are in force by now. This reports any other.
+    for acl in wanted_acls:  # The allowed ACLs are in force by now. This fails for any other.
         target.require_allowed(acl.name)
 
 
@@ -88,7 +90,7 @@ async def _sync_acls(
     wanted: list[Acl],
     live: list[Acl],
 ) -> None:
-    """Give the user those wanted ACLs that are allowed, and remove our others.
+    """Give the user those wanted ACLs that are allowed, and remove the other ACLs that are ours.
 
     An ACL that an administrator has added outside the namespace's prefixes is not ours, and stays.
     """
@@ -112,8 +114,12 @@ async def _sync_password(
     credentials: dict[str, int],
     ca_pem: str | None,
 ) -> None:
-    """Store the password, set it in Kafka, and publish it. `credentials` are Kafka's now."""
+    """Store the password, set it in Kafka, and write it to the connection Secret.
+
+    `credentials` has the iteration count of each SCRAM password that the user now has in Kafka.
+    """
     metadata = kw.ObjectMeta(name=_password_secret_name(user))
+    # `workloads.passwords` keeps a password for each user name. The only one here has the name "".
     passwords = await workloads.passwords(ctx, metadata, {"": user.spec.password_rotation})
     password = passwords[""]
     secret = _connection_secret(user, target, password, ca_pem)
@@ -121,6 +127,7 @@ async def _sync_password(
 
     mechanism = target.connection.spec.clients.mechanism
     password_hash = workloads.digest(password)
+    # The operator uses another iteration count than Kafka's own tool does.
     was_set_by_us = credentials.get(mechanism) == SCRAM_ITERATIONS
     if user.status.credential_hash != password_hash or not was_set_by_us:
         await admin.set_password(target.name, mechanism, password)

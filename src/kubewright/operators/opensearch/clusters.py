@@ -1,7 +1,10 @@
 """The reconciler of an OpenSearchCluster.
 
 Each `ctx.stage` has its own condition, and its failure does not stop the next. There is no
-finalizer: the pods go with the resource, and the PVCs and the stored record stay.
+finalizer: the pods are deleted with the resource, and the PVCs and the stored record stay.
+
+A node is an OpenSearch node, which is one pod. A pool is a group of identical nodes, and the
+manager is the elected cluster manager. A cluster has formed once it has elected its first manager.
 """
 
 from datetime import timedelta

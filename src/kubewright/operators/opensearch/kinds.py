@@ -39,8 +39,8 @@ class Pool(
     """A group of identical OpenSearch nodes, which runs as one StatefulSet."""
 
     name: Short
-    """The name of the pool. When a pool is removed from the list, its nodes are drained and then
-    removed."""
+    """The name of the pool. When a pool is removed from the list, its nodes are drained, which
+    moves their shards to other nodes, and are then removed."""
     replicas: Annotated[int, kw.Schema(ge=0, le=200)] = 3
     """The number of nodes in the pool."""
     roles: Annotated[list[Role], kw.Schema(unique=True, max_length=7, immutable=True)] = kw.field(

@@ -11,12 +11,13 @@ POOL = f"{GROUP}/pool"
 MANAGER = f"{GROUP}/manager"
 """The label that is "true" on a node with the role cluster_manager."""
 SERVES = f"{GROUP}/serves"
-"""The label that is "true" on a node that takes client requests: any but a dedicated manager."""
+"""The label that is "true" on a node that takes client requests: any that is not only a manager."""
 
 TLS = f"{GROUP}/tls"
 """The pod annotation with a hash of the Secret that holds the pod's certificate."""
 INPUTS = f"{GROUP}/inputs"
-"""The pod annotation with a hash of what else a node reads only at its start."""
+"""The pod annotation with a hash of the keystore and the initial managers, which a node reads only
+at its start."""
 
 HTTP = 9200
 """The port of the REST API."""

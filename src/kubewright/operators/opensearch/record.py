@@ -15,7 +15,7 @@ class Record(kw.Model):
     """What the operator must remember about a cluster for as long as its volumes last."""
 
     uuid: str = ""
-    """OpenSearch's own id of the cluster. It is empty until the cluster has formed."""
+    """OpenSearch's own id of the cluster. It is empty until the first manager has been elected."""
     is_new: bool = False
     """The cluster began with no volumes, and has not yet formed by electing its first manager."""
     initial_managers: list[str] = kw.field(default_factory=list, name="founders")

@@ -17,6 +17,7 @@ operator = kw.Operator(
     alerts=[
         kw.Alert(
             "OpenSearchUnavailable",
+            # kubewright replaces JOB with a label matcher for this operator's metrics.
             f"{HEALTH.name}{{JOB}} >= 2",
             "A cluster is red, or has no manager.",
         )

@@ -4,6 +4,9 @@
 timeline from which a recovery target can be reached. Neither does any I/O.
 
 All times here are Unix times. An LSN is a byte position in the write-ahead log (WAL).
+
+The catalog is the list of the repository's backups and archived WAL. A full backup is called fuller
+than a differential one, and that fuller than an incremental one.
 """
 
 import math

@@ -3,6 +3,10 @@
 A cluster's members are the pods of one StatefulSet. Patroni runs PostgreSQL in each, and does the
 failover, also while the operator is down. The operator provides what the members need, and makes
 planned changes. Each `ctx.stage` has its own condition, and its failure does not stop the next.
+
+The identity is the cluster's record of which database its volumes hold. The repository is
+pgBackRest's store of backups and archived WAL. The agent is the code that the operator runs inside
+a pod.
 """
 
 from datetime import timedelta

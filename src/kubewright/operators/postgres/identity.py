@@ -27,8 +27,9 @@ class Restore(kw.Model):
     """The UID of its PostgresRestore. It is empty for `spec.restoreFrom`."""
     plan: Plan
     epoch: int
-    """The Unix time at which it began. Each member's volume records an epoch too. Once the restore
-    is done, a member with an earlier epoch sets its data aside and clones the new primary."""
+    """The Unix time at which the restore began. Each member's volume records an epoch too. Once
+    the restore is done, a member with an earlier epoch sets its data aside and clones the new
+    primary."""
     done: bool = False
     error: str = ""
     """Why it failed, if it did."""
@@ -83,7 +84,7 @@ class ClusterIdentity(kw.Model):
 
 
 def approved_image(cluster: PostgresCluster, identity: ClusterIdentity) -> str:
-    """Return the image that pods may run: the last one checked, or the spec's for a new cluster."""
+    """Return the last image that was found to suit the data, or the spec's for a new cluster."""
     return identity.image or cluster.spec.image
 
 

@@ -126,8 +126,8 @@ class Source(
     passphrase: kw.SecretRef | None = None
     """The Secret key that holds the passphrase of the repository in s3, if it is encrypted."""
     stanza: Word | None = None
-    """The pgBackRest stanza to restore, if several clusters have used the repository. The default
-    is the latest one."""
+    """The pgBackRest stanza to restore, if several clusters have used the repository. A stanza is
+    one cluster's part of a repository. The default is the latest one."""
     target: Target = kw.field(default_factory=Target)
 
 
@@ -191,7 +191,8 @@ class RestoreStatus(kw.Status):
 
 
 class PostgresRestore(kw.Resource, group=GROUP, version="v1", short_names=["pgrestore"]):
-    """A request to restore a cluster in place. A cluster acts on each name only once."""
+    """A request to restore a cluster in place. A cluster acts only once on a PostgresRestore of any
+    one name."""
 
     spec: Annotated[RestoreSpec, kw.Schema(immutable=True)]
     status: RestoreStatus = kw.field(default_factory=RestoreStatus)

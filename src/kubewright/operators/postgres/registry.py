@@ -17,6 +17,7 @@ LAST_BACKUP_AT = kw.Gauge(
     "postgres_cluster_last_backup_timestamp_seconds", "The time at which the last backup ended."
 )
 
+# In the alerts, kubewright replaces JOB with a label matcher for this operator's metrics.
 operator = kw.Operator(
     "postgres",
     alerts=[

@@ -1,4 +1,4 @@
-"""An operator that publishes a Service with an ingress, TLS, a DNS record and OIDC sign-on."""
+"""An operator that gives a Service a host name, with an ingress, TLS, DNS and OIDC sign-on."""
 
 from kubewright.operators.route import classes, routes  # noqa: F401
 from kubewright.operators.route.kinds import Route, RouteClass

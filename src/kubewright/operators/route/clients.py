@@ -1,9 +1,10 @@
 """A Route's OIDC client: registering it at the issuer, keeping it in a Secret, and deleting it.
 
-The standard has no way to list clients, so the reply to a registration is the only handle on one.
+The issuer is the OIDC identity provider. Its registration API (RFC 7591) has no way to list
+clients, so only the reply to a registration has the URL and the token for deleting a client.
 The status therefore names a client before it is requested, and the reply is stored at once. If a
 crash comes between the two, the client is reported in `status.strayClients`. A client is replaced
-and never updated, since an update may change that handle too.
+and never updated, since an update may change that URL or token too.
 """
 
 import secrets
@@ -115,6 +116,7 @@ class _ClientStore:
             "the issuer does not know the client that it gave, or its secret had expired already; "
             f"to get another, remove the key registration from Secret {self._secret.metadata.name}"
         )
+        # A client is proven once the issuer has confirmed it after its registration.
         self._ctx.require(client.proven, "ClientUnknown", message)
         return False
 
@@ -166,14 +168,14 @@ async def _is_shared(route: Route, ctx: kw.Context, client: Registration) -> boo
         secret = await ctx.get(Secret, proxy.name_for(other), namespace=namespace, fresh=True)
         if secret is None or secret.data.get("client-id") != client.client_id.encode():
             continue
-        # The id alone is public, so it would let anyone keep another's client alive.
+        # The id alone is public, so anyone could copy it to keep a client from being deleted.
         if secret.data.get("client-secret") == client.client_secret.encode():
             return True
     return False
 
 
 async def _leave_old_issuer(route: Route, class_spec: RouteClassSpec, ctx: kw.Context) -> None:
-    """Delete the client at the previous issuer. If that one is gone, only report the client."""
+    """Delete the client at the previous issuer. If that fails, only report the client."""
     try:
         await deregister(route, class_spec, ctx)
     except (IssuerUnreachable, kw.Failed):

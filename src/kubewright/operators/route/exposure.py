@@ -48,7 +48,7 @@ async def apply(route: Route, class_spec: RouteClassSpec, ctx: kw.Context, targe
 
 
 async def delete(route: Route, ctx: kw.Context, unless_to: str | None = None) -> None:
-    """Delete every such child, except one that leads from the Route's host to this Service."""
+    """Delete these children, except one that leads from the host to the Service `unless_to`."""
     for kind in KINDS:
         with contextlib.suppress(kw.NotServed):
             for child in await ctx.list(kind, owned=True):
@@ -58,7 +58,7 @@ async def delete(route: Route, ctx: kw.Context, unless_to: str | None = None) ->
 
 
 async def addresses(class_spec: RouteClassSpec, ctx: kw.Context) -> list[str]:
-    """Return the addresses that the Route's DNS record should point to. It waits for some."""
+    """Return the addresses that the Route's DNS record should point to, or else wait."""
     if class_spec.dns and class_spec.dns.target:
         return [class_spec.dns.target]
     reported = []
@@ -89,7 +89,7 @@ def _require_ready(binding: TunnelBinding) -> None:
         message = f"{message}: {ready.message}"
     if ready.status == "False" and binding.status.condition("Stalled"):
         raise kw.Failed(ready.reason, message)
-    is_outdated = ready.reason == "Reconciled"  # That was said of an earlier generation.
+    is_outdated = ready.reason == "Reconciled"  # Ready is from an earlier generation.
     raise kw.Wait("Pending" if is_outdated else ready.reason, message)
 
 

@@ -27,7 +27,8 @@ class Registration(msgspec.Struct, frozen=True):
     registration_client_uri: str = ""
     registration_access_token: str = ""
     proven: bool = False
-    """Whether the issuer has confirmed this client since it was registered. This field is ours."""
+    """Whether the issuer has confirmed this client since it was registered. The operator sets this
+    field, and the issuer does not send it."""
 
     def __repr__(self) -> str:
         return f"Registration({self.client_id!r})"
@@ -105,17 +106,18 @@ class Issuer:
         return _registration(msgspec.structs.asdict(client) | renewed)
 
     async def delete(self, client: Registration) -> bool:
-        """Delete a client, and tell whether it is certainly gone. A revoked token leaves doubt."""
+        """Delete a client, and tell whether it is certainly gone. If refused, it may remain."""
         if not client.registration_client_uri:
             return False
         status, _ = await self._manage("DELETE", client)
+        # 405 means that the issuer does not support deletion.
         if status not in (200, 204, 405) and not await self._means_unknown(status):
             raise IssuerUnreachable(f"answers HTTP {status} when asked to delete the client")
         return status in (200, 204, 404)
 
     async def _means_unknown(self, status: int) -> bool:
         """Tell whether a status says that the issuer does not know a client or its token."""
-        if status == 404:  # A proxy says that too if the issuer is down. Then this call raises.
+        if status == 404:  # A proxy may answer 404 if the issuer is down. Then `endpoint` raises.
             await self.endpoint()
         return status in (401, 403, 404)
 

@@ -168,15 +168,16 @@ class RouteClass(kw.Resource, group=GROUP, version="v1", scope="Cluster"):
 
 
 class SignOn(kw.Model):
-    """The people who may pass after signing in. By default that is anyone whom the issuer knows."""
+    """The people who may reach the Service after signing in. By default that is anyone whom the
+    OIDC issuer knows."""
 
     email_domains: list[Host] = kw.field(default_factory=list)
     """If this is set, a person's email address must be in one of these domains."""
     groups: list[Word] = kw.field(default_factory=list)
     """If this is set, a person must be in one of these groups."""
     isolate: bool = True
-    """Whether to add a NetworkPolicy, so that the Service's pods take requests from the proxy, and
-    otherwise only as other policies allow."""
+    """Whether to add a NetworkPolicy, so that the Service's pods take requests from the Route's
+    oauth2-proxy, and otherwise only as other policies allow."""
 
 
 class RouteSpec(

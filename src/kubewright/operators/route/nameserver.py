@@ -28,7 +28,7 @@ RecordValues = dict[str, list[str]]
 """The values of a host's records, by their type."""
 
 ADDRESS_TYPES = "A", "AAAA", "CNAME"
-TIMEOUT = 15
+TIMEOUT = 15  # In seconds.
 RETRY_INTERVAL = timedelta(seconds=30)
 _PREREQUISITE_FAILED = dns.rcode.NXDOMAIN, dns.rcode.YXDOMAIN, dns.rcode.NXRRSET, dns.rcode.YXRRSET
 
@@ -62,7 +62,7 @@ class _Updates:
         return update
 
     def replace(self) -> dns.update.UpdateMessage:
-        """Return an update that replaces the records if they are ours, or deletes them."""
+        """Return an update that replaces our records, or with no `values` deletes them."""
         update = self._if_ours()
         for record_type in ADDRESS_TYPES:
             update.delete(self.name, record_type)

@@ -1,4 +1,7 @@
-"""The children that run oauth2-proxy, which signs users in before they reach a Route's Service."""
+"""The children that run oauth2-proxy, which signs users in before they reach a Route's Service.
+
+Here a backend is the Route's Service, with the port to which the proxy passes requests.
+"""
 
 import kubewright as kw
 from kubewright import workloads
@@ -47,7 +50,7 @@ def name_for(route: Route) -> str:
 
 
 def _labels(route: Route) -> dict[str, str]:
-    """Return the proxy's only label. The application's Service might select a common one."""
+    """Return the proxy's only label. With a usual one, another Service might select its pods."""
     return {_PROXY_LABEL: kw.label_value(route.metadata.name)}
 
 
@@ -60,7 +63,7 @@ def service_for(route: Route) -> Service:
 def policy_for(route: Route, backend: Backend) -> NetworkPolicy:
     """Build a policy that lets the proxy reach the Service's pods.
 
-    It allows nothing else. Policies add up, so anything more would widen the namespace's own.
+    It allows nothing else. Policies add up, so more would undo the namespace's own limits.
     """
     proxy = NetworkPolicyPeer(pod_selector=LabelSelector(match_labels=_labels(route)))
     port = NetworkPolicyPort(port=backend.port.target_port or backend.port.port)
@@ -108,7 +111,7 @@ def _container(route: Route, oidc: Oidc, backend: Backend) -> Container:
         env=env,
         ports=[ContainerPort(name="http", container_port=PORT)],
         readiness_probe=Probe(http_get=ready, period_seconds=3),
-        resources=workloads.sized(oidc.resources, "10m", "32Mi"),
+        resources=workloads.sized(oidc.resources, "10m", "32Mi"),  # The default CPU and memory.
         security_context=workloads.restricted(),
         termination_message_policy="FallbackToLogsOnError",
     )

@@ -1,4 +1,4 @@
-"""A Route's DNS record, at the provider that its class names.
+"""A Route's DNS record, at the DNS provider that its class names: RFC 2136 or Cloudflare.
 
 The status names the record before it is created, so that it is deleted even after a crash. Each
 record carries the Route's owner hash, and one without it is never changed.
@@ -50,7 +50,7 @@ async def reconcile(route: Route, class_spec: RouteClassSpec, ctx: kw.Context) -
 
 
 async def delete(route: Route, class_spec: RouteClassSpec | None, ctx: kw.Context) -> None:
-    """Delete the record that the status names. If it is out of reach, record an Event instead."""
+    """Delete the record that the status names. If the class lacks its zone, record an Event."""
     host = route.status.record
     if not host:
         return
@@ -102,7 +102,7 @@ async def _set_records(
 async def _set_at_cloudflare(
     api: Cloudflare, host: str, owner: str, wanted: list[Json]
 ) -> _Outcome:
-    """Set a host's records. The cached zone can only confirm them; a change reads them afresh."""
+    """Set a host's records. Unless the cache shows them as wanted, they are first read afresh."""
     zone_ids = await cloudflare_records.zones_of(api)
     zone = longest_domain(host, zone_ids)
     if zone is None:

@@ -2,7 +2,8 @@
 
 A tenant creates one of the kinds in `kinds.py`. An administrator's ServiceClass, in
 `class_kinds.py`, decides where it is provided. Each kind has a reconciler in a module of its own,
-which finds the external resource with `placement.py` and manages it through one of the `backends`.
+which finds the external resource, such as the bucket at a cloud, with `placement.py`. It manages
+that resource through one of the `backends`.
 """
 
 # Importing a reconciler's module registers it with the operator.

@@ -1,7 +1,11 @@
 """Reconciles a Bucket: the bucket itself, its settings, and an access key that reaches only it.
 
-Steps that close the bucket or replace its key come before those that can be refused. So a spec
-with a mistake, or a namespace that has lost its class, never keeps a bucket public or a key alive.
+Steps that make the bucket private or replace its key come before those that can be refused. So a
+spec with a mistake, or a namespace that the class no longer allows, never keeps a bucket public or
+an old key working.
+
+The placement is the bucket's class, backend and name there. `claim` stores it in the status, and
+fails if a bucket of that name belongs to someone else.
 """
 
 import kubewright as kw
@@ -81,7 +85,7 @@ async def _open_backend(ctx: kw.Context, placement: Placement) -> BucketApi:
 
 
 async def _reconcile_key(bucket: Bucket, ctx: kw.Context, id: ExternalId, api: BucketApi) -> None:
-    """Store a working key, then publish it, and only then revoke the old one."""
+    """Store a working key, write it to the connection Secret, and then revoke the old one."""
     key = await _ensure_stored_key(bucket, ctx, id, api)
     address = await api.address(id.name)
     values = {
@@ -102,7 +106,7 @@ async def _reconcile_key(bucket: Bucket, ctx: kw.Context, id: ExternalId, api: B
 async def _ensure_stored_key(
     bucket: Bucket, ctx: kw.Context, id: ExternalId, api: BucketApi
 ) -> AccessKey:
-    """Return the key in the store Secret, after replacing it if it is rotated or does not work.
+    """Return the key in the Secret NAME-bucket-store. A rotated or broken key is first replaced.
 
     A backend shows a key's secret only once. If a crash loses it before it is stored, the next
     call of `issue_key` revokes that key.

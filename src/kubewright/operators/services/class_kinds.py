@@ -218,7 +218,7 @@ class ClassSpec(
     default: Annotated[bool, kw.Column("Default")] = False
     """Whether objects that name no class get this one. It takes precedence over any defaultFor."""
     default_for: Annotated[list[Provider], kw.Schema(unique=True)] = kw.field(default_factory=list)
-    """This class is the default if the cluster's Nodes are on one of these providers."""
+    """This class is the default if the cluster's Nodes are on one of these cloud providers."""
     aws: Aws | None = None
     azure: Azure | None = None
     google: Google | None = None
@@ -243,7 +243,7 @@ class ClassStatus(kw.Status):
     offers: Annotated[str, kw.Column("Offers")] = ""
     """The kinds that the class offers, separated by commas."""
     detected: Annotated[str, kw.Column("Detected", wide=True)] = ""
-    """The provider that the cluster's Nodes are on."""
+    """The cloud provider that the cluster's Nodes are on, or OnPremises, or Unknown."""
 
 
 class ServiceClass(kw.Resource, group=GROUP, version="v1", scope="Cluster"):

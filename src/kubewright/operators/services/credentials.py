@@ -1,7 +1,7 @@
 """Manages the two Secrets of each server, database, bucket and MQTT client.
 
 The store Secret, NAME-...-store, holds the password or key. It is written before the credential is
-used, so that a crash cannot lose one, and it is retained along with the external resource.
+used, so that a crash cannot lose one, and it is retained along with what it gives access to.
 
 The connection Secret is the one that applications read. It is written only once the credential in
 it works.

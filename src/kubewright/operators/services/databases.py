@@ -2,6 +2,9 @@
 
 The database is on the PostgreSQLServer that its spec names. If it names none, it is on the
 existing server in the `postgres` section of its class.
+
+The placement is the database's class, backend and name on its server. `claim` stores it in the
+status, and fails if a database of that name belongs to someone else.
 """
 
 from typing import NamedTuple
@@ -67,7 +70,8 @@ async def reconcile(database: PostgreSQLDatabase, ctx: kw.Context) -> None:
 
 @reconcile.finalizer(when=has_delete_policy)
 async def finalize(database: PostgreSQLDatabase, ctx: kw.Context) -> None:
-    # A database is not dropped from a server that is going too, so it is in the final backup.
+    # If the server is being deleted too, the database is not dropped, so that the server's final
+    # backup has it.
     if database.status.name and not await _is_deleted_with_server(database, ctx):
         placement, _, api = await _access_server(database, ctx)
         # Even if the database is absent, its role may be left.

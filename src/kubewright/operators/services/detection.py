@@ -23,7 +23,7 @@ NODES = kw.Watch(Node, changes=_cloud_of)
 
 
 async def detect_cloud(ctx: kw.Context) -> str:
-    """Return the cloud that all Nodes are on. With no Nodes or mixed ones, it is `Unknown`."""
+    """Return the cloud that all Nodes are on. If there is no single one, it is `Unknown`."""
     clouds = set()
     for node in await ctx.list(Node):
         cloud = _cloud_of(node)

@@ -37,7 +37,8 @@ class Adoption(kw.Model):
 
 
 class OwnershipStatus(kw.Status):
-    """Where the external resource is. That is stored before it is created, and it never moves."""
+    """Where the server, database, bucket or MQTT client is. This is stored before that resource is
+    created, and it never moves."""
 
     class_name: Annotated[str, kw.Column("Class")] = ""
     """The ServiceClass that provides the resource."""
@@ -48,7 +49,8 @@ class OwnershipStatus(kw.Status):
     name: Annotated[str, kw.Column("External name", wide=True)] = ""
     """The name of the resource in the backend."""
     mark: str = ""
-    """The value of the resource's kubewright-owner tag."""
+    """The value of the resource's kubewright-owner tag, which is a hash that identifies this
+    object as its owner."""
     provisioned: bool = False
     """Whether the resource has ever been in service. If so, a server, database or bucket that goes
     missing is not replaced by an empty one."""

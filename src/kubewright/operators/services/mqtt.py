@@ -1,4 +1,8 @@
-"""Reconciles an MQTTAccess: a client on a broker, confined to topics under a prefix."""
+"""Reconciles an MQTTAccess: a client on a broker, confined to topics under a prefix.
+
+The placement is the client's class, backend and name on the broker. `claim` stores it in the
+status, and fails if a client of that name belongs to someone else.
+"""
 
 import re
 
@@ -65,7 +69,7 @@ async def finalize(access: MQTTAccess, ctx: kw.Context) -> None:
     if access.status.name:
         placement = await resolve(access, ctx)
         api = await _open_backend(ctx, placement)
-        # Even if the client is absent, its role may be left.
+        # Even if the client is absent, the broker's role with its permissions may be left.
         if await api.ownership(placement.id) in (Ownership.OWNED, Ownership.ABSENT):
             await api.delete(placement.id.name)
     await workloads.forget_credentials(ctx)

@@ -1,6 +1,9 @@
 """Decides which class and backend serve an object, and which external resource is its own.
 
-The reconcilers of servers, databases, buckets and MQTT clients all begin in the same way:
+An external resource is the server, database, bucket or MQTT client that an object stands for. Its
+owner tag holds that object's owner hash. Its placement is its class, backend, location and name.
+
+The reconcilers of all four kinds begin in the same way:
 
 1. `resolve` picks the ServiceClass and its backend, and derives the external name and owner tag.
 2. The reconciler asks the backend whether something has that name, and whose it is.
@@ -156,8 +159,9 @@ def require_allowed(obj: Service, service_class: ServiceClass) -> None:
 def require_allowed_unless_bound(obj: Service, service_class: ServiceClass) -> None:
     """Do as `require_allowed`, but let an object through that already has a resource in the class.
 
-    A namespace that has lost access to a class must still be able to rotate credentials, close a
-    public bucket and delete what it has. Each reconciler calls `require_allowed` after those steps.
+    A namespace that has lost access to a class must still be able to rotate credentials, make a
+    bucket private and delete what it has. Each reconciler calls `require_allowed` after those
+    steps.
     """
     may_have_resource = obj.status.provisioned or obj.metadata.deletion_timestamp
     if may_have_resource and obj.status.class_name == service_class.metadata.name:

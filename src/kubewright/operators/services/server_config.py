@@ -1,4 +1,7 @@
-"""Combines a PostgreSQLServer's spec with its class's defaults, and refuses what cannot be done."""
+"""Combines a PostgreSQLServer's spec with its class's defaults, and refuses what cannot be done.
+
+The argument `placement` gives the server's class and backend.
+"""
 
 import math
 

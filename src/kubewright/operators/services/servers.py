@@ -2,6 +2,10 @@
 
 A change to a server takes minutes. So a reconcile starts at most one operation, stores its ID in
 `status.operation`, and ends. Later reconciles do nothing until that operation is done.
+
+Here an operation is a slow change that the backend carries out, such as a resize. The placement is
+the server's class, backend and name there. `claim` stores it in the status, and fails if a server
+of that name belongs to someone else.
 """
 
 import dataclasses
@@ -68,7 +72,7 @@ async def reconcile(server: PostgreSQLServer, ctx: kw.Context) -> None:
 
 @reconcile.finalizer
 async def finalize(server: PostgreSQLServer, ctx: kw.Context) -> None:
-    """Under either policy, wait for the databases to go. Then delete the server if asked to."""
+    """Wait until no PostgreSQLDatabase uses the server. Then follow its `deletionPolicy`."""
     databases = await ctx.list(PostgreSQLDatabase, where=DATABASES_BY_SERVER(server.metadata.name))
     if databases:
         if server.status.provisioned and server.status.password_pending:
@@ -132,7 +136,7 @@ async def _reconcile_password(
     api: ServerApi,
     observed: ObservedServer,
 ) -> None:
-    """Store the password, then set it on the server, and publish it once the server has it."""
+    """Store the password, set it on the server, and then write it to the connection Secret."""
     status = server.status
     password = await _admin_password(server, ctx)
     password_hash = workloads.digest(password)

@@ -22,6 +22,7 @@ RESERVED_CALLS = 50
 """This many calls in each rate limit window are left for people, who share the token's limit."""
 MAX_PAGES = 999
 _AUTHENTICATION_ERRORS = {6003, 10000}
+"""Cloudflare's own error codes for an API token that it does not accept."""
 
 
 class Refused(kw.Failed):
@@ -54,6 +55,7 @@ class Cloudflare:
         self._session = session
         self._url = url
         self._blocked_until = 0.0
+        """The monotonic time until which the rate limit pauses all calls."""
         self.cache = ResultCache()
         self.debouncer = Debouncer(debounce_seconds)
         self.list_lock = asyncio.Lock()
@@ -131,6 +133,7 @@ class Cloudflare:
 async def connect(token: str, url: str, debounce_seconds: float = 0.5) -> AsyncIterator[Cloudflare]:
     """Open a client for the API at `url`. Changes are batched for at least `debounce_seconds`."""
     token = token.strip()
+    # The pattern matches printable ASCII without spaces.
     if not re.fullmatch(r"[!-~]+", token):
         raise kw.Failed("Unauthorized", "the API token has spaces or odd characters in it")
     headers = {"Authorization": f"Bearer {token}"}

@@ -43,9 +43,10 @@ class _Pause(NamedTuple):
 
 
 class Debouncer:
-    """Delays a synchronisation, so that a burst of changes is sent in a few calls.
+    """Delays the calls to Cloudflare, so that a burst of changes is sent in a few of them.
 
-    During a burst each pause is twice the last, up to 32 times the shortest.
+    During a burst each pause is twice the last, up to 32 times the shortest. The burst is over
+    once `wait` has not been called with its key for 10 times the shortest pause.
     """
 
     def __init__(self, shortest_pause: float) -> None:

@@ -1,4 +1,8 @@
-"""The calls for the tunnel at Cloudflare that a Tunnel or ClusterTunnel resource stands for."""
+"""The calls for the tunnel at Cloudflare that a Tunnel or ClusterTunnel resource stands for.
+
+A connector is a running cloudflared. It connects to the tunnel with the tunnel's token, which is
+not the API token.
+"""
 
 import base64
 import secrets
@@ -21,9 +25,10 @@ def tunnel_hash(tunnel: AnyTunnel) -> str:
 
 
 def name_of(tunnel: AnyTunnel) -> str:
-    """Return the tunnel's name. A tunnel has no comment, so the owner hash is in its name."""
+    """Return the name at Cloudflare. It holds the owner hash, as a tunnel has no comment field."""
     parts = tunnel.spec.installation, tunnel.metadata.namespace, tunnel.metadata.name
     readable = "-".join(part for part in parts if part)
+    # With the dash and the hash's 16 characters, the name has at most 63.
     return f"{readable[:46]}-{tunnel_hash(tunnel)}"
 
 
@@ -36,12 +41,13 @@ def path_of(tunnel: AnyTunnel) -> str:
 
 
 async def find(tunnel: AnyTunnel, api: Cloudflare) -> Json | None:
-    """Look the tunnel up. Its id comes first, since its name can be edited in the dashboard."""
+    """Look the tunnel up. The id is tried first, since the name can be edited at Cloudflare."""
     if tunnel.spec.adopt:
         return await _find_by_id(tunnel, api, tunnel.spec.adopt.tunnel_id)
     if tunnel.status.id and (found := await _find_by_id(tunnel, api, tunnel.status.id)):
         return found
     name = name_of(tunnel)
+    # 50 is the page size.
     listed = await api.list(collection_path(tunnel), 50, is_deleted="false", name=name)
     return next((item for item in listed if item["name"] == name), None)
 
@@ -82,5 +88,6 @@ async def delete(tunnel: AnyTunnel, api: Cloudflare) -> None:
 
 
 async def _find_by_id(tunnel: AnyTunnel, api: Cloudflare, tunnel_id: str) -> Json | None:
+    # 50 is the page size.
     listed = await api.list(collection_path(tunnel), 50, is_deleted="false", uuid=tunnel_id)
     return next((item for item in listed if item["id"] == tunnel_id), None)

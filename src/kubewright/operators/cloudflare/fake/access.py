@@ -1,4 +1,4 @@
-"""The fake's Access applications and reusable policies."""
+"""The fake's Cloudflare Access: applications, and the policies that say who may sign in to them."""
 
 import secrets
 import uuid
@@ -14,6 +14,7 @@ _APP_KEYS = (
     "auto_redirect_to_identity",
     "policies",
 )
+# Each type of rule in a policy's `include` list, with the one field that it must have.
 _RULE_KEYS = {
     "email": "email",
     "email_domain": "domain",
@@ -33,6 +34,7 @@ class Access:
             case "GET", "organizations":
                 return {"auth_domain": "team.cloudflareaccess.com"}
             case "GET", ("apps" | "policies") as kind:
+                # A page has 25 items by default, and at most 50.
                 return page_of(list(self.items[kind].values()), call, 25, 50)
             case "POST", ("apps" | "policies") as kind:
                 return self._store(kind, str(uuid.uuid4()), call.body)

@@ -45,6 +45,7 @@ class FakeCloudflare:
         """The most calls that a token may make in `window` seconds."""
         self.window = 300.0
         self._windows: dict[str, _Window] = {}
+        """The present rate limit window of each token."""
 
     @property
     def writes(self) -> list[Request]:

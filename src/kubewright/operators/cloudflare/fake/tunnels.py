@@ -1,4 +1,8 @@
-"""The fake's tunnels, with their tokens, connections and configurations."""
+"""The fake's tunnels, with their tokens, connections and configurations.
+
+A connector is a running cloudflared, which Cloudflare's API also calls a client. It has one
+connection to each of several data centres, which the API calls colos.
+"""
 
 import base64
 import json
@@ -33,6 +37,8 @@ class Tunnels:
     def __init__(self, account: str) -> None:
         self.account = account
         self.all: dict[str, Json] = {}
+        """Every tunnel by its id, including the deleted ones. `secrets` and `configs` have the same
+        keys."""
         self.secrets: dict[str, str] = {}
         self.configs: dict[str, Json] = {}
         self.simulate_connectors = False
@@ -55,6 +61,7 @@ class Tunnels:
 
     def connect(self, token: str, address: str = "192.0.2.1") -> str:
         """Connect as a cloudflared with this token would, and return the connector's id."""
+        # In a token, "a" is the account, "t" the tunnel's id and "s" the tunnel's secret.
         claims = json.loads(base64.b64decode(token))
         client = str(uuid.uuid4())
         if self.secrets[claims["t"]] != claims["s"]:
@@ -121,6 +128,7 @@ class Tunnels:
             found = [tunnel for tunnel in found if tunnel["name"] == call.query["name"]]
         if "uuid" in call.query:
             found = [tunnel for tunnel in found if tunnel["id"] == call.query["uuid"]]
+        # A page has 20 items by default, and at most 1000.
         return page_of(found, call, 20, 1000, "name", "uuid", "is_deleted")
 
     def _set_secret(self, id: str, secret: str) -> None:

@@ -18,8 +18,11 @@ class Zones:
     def __init__(self, account: str, names: Sequence[str]) -> None:
         self.account = account
         self.names = {hashlib.sha256(name.encode()).hexdigest()[:32]: name for name in names}
+        """The name of each zone, by its id."""
         self.records: dict[str, dict[str, Json]] = {name: {} for name in names}
+        """The records, by their zone's name and then by their id."""
         self.page_size = 5000
+        """The most records on one page of a list."""
         self.forbidden: set[str] = set()
         """The record names that are refused as invalid."""
 
@@ -31,6 +34,7 @@ class Zones:
         if not call.segments:
             ours = call.query.get("account.id", self.account) == self.account
             zones = [{"id": id, "name": name} for id, name in self.names.items() if ours]
+            # A page has 20 zones by default, and at most 50.
             return page_of(zones, call, 20, 50, "account.id")
         zone = self.names.get(call.segments[0])
         if zone is None:
@@ -81,6 +85,7 @@ class Zones:
         addresses = {"A", "AAAA", "CNAME"}
         if (type == "CNAME" and types & addresses) or (type in addresses and "CNAME" in types):
             raise Refusal(400, 81053, "an A, AAAA or CNAME record of that name exists")
+        # A TTL of 1 means automatic, which a proxied record always is.
         records[id] = {"id": id, "proxied": False, "ttl": 1, "comment": None} | record
         if record.get("proxied"):
             records[id]["ttl"] = 1

@@ -1,1 +1,1 @@
-"""Turning a tunnel's bindings into ingress rules, DNS records and Access applications."""
+"""Turning a tunnel's TunnelBindings into ingress rules, DNS records and Access applications."""

@@ -3,6 +3,9 @@
 An application puts a sign-in in front of a host and path, and its policies say who may pass. Ours
 are recognised by their names, which start with `kubewright:TUNNEL-HASH:BINDING-HASH`. Each ingress
 rule also makes cloudflared check the application's token, so a request cannot bypass Access.
+
+A binding is a TunnelBinding, and its plan lists the ingress rules that it is to get. To close a
+rule is to have it answer 503. A rule that is not closed is open.
 """
 
 from collections.abc import Iterator, Sequence
@@ -36,13 +39,16 @@ class AccessApplications:
         self._path = f"/accounts/{tunnel.spec.account_id}/access"
         self._name_prefix = f"kubewright:{tunnel_hash(tunnel)}:"
         self._team = ""
+        """The account's name in Access: the TEAM in TEAM.cloudflareaccess.com."""
         # Applications come first, since a policy cannot be deleted while one uses it.
         self._live: dict[Collection, list[Json]] = {"apps": [], "policies": []}
         self._wanted_ids: set[str] = set()
+        """The ids of the applications and policies that `protect` has asked for."""
         self._owners_to_keep: set[str] = set()
         """The owner hashes of bindings that have a problem, and so lose nothing for now."""
         self._read_error: Refused | kw.Unreachable | None = None
         self.was_reachable = True
+        """Whether Access has answered every call so far, even if with a refusal."""
         self.in_use = tunnel.status.uses_access
         """Whether Access holds something of ours, or is about to."""
 
@@ -50,6 +56,7 @@ class AccessApplications:
         """List our applications and policies. An error is kept for the bindings it affects."""
         try:
             organisation = await self._api.get(f"{self._path}/organizations")
+            # 100 is the page size.
             listed = {
                 entry: await self._api.list(f"{self._path}/{entry}", 100) for entry in self._live
             }
@@ -84,7 +91,7 @@ class AccessApplications:
                     rule.service = CLOSED
 
     async def delete_unwanted(self, plans: Sequence[BindingPlan]) -> None:
-        """Delete what these bindings no longer want. What belongs to an absent binding stays."""
+        """Delete what these bindings no longer want. What belongs to any other binding stays."""
         if self._read_error:
             for plan in plans:
                 if self.in_use and plan.is_deleting and plan.access is not None:
@@ -136,7 +143,7 @@ class AccessApplications:
     async def _put(self, collection: Collection, wanted: Json) -> Json:
         """Create or update an application or a policy, and return it.
 
-        An application is found by its domain, so it passes on to the next binding that has that.
+        An application is found by its domain, so a binding that takes a domain over reuses it.
         """
         key = "domain" if collection == "apps" else "name"
         live = next((item for item in self._live[collection] if item.get(key) == wanted[key]), None)
@@ -198,7 +205,7 @@ def _application(name: str, domain: str, access: Json, policies: list[Json]) -> 
 
 
 def _satisfies(live: Any, wanted: Any) -> bool:
-    """Compare JSON values, allowing for the keys that Cloudflare adds and the empties it drops."""
+    """Compare JSON values, allowing for keys that Cloudflare adds and empty ones it drops."""
     if isinstance(wanted, dict):
         if not isinstance(live, dict):
             return False

@@ -1,7 +1,11 @@
 """Resolving conflicts between the bindings of one tunnel.
 
 A host belongs to one namespace, and so do the names under a wildcard, unless the tunnel's grants
-say that they are shared. The binding that has a host keeps it. A free host goes to the oldest.
+say that they are shared. The binding that has a host keeps it. A free host goes to the oldest
+binding that asks for it.
+
+A binding is a TunnelBinding, and its plan lists the ingress rules that it is to get. A rule that
+loses a conflict is removed from the plan, or is closed, which makes it answer 503.
 """
 
 from collections.abc import Callable, Iterable
@@ -22,7 +26,7 @@ class _Request(NamedTuple):
 
 
 class _Match(NamedTuple):
-    """The requests that a rule serves. No two rules may have the same."""
+    """The HTTP requests that a rule serves. No two rules may have the same match."""
 
     host: str
     path: str

@@ -3,6 +3,10 @@
 Each record is a proxied CNAME for the tunnel. Its comment, which only the account can see, says
 whose it is: `kubewright:TUNNEL-HASH:BINDING-HASH`. A record without that comment is never changed,
 unless the binding asks to adopt it.
+
+A binding is a TunnelBinding, and its plan lists the ingress rules that it is to get. A binding is
+absent if no plan has its owner hash. To close a rule is to have it answer 503. A target is the name
+that a CNAME points to.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -67,9 +71,9 @@ class DnsRecords:
         return next(filter(None, owners), None)
 
     def keep_for_absent_bindings(self, plans: Sequence[BindingPlan]) -> None:
-        """Keep a host for its namespace if it has a record whose binding is absent.
+        """Remove the rules for a host whose record is of another namespace's absent binding.
 
-        The cluster may be halfway through a restore, and the binding yet to come.
+        The cluster may be halfway through a restore, and that binding may still be created.
         """
         present = {plan.owner for plan in plans}
         for plan in plans:
@@ -87,6 +91,7 @@ class DnsRecords:
     def foreign_host_under(self, host: str) -> str | None:
         """Return a name that is not ours, but that an Access application for `host` would cover."""
         for name in self._live.get(self.zone_of(host), ()):
+            # In Access, a wildcard covers only the names that are directly under it.
             is_covered = host == name or host in wildcards_over(name)[:1]
             if is_covered and any(map(self._is_proxied_elsewhere, self._records_at(name))):
                 return name
@@ -154,6 +159,7 @@ class DnsRecords:
         }
         targets.discard(self._target)
         if targets:
+            # 1000 is the page size.
             existing = await self._api.list(self._tunnels_path, 1000, is_deleted="false")
             self._deleted_targets = targets - {item["id"] + TUNNEL_DOMAIN for item in existing}
 
@@ -199,7 +205,7 @@ class DnsRecords:
                 "name": host,
                 "content": self._target,
                 "proxied": True,
-                "ttl": 1,
+                "ttl": 1,  # 1 means automatic, which a proxied record always is.
                 "comment": self._comment_prefix + plan.owner,
             }
             live = self._records_at(host)
@@ -248,6 +254,7 @@ class DnsRecords:
 
 
 def _namespace_hash(owner: str) -> str:
+    """Return the part of a binding's owner hash that stands for its namespace."""
     return owner.partition("-")[0]
 
 

@@ -1,7 +1,11 @@
 """The plan for one TunnelBinding: the ingress rules that it gets, and the problems that it has.
 
-A plan starts as what the binding asks for. Each step of a synchronisation may then remove a rule,
-close it, or add a problem. In the end the plan is reported in the binding's status.
+A plan starts as what the binding asks for. Each step of the tunnel's reconcile may then remove a
+rule, close it so that it answers 503, or add a problem. In the end the plan is reported in the
+binding's status.
+
+To publish a binding is to create its ingress rules and DNS records at Cloudflare, and to withdraw
+it is to delete them.
 """
 
 from dataclasses import dataclass, field
@@ -24,6 +28,7 @@ class IngressRule:
     path: str
     """A prefix has no final slash, so the prefix for the whole host is empty."""
     exact: bool
+    """Whether `path` must match the whole path of a request. Otherwise it is a prefix."""
     service: str
     """A URL, or `CLOSED`, or `NOT_FOUND`."""
     origin: Json
@@ -43,7 +48,7 @@ class Problem(NamedTuple):
     reason: str
     message: str
     is_temporary: bool
-    """Whether it can pass without a change to the binding."""
+    """Whether it can clear up without a change to the binding."""
 
 
 @dataclass

@@ -1,4 +1,9 @@
-"""The Kubernetes side of publishing: making a plan from each binding, and reporting its result."""
+"""The Kubernetes side of publishing: making a plan from each binding, and reporting its result.
+
+A binding is a TunnelBinding. To publish it is to create its ingress rules and DNS records at
+Cloudflare, and to withdraw it is to delete them. Its plan lists the rules that it is to get, and
+its problems. The result is written to its `status.verdict`.
+"""
 
 from typing import NamedTuple
 
@@ -42,7 +47,7 @@ by_tunnel = kw.Index(TunnelBinding, _tunnel_of)
 async def plan_bindings(tunnel: AnyTunnel, ctx: kw.Context, fresh: bool) -> PlannedBindings:
     """List a tunnel's bindings, and make a plan for each.
 
-    A binding that cannot be decoded is treated like an absent one, so its DNS records stay.
+    A binding that cannot be decoded is left out, as if it did not exist, so its DNS records stay.
     """
     namespace = tunnel.metadata.namespace
     listed = await ctx.list(
@@ -127,7 +132,7 @@ async def _add_rule(tunnel: AnyTunnel, ctx: kw.Context, plan: BindingPlan, rule:
 
 
 def _verdict(tunnel: AnyTunnel, binding: TunnelBinding, plan: BindingPlan) -> Verdict:
-    """Sum a plan up. Its reason is that of the first problem that needs the user, if any does."""
+    """Sum a plan up. The reason is that of its first lasting problem, or else of its first."""
     messages = list(dict.fromkeys(problem.message for problem in plan.problems))
     verdict = Verdict(
         tunnel_uid=tunnel.metadata.uid,

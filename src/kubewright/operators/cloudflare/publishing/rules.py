@@ -1,4 +1,8 @@
-"""A tunnel's configuration in Cloudflare's form: writing its ingress rules, and reading them."""
+"""A tunnel's configuration in Cloudflare's form: writing its ingress rules, and reading them.
+
+Each plan lists the ingress rules of one TunnelBinding. The live rules are those that Cloudflare has
+now.
+"""
 
 import re
 from collections.abc import Sequence
@@ -45,7 +49,7 @@ def catch_all_rule() -> Json:
 
 
 def owner_rule(owner: str) -> Json:
-    """Return a rule that changes nothing, but names the owner. A configuration has no comment."""
+    """Return a rule that only names the owner, since a configuration has no comment field."""
     return {"path": f"{_OWNER_PATH}{owner}$", "service": NOT_FOUND}
 
 
@@ -54,7 +58,7 @@ def owner_in(live_rules: Sequence[Json]) -> str | None:
     for rule in live_rules:
         path: str = rule.get("path", "")
         if "hostname" not in rule and path.startswith(_OWNER_PATH):
-            return path[len(_OWNER_PATH) : -1]
+            return path[len(_OWNER_PATH) : -1]  # The last character is the pattern's $.
     return None
 
 
@@ -71,8 +75,8 @@ def access_check_in(live_rules: Sequence[Json], rule: IngressRule) -> Json | Non
 def normalised(config: Json | None) -> Json:
     """Return a configuration without the keys and the empty values that Cloudflare adds to it."""
     config = config or {}
-    rules = [_filled(rule, _RULE_KEYS) for rule in config.get("ingress") or ()]
-    return {"ingress": rules} | _filled(config, ["originRequest"])
+    rules = [_non_empty_fields(rule, _RULE_KEYS) for rule in config.get("ingress") or ()]
+    return {"ingress": rules} | _non_empty_fields(config, ["originRequest"])
 
 
 def _rules_against_foreign_wildcards(plans: Sequence[BindingPlan]) -> list[IngressRule]:
@@ -114,5 +118,5 @@ def _path_pattern(rule: IngressRule) -> str | None:
     return f"^{literal}$" if rule.exact else f"^{literal}(/|$)"
 
 
-def _filled(data: Json, keys: Sequence[str]) -> Json:
+def _non_empty_fields(data: Json, keys: Sequence[str]) -> Json:
     return {key: data[key] for key in keys if data.get(key)}

@@ -1,13 +1,17 @@
-"""Synchronising Cloudflare with all of a tunnel's bindings at once.
+"""Synchronising Cloudflare with all of a tunnel's TunnelBindings at once.
 
 To publish a binding is to create its ingress rules and DNS records, and to withdraw it is to delete
-them. Rules that this resource did not write are foreign, and are not replaced without consent.
+them. Rules that this resource did not write are foreign, and are replaced only if the tunnel
+was created by the operator or has `replaceRules`, and no other owner is named in them.
 
 Cloudflare replaces a tunnel's configuration as a whole, so it must have a single writer. That is
 the tunnel's reconcile, which also settles the conflicts between bindings.
 
 For each host it creates the Access application, then the ingress rule, and then the DNS record. It
 deletes them in the reverse order. So a host is never reachable without its protection.
+
+A binding's plan lists the ingress rules that it is to get, and its problems. To close a rule is to
+have it answer 503.
 """
 
 import copy
@@ -31,10 +35,11 @@ CACHE_SECONDS = 240
 RETRY_SECONDS = 50
 """After this long, a problem that someone may have fixed in Cloudflare is tried again."""
 _EXTERNAL_PROBLEMS = {"DNSConflict", "DNSRefused", "UnknownZone", "AccessRefused", "AccessConflict"}
+"""The reasons of the problems that can be fixed in Cloudflare, where no watch would notice it."""
 
 
 class _Inputs(NamedTuple):
-    """All that a synchronisation depends on in Kubernetes. While it is equal, none is needed."""
+    """All that a synchronisation depends on in Kubernetes. A change calls for a new one."""
 
     tunnel_id: str
     replace_rules: bool
@@ -55,6 +60,7 @@ class SyncResult(NamedTuple):
 
     @property
     def valid_seconds(self) -> float:
+        """How long this result may be reused while nothing changes in Kubernetes."""
         reasons = {problem.reason for plan in self.plans for problem in plan.problems}
         if reasons & _EXTERNAL_PROBLEMS or not self.was_access_reachable:
             return RETRY_SECONDS
@@ -189,6 +195,7 @@ def _other_namespaces_host(
 
 
 def _is_too_deep(host: str, zone: str) -> bool:
+    """Tell whether a host is more than one label below its zone."""
     return bool(zone) and host.count(".") > zone.count(".") + 1
 
 
@@ -205,7 +212,7 @@ def _foreign_rules_error(tunnel: AnyTunnel, live_rules: list[Json]) -> kw.Failed
 
 
 async def _clear_rules(tunnel: AnyTunnel, api: Cloudflare) -> bool:
-    """Remove the tunnel's rules if we wrote them. It returns False if they are someone else's."""
+    """Remove the tunnel's rules if we wrote them. It returns False if they are foreign."""
     try:
         live_rules = (await _get_config(tunnel, api))["ingress"]
         if rules.owner_in(live_rules) == tunnel_hash(tunnel):

@@ -37,6 +37,8 @@ class Admin:
     def __init__(self, session: Session) -> None:
         self._session = session
 
+        # `wrap` turns the list of items into the method's argument. With `waits`, the brokers
+        # answer only once the change has been made.
         def batch(
             method: Callable[..., Any], wrap: Callable[[Any], Any] = list, waits: bool = False
         ) -> Batch:
@@ -52,6 +54,7 @@ class Admin:
         self._describe_credentials = batch(AdminClient.describe_user_scram_credentials)
 
     async def cluster(self) -> KafkaCluster:
+        # The key is arbitrary. All calls use the same one, and so share an answer.
         found = await self._session.result(self._describe_cluster("all"))
         return KafkaCluster(found.cluster_id, sorted(node.id for node in found.nodes))
 
@@ -75,7 +78,7 @@ class Admin:
         return settings
 
     async def broker_settings(self, broker: int) -> dict[str, str]:
-        """Return a broker's configuration, or nothing if it refuses, as some cloud services do."""
+        """Return a broker's configuration. It is empty if refused, as by some cloud services."""
         resource = api.ConfigResource("broker", str(broker))
         try:
             [entries] = await self._request(AdminClient.describe_configs, [resource])

@@ -13,6 +13,7 @@ class _Call(NamedTuple):
     """A call that has not been sent yet."""
 
     key: Hashable
+    """What the call is about, such as the name of a topic."""
     change: Any
     """What to send, or None if the call only reads."""
     sent: asyncio.Future[Future[Any]]
@@ -20,6 +21,7 @@ class _Call(NamedTuple):
 
     @property
     def item(self) -> Any:
+        """What stands for this call in the request."""
         return self.key if self.change is None else self.change
 
 

@@ -15,7 +15,7 @@ import kubewright as kw
 
 log = logging.getLogger("kubewright.operators.kafka")
 
-REQUEST_TIMEOUT = 10
+REQUEST_TIMEOUT = 10  # In seconds.
 UNREACHABLE_RETRY = timedelta(seconds=5)
 BUSY_RETRY = timedelta(seconds=1)
 
@@ -82,7 +82,7 @@ class Session:
             if error.args[0].code() != not_found:
                 raise self.exception_for(error.args[0]) from None
             result = None
-        self._client.poll(0)  # Runs the queued error callbacks, which this answer has outdated.
+        self._client.poll(0)  # Runs the queued error callbacks. Their errors are now outdated.
         self._connection_error = ""
         return result
 
@@ -115,7 +115,7 @@ class Session:
         self._previous_client = None
 
     def _replace_client(self) -> None:
-        """Start a new client, since after an outage one can wait for ever for an old coordinator.
+        """Start a new client, since after an outage the old one may await a lost coordinator.
 
         The present client is kept until the next replacement, when its requests have timed out.
         """
@@ -129,5 +129,5 @@ class Session:
     def _record_connection_error(self, error: Any) -> None:
         """Keep the cause of a failed connection, since the request itself only times out."""
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            # The rest is a duration, which would make the status differ on every attempt.
+            # What follows " (after " is a duration, which would change the status each time.
             self._connection_error = error.str().partition(" (after ")[0]

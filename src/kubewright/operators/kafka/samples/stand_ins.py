@@ -17,7 +17,7 @@ from kubewright.operators.kafka.client.types import (
 )
 from kubewright.testing import StandIn
 
-# A reset acts once, so a resource that is created with one ends unlike one that is edited.
+# A reset acts once, and only if an edit adds it. So the end state depends on the order of edits.
 # A topic keeps its partitions and replicas when the spec stops naming them.
 IGNORE = ["KafkaConsumerGroup.spec.reset", "KafkaTopic.spec.partitions", "KafkaTopic.spec.replicas"]
 # Kafka has no tags, so only the status can say whose a name is. A new resource needs `adopt: true`.
@@ -30,9 +30,12 @@ class Brokers(StandIn, provider=kafka, retains=True):
     def __init__(self) -> None:
         self.topics: dict[str, Topic] = {}
         self.overrides: dict[str, dict[str, str]] = {}
+        """The settings that were set on each topic itself."""
         self.offsets: dict[str, dict[Partition, int]] = {}
         self.passwords: dict[tuple[str, str], str] = {}
+        """The passwords, by user and SCRAM mechanism."""
         self.allowed: set[tuple[str, Acl]] = set()
+        """Each ACL, with the user that it is for."""
 
     async def cluster(self) -> KafkaCluster:
         return KafkaCluster("stand-in", [1, 2, 3])
@@ -56,6 +59,7 @@ class Brokers(StandIn, provider=kafka, retains=True):
     ) -> None:
         if name in self.topics:
             raise kw.Failed("Conflict")
+        # -1 asks for the brokers' default, which `abs` turns into 1.
         self.topics[name] = Topic(secrets.token_hex(8), abs(partitions), abs(replicas))
         self.overrides[name] = dict(settings)
 

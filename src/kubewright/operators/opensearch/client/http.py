@@ -2,6 +2,8 @@
 
 It authenticates with the operator's admin certificate, so no password or role mapping can lock it
 out. It talks to one pod directly, because the Service leads nowhere while no node is ready.
+
+A node is an OpenSearch node, which is one pod. The manager is the elected cluster manager.
 """
 
 import base64
@@ -95,6 +97,7 @@ class HttpOpenSearchClient:
         coordination = cluster["metadata"]["cluster_coordination"]
         exclusions = coordination.get("voting_config_exclusions", [])
         return ClusterState(
+            # OpenSearch reports _na_ until the cluster has a UUID.
             uuid=cluster["metadata"]["cluster_uuid"].replace("_na_", ""),
             manager=names_by_id.get(cluster.get("cluster_manager_node"), ""),
             health=msgspec.convert(health, Health),

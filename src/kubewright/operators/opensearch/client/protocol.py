@@ -1,4 +1,8 @@
-"""What the operator asks of OpenSearch. `http.py` implements it, and so does the stand-in."""
+"""What the operator asks of OpenSearch. `http.py` implements it, and so does the stand-in.
+
+A node is an OpenSearch node, and a manager is one with the role cluster_manager. A shard is a part
+of an index. A security entry is one user, role or the like in OpenSearch's security plugin.
+"""
 
 from datetime import timedelta
 from typing import Any, Protocol

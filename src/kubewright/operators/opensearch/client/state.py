@@ -21,6 +21,7 @@ class Health(msgspec.Struct):
     initializing_shards: int = 0
     delayed_unassigned_shards: int = 0
     number_of_in_flight_fetch: int = 0
+    """The unfinished requests in which the manager asks nodes which copies of shards they have."""
 
     @property
     def shard_activity(self) -> str:

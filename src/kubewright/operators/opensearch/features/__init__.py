@@ -1,1 +1,1 @@
-"""What is set up once a cluster has formed: users and roles, snapshots, and Dashboards."""
+"""What is set up once a cluster has elected a manager: users, roles, snapshots and Dashboards."""

@@ -30,6 +30,7 @@ from kubewright.workloads import naming
 COOKIE_PASSWORD = "cookie"
 """The name of the generated password with which Dashboards encrypts its session cookies."""
 BUILT_IN_ROLES = {DASHBOARDS_USER: "kibana_server", ADMIN_USER: "all_access"}
+"""The role of each built-in user."""
 MAX_WRITES_PER_RECONCILE = 10
 """Every node reloads its security configuration for each write, and other stages must not wait."""
 
@@ -47,7 +48,7 @@ async def reconcile_passwords(cluster: OpenSearchCluster, ctx: kw.Context) -> di
 async def reconcile_built_in_users(
     cluster: OpenSearchCluster, ctx: kw.Context, client: OpenSearchClient
 ) -> None:
-    """Set the passwords of the admin and of Dashboards, and then publish the admin's Secret."""
+    """Set the passwords of the admin and of Dashboards, and then write the admin's Secret."""
     passwords = await reconcile_passwords(cluster, ctx)
     if cluster.spec.security.admin_password:
         passwords[ADMIN_USER] = await ctx.secret(cluster.spec.security.admin_password)
@@ -80,6 +81,7 @@ async def reconcile_entries(
     batch = changed[:MAX_WRITES_PER_RECONCILE]
 
     # A new entry is recorded before it is written, so that a crash cannot leave it unrecorded.
+    # The record has a hash of each entry's body. The empty hash matches none, so it is written.
     new_entries = {path: "" for path in batch if path not in existing}
     record.security_entries = record.security_entries | new_entries
     await save_record(cluster, ctx, record)
@@ -105,7 +107,10 @@ async def _apply_admin_secret(cluster: OpenSearchCluster, ctx: kw.Context, passw
 
 
 async def _read_entries(client: OpenSearchClient, types: list[str]) -> dict[str, Json | None]:
-    """Return the existing entries by path. A singleton always exists, and is not read."""
+    """Return the existing entries by their path in the API, such as `roles/reader`.
+
+    A singleton is an entry that stands for a whole file. It always exists, and is given as None.
+    """
     entries: dict[str, Json | None] = dict.fromkeys(SINGLETON_FILES.values())
     for type in types:
         for name, body in (await client.list_security_entries(type)).items():
@@ -121,7 +126,7 @@ def _needs_write(path: str, body: Json, existing: dict[str, Json | None], record
 
 
 def _is_equivalent(actual: object, desired: object) -> bool:
-    """Compare two entries, less the empty defaults that the plugin fills in, and list order."""
+    """Compare two entries, ignoring list order and the empty defaults that the plugin adds."""
     if isinstance(actual, dict) and isinstance(desired, dict):
         for key, value in actual.items():
             if value and key not in desired and key != "description":
@@ -157,7 +162,8 @@ async def _try_put(client: OpenSearchClient, path: str, body: Json) -> str | Non
     try:
         await client.put_security_entry(path, body)
     except RequestRefused as error:
-        # A body that the plugin cannot parse gives the status 500, with the position after this.
+        # A body that the plugin cannot parse gives the status 500. Its message then has
+        # " at [Source:", followed by the position of the mistake.
         message, parser_position, _ = error.message.partition(" at [Source:")
         if error.status not in (400, 403, 404) and not parser_position:
             raise

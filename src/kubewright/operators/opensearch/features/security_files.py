@@ -31,6 +31,8 @@ SINGLETON_FILES = {
 """The files that are one entry each, with its path."""
 
 _BCRYPT_HASH = re.compile(r"\$2[abxy]\$(0[4-9]|[12]\d|3[01])\$[./A-Za-z0-9]{53}")
+# A domain is the plugin's word for one way to sign in. This one checks HTTP basic authentication
+# against the plugin's own users.
 _PASSWORD_DOMAIN = {
     "http_enabled": True,
     "order": -1,

@@ -46,7 +46,7 @@ async def _reconcile_repositories(
         await save_record(cluster, ctx, record)
         await client.register_repository(name, body)
         record.repositories[name] = workloads.digest(body)
-        # It may now be another location, which does not have the last snapshot.
+        # The repository may now be at another location, which does not have the last snapshot.
         status.snapshots = [last for last in status.snapshots if last.repository != name]
     for name in record.repositories.keys() - desired.keys():
         await client.unregister_repository(name)
@@ -102,6 +102,7 @@ async def _ensure_due_snapshot(
 ) -> LastSnapshot:
     """Return the snapshot that was due most recently, and raise `kw.Wait` until it succeeds."""
     now = kw.now()
+    # Searching back from here also finds a snapshot that is due at this very moment.
     just_after_now = now + timedelta(seconds=1)
     due = workloads.scheduled(repository.name, repository.schedule, just_after_now, backwards=True)
     next_due = workloads.scheduled(repository.name, repository.schedule, now)

@@ -2,6 +2,9 @@
 
 The same request that changes a setting also stores its previous value, in a custom cluster setting.
 So a crash cannot leave a change behind, and a value that a person has set is never lost.
+
+Such a temporary change is called an override. A node is an OpenSearch node, which is one pod. To
+drain a node is to move all its shards to the others.
 """
 
 import time
@@ -33,7 +36,10 @@ OVERRIDE_TIMEOUT_SECONDS = 600
 
 
 class SettingsOverride(msgspec.Struct):
-    """What the operator has changed for the sake of one node. The JSON keys are stored."""
+    """What the operator has changed for the sake of one node.
+
+    It is stored in the cluster as JSON, so its JSON keys cannot change.
+    """
 
     node: str
     pod_uid: str = msgspec.field(name="pod")
@@ -54,7 +60,7 @@ class NodeNames:
     outdated: set[str]
     """Those whose pod must be replaced."""
     to_drain: set[str]
-    """Those that must be emptied before their pod goes."""
+    """Those that must be drained before their pod is deleted."""
 
 
 def current_override(state: ClusterState) -> SettingsOverride | None:
@@ -129,7 +135,8 @@ def _is_still_needed(
     if pod_is_gone:  # It is needed until the replacement has joined.
         return override.node in nodes.existing and override.node not in state.nodes
     # The pod still runs, so its shards may be moving off. An override of the allocation or of the
-    # voting comes just before the deletion. If there is one, the operator was interrupted there.
+    # voting is made just before the pod is deleted. If there is one, the operator was interrupted
+    # between the two.
     was_interrupted = (
         ALLOCATION_SETTING in override.previous_values or override.has_voting_exclusion
     )

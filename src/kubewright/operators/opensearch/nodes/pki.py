@@ -1,9 +1,9 @@
 """A cluster's certificates, and their rotation.
 
 All nodes share one certificate, which they mount from the Secret `NAME-nodes`. That Secret also
-says which authorities and which subjects they trust. Each change of it causes a rolling restart, in
-which old and new nodes must accept each other. So a new authority or subject takes three changes,
-and each waits until every node has loaded the one before:
+says which certificate authorities and which subjects they trust. Each change of it causes a rolling
+restart, in which old and new nodes must accept each other. So a new authority or subject takes
+three changes, and each waits until every node has loaded the one before:
 
 1. Trust both the old and the new, and keep the old certificate.
 2. Present the new certificate.
@@ -40,7 +40,7 @@ class _Trust(NamedTuple):
 
 
 async def reconcile_certificates(cluster: OpenSearchCluster, ctx: kw.Context) -> None:
-    """Issue or renew all certificates, and take the Secret `NAME-nodes` one step further."""
+    """Issue or renew all certificates, and make the next change to the Secret `NAME-nodes`."""
     pods = await ctx.list(Pod, labels=naming.labels(cluster, "node"))
     authority_name = naming.name(cluster, "authority")
     authority = await workloads.authority(ctx, authority_name, labels=naming.labels(cluster))

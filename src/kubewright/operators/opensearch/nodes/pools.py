@@ -2,6 +2,10 @@
 
 A pool grows as soon as the spec asks for it. It shrinks by one node at a time, and only once
 `rollout.py` has drained that node. Outdated nodes are restarted before any node is removed.
+
+A node is an OpenSearch node, and is one member of its pool's StatefulSet. To drain it is to move
+all its shards to other nodes. It is outdated if its pod is from an earlier template. A manager is a
+node with the role cluster_manager, and `state.manager` is the elected one.
 """
 
 from dataclasses import dataclass, field
@@ -84,7 +88,7 @@ class NodePools:
             raise kw.Wait("Red", "some primary shard is missing", 5 * POLL_INTERVAL)
 
     def _pending_removals(self) -> list[_Removal]:
-        """Return the surplus nodes in order: managers last, and each pool's highest first."""
+        """Return the surplus nodes in order: managers last, and highest ordinals first."""
         desired_sizes = {pool.name: pool.replicas for pool in self.cluster.spec.pools}
         removals = []
         for pool in sorted(self.members, key=self._has_managers):
@@ -103,7 +107,8 @@ class NodePools:
             outdated={member.name for member in outdated},
             to_drain={member.name for member in outdated if not keeps_data_on_restart(member)},
         )
-        # Removals wait for the restarts, and a drain could keep those from finding stable shards.
+        # A leaving node is drained only once no staying node is outdated. A restart waits until no
+        # shard is moving, so an earlier drain could hold it up.
         leaving = {removal.member.name for removal in self._pending_removals()}
         if nodes.outdated.issubset(leaving):
             nodes.to_drain |= leaving
@@ -168,9 +173,9 @@ class NodePools:
         await save_record(self.cluster, self.ctx, self.record)
 
     def _next_sizes(self, shrink: str | None) -> dict[str, int]:
-        """Return each pool's size. A node that may hold data goes only by way of `shrink`."""
+        """Return each pool's size. A pool that may hold data shrinks only if `shrink` names it."""
         sizes: dict[str, int] = {}
-        if not self.record.is_new:  # A cluster that has never formed has no data.
+        if not self.record.is_new:  # A cluster that has never elected a manager has no data.
             sizes |= self.record.pool_sizes
             sizes |= {name: len(members) for name, members in self.members.items()}
             if shrink:

@@ -3,8 +3,12 @@
 A reconcile takes at most one step, and then raises `kw.Wait`. The next reconcile works out the next
 step from the live state of the pods and of OpenSearch, so a rollout survives a crash at any point.
 
-Two things must hold whenever a node goes. Every shard must have a copy on another node, and the
+Two things must hold whenever a node stops. Every shard must have a copy on another node, and the
 remaining managers must still be a quorum. To drain a node is to move all its shards to the others.
+
+A node is an OpenSearch node, which is one pod. It is outdated if that pod is from an earlier
+template. A manager is a node with the role cluster_manager, and the managers vote to elect one of
+themselves.
 """
 
 import contextlib

@@ -1,4 +1,7 @@
-"""The Services of a cluster's nodes."""
+"""The Services of a cluster's nodes.
+
+A manager is a node with the role cluster_manager. A dedicated manager has no other role.
+"""
 
 from kubewright.k8s.core.v1 import Service, ServicePort
 from kubewright.operators.opensearch import names

@@ -34,7 +34,7 @@ def node_settings(cluster: OpenSearchCluster, pool: Pool, nodes_secret: Secret) 
     return {
         "cluster.name": cluster.metadata.name,
         "node.name": "${POD_NAME}",
-        "node.attr.kubewright_node": "${POD_NAME}",  # The operator drains a node by this.
+        "node.attr.kubewright_node": "${POD_NAME}",  # The operator moves shards off by this.
         "node.roles": sorted(pool.roles),
         "network.bind_host": "0.0.0.0",
         "network.publish_host": "${POD_IP}",
@@ -59,8 +59,8 @@ def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 def initial_managers_config_map(cluster: OpenSearchCluster, record: Record) -> ConfigMap:
     """Return the ConfigMap from which a starting node reads `initial_cluster_manager_nodes`.
 
-    It is emptied once the cluster has formed. Otherwise managers that had all lost their volumes
-    would form a new, empty cluster.
+    It is emptied once the cluster has elected its first manager. Otherwise managers that had all
+    lost their volumes would form a new, empty cluster.
     """
     managers = ",".join(record.initial_managers) if record.is_new else ""
     return ConfigMap(metadata=naming.metadata(cluster, "founders"), data={"names": managers})

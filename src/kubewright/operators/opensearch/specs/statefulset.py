@@ -2,7 +2,8 @@
 
 Each container runs `start.sh`, which writes opensearch.yml from the variable SETTINGS, installs the
 plugins, fills the keystore and starts OpenSearch. The script's text is part of the pod template. So
-any edit to it, even to a comment, restarts the nodes of every cluster, as any edit here may.
+any edit to it, even to a comment, restarts the nodes of every cluster. So does any edit to this
+module that changes the template.
 """
 
 import json
@@ -144,7 +145,9 @@ def _environment(
         _env_from_pod_field("POD_NAME", "metadata.name"),
         _env_from_pod_field("POD_IP", "status.podIP"),
         core.EnvVar(
-            name="FOUNDERS", value_from=core.EnvVarSource(config_map_key_ref=initial_managers)
+            # These are the nodes that vote in a new cluster's first election of a manager.
+            name="FOUNDERS",
+            value_from=core.EnvVarSource(config_map_key_ref=initial_managers),
         ),
     ]
 

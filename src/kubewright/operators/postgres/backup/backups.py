@@ -1,8 +1,11 @@
 """Backups on request, through a PostgresBackup, and on a cluster's schedule.
 
 A backup runs in the repository's pod, and goes on while the operator is down. Each one has an id
-that is derived from its cause. Every reconcile asks for that id until the catalog lists it, so a
-backup is taken once however often the operator restarts.
+that is derived from its cause, such as the UID of its PostgresBackup. Every reconcile asks for that
+id until the catalog lists it, so a backup is taken once however often the operator restarts.
+
+The repository is pgBackRest's store of backups, and the catalog is the list of what it holds. A
+stanza is one cluster's part of it. The agent is the code that the operator runs inside a pod.
 """
 
 from datetime import datetime, timedelta
@@ -28,6 +31,7 @@ MAX_BACKUPS_IN_STATUS = 20
 
 
 def _cluster_if_finished(request: PostgresBackup) -> str | None:
+    """Return the name of a backup's cluster. A backup has a label only once it has finished."""
     return request.spec.cluster if request.status.label else None
 
 
@@ -119,7 +123,10 @@ class _WantedBackup(NamedTuple):
 def _choose_backup(
     schedule: list[catalog.DueBackup], backups: list[catalog.Backup], timeline: int, now: datetime
 ) -> _WantedBackup | None:
-    """Return the fullest backup that is due, or else one for a timeline that has none yet."""
+    """Return a backup that is due, or else one for a timeline that has none yet.
+
+    `schedule` has full before differential before incremental, and the first that is due is taken.
+    """
     for due in schedule:
         if due.time <= now:
             return _WantedBackup(due.type, due.id)

@@ -9,6 +9,10 @@ Both run in the cluster's own reconciler, in the same steps:
 
 The other members' volumes are not touched. They keep their data until the restored member has
 become primary, and only then clone it.
+
+The identity is the cluster's record of which database its volumes hold. A plan names the backup and
+the timeline that lead to the target, which is the point to restore to. The source is the pgBackRest
+repository that `spec.restoreFrom` names, and a stanza is one cluster's part of a repository.
 """
 
 import time
@@ -40,7 +44,10 @@ RESTORES_BY_CLUSTER = kw.Index(PostgresRestore, lambda restore: restore.spec.clu
 async def bootstrap_from_backup(
     cluster: PostgresCluster, ctx: kw.Context, identity: ClusterIdentity, salt: bytes
 ) -> None:
-    """Restore from `spec.restoreFrom`, and return once the first member's volume has the data."""
+    """Restore from `spec.restoreFrom`, and return once the first member's volume has the data.
+
+    `salt` is a secret value, with which the hash of the source's settings is salted.
+    """
     source = cluster.spec.restore_from
     if not source:
         raise kw.Failed("NoSource", "restoreFrom was removed before the restore had succeeded")
@@ -136,7 +143,10 @@ def _is_queued(request: PostgresRestore) -> bool:
 
 
 def _next_epoch(identity: ClusterIdentity) -> int:
-    """Return the current time, but later than every earlier restore even if the clock went back."""
+    """Return the number by which members tell data from before a new restore from data after it.
+
+    It is the Unix time, but is higher than every earlier restore's even if the clock went back.
+    """
     last_epoch = max((restore.epoch for restore in identity.restores), default=0)
     return max(int(time.time()), last_epoch + 1)
 
@@ -152,7 +162,7 @@ async def _record_start(
 async def _abandon_if_volume_is_gone(
     cluster: PostgresCluster, ctx: kw.Context, identity: ClusterIdentity
 ) -> None:
-    """Give up a failed restore once its half-restored PVC is deleted, so the others can start."""
+    """Give up a failed restore once its half-restored PVC is deleted, so other members start."""
     restore = identity.unfinished_restore
     if restore is None or not restore.error:
         return

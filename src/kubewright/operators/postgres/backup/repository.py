@@ -46,7 +46,7 @@ KEEP_ALL = 9999
 async def reconcile(
     cluster: PostgresCluster, ctx: kw.Context, identity: ClusterIdentity, salt: bytes
 ) -> None:
-    """Apply the cluster's own repository. `salt` is a secret value for the settings hash."""
+    """Apply the cluster's own repository. `salt` is a secret for `SETTINGS_HASH_ANNOTATION`."""
     secret = await _apply_own_secret(cluster, ctx, identity)
     identity.has_repository = True
     await save_identity(cluster, ctx, identity)
@@ -111,7 +111,7 @@ async def _apply_own_secret(
     secret.data = await _secret_data(ctx, backups.s3, default_path, passphrase, backup_options)
     if not backups.s3:
         secret.metadata.annotations[PVC_ANNOTATION] = secret.metadata.name
-    # The runbook has a person put a lost Secret back, with this label.
+    # The runbook tells a person to recreate a lost Secret, with the cluster's label on it.
     may_adopt = existing is not None and _belongs_to(existing, cluster.metadata.name)
     await ctx.apply(secret, retain=True, adopt=may_adopt)
     return secret
@@ -123,6 +123,7 @@ async def _source_secret(cluster: PostgresCluster, ctx: kw.Context, source: Sour
         passphrase = ""
         if source.passphrase:
             passphrase = await _read_one_line(ctx, source.passphrase)
+        # A source needs no default S3 path, since it must give one, and no options for backups.
         secret.data = await _secret_data(ctx, source.s3, "", passphrase, {})
         return secret
 
@@ -264,7 +265,7 @@ async def _apply_server(
 async def _server_image(
     cluster: PostgresCluster, ctx: kw.Context, identity: ClusterIdentity
 ) -> str:
-    """Return the primary's image, so that it can go on archiving during an image change.
+    """Return the primary's image, so that the primary can go on archiving during an image change.
 
     pgBackRest talks only to a server of its own version.
     """

@@ -3,6 +3,10 @@
 It changes no data itself. It writes a plan to its status, and waits with the reason `Queued`. The
 cluster's reconciler then carries the plan out (see `recovery.py`), so that only one reconciler ever
 stops and starts the members.
+
+The target is the point to restore to, and the plan names the backup and the timeline that lead
+there. The identity is the cluster's record of its data and of the restores that have begun. A
+stanza is one cluster's part of the pgBackRest repository.
 """
 
 import kubewright as kw
@@ -68,7 +72,7 @@ async def _plan(
     pod = await repository.require_ready_pod(cluster, ctx)
     agent = await ctx.use(agent_client, ctx)
     [stanza] = await agent.read_catalog(pod, identity.stanza, with_wal=True)
-    catalog.plan_restore([stanza], target)  # This refuses a bad target before the primary waits.
+    catalog.plan_restore([stanza], target)  # This refuses a bad target before any archiving.
     if stanza.is_backing_up:
         message = "waiting for a running backup, which could expire the one that is needed"
         raise kw.Wait("BackupRunning", message, RETRY_INTERVAL)

@@ -3,6 +3,9 @@
 Each call pipes the source of the function's module into `python3` in the pod, as `kubectl exec`
 would. So nothing is installed there, and the code always has the operator's own version. The
 arguments and the result travel as JSON.
+
+The repository is pgBackRest's store of backups and archived WAL. A stanza is one cluster's part of
+it, and the catalog is the list of what it holds.
 """
 
 import functools
@@ -67,7 +70,7 @@ class AgentClient(Protocol):
     async def reconcile_accounts(
         self, primary: Pod, roles: list[accounts.Role], databases: list[accounts.Database]
     ) -> str:
-        """Create and update these. Return the errors for those that PostgreSQL refused, or ""."""
+        """Create and update these roles and databases. Return PostgreSQL's errors, or ""."""
 
     async def read_archiver_status(self, primary: Pod) -> ArchiverStatus:
         """Return the state of WAL archiving."""

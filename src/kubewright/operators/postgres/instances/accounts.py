@@ -1,6 +1,6 @@
 """Users, databases and connection Secrets.
 
-A password is first stored in a Secret, then set in PostgreSQL, and only then published in the
+A password is first stored in a Secret, then set in PostgreSQL, and only then written to the
 user's connection Secret. So a crash never loses a password that is in force.
 """
 
@@ -33,7 +33,7 @@ OPERATOR_SECRET_SUFFIXES = (
 
 
 async def reconcile(cluster: PostgresCluster, ctx: kw.Context, primary: Pod) -> None:
-    """Create and update the roles and databases, and publish each user's connection Secret."""
+    """Create and update the roles and databases, and write each user's connection Secret."""
     users = _desired_users(cluster)
     passwords = await reconcile_passwords(cluster, ctx)
     roles = [_role(user, passwords.get(user.name)) for user in [*users, *_operator_users(cluster)]]

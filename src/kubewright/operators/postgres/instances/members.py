@@ -29,7 +29,7 @@ def pod_of(members: list[Member], name: str) -> Pod:
 async def desired_replicas(cluster: PostgresCluster, ctx: kw.Context) -> int:
     """Return the size to give the StatefulSet, which is never less than the members that exist.
 
-    Only the rollout removes a member, once it has checked that this is safe. After a shutdown, any
+    Only `rollout.py` removes a member, once it has checked that this is safe. After a shutdown, any
     PVC may be the last primary's, so a member is started for each.
     """
     instances = cluster.spec.instances
@@ -47,5 +47,6 @@ async def desired_replicas(cluster: PostgresCluster, ctx: kw.Context) -> int:
 
 
 def _size_that_includes(pods_or_pvcs: Sequence[kw.Resource]) -> int:
+    """Return the fewest replicas that cover the ordinals at the end of these objects' names."""
     ordinals = [int(obj.metadata.name.rpartition("-")[2]) for obj in pods_or_pvcs]
     return max(ordinals, default=-1) + 1

@@ -66,7 +66,7 @@ class InstanceRollout:
         desired = dynamic_config(self.cluster, self.identity, parameters, hba)
         preserved_keys = ["pause"]  # A person may have paused Patroni.
         if not self.state.primary:
-            # A shutdown sets this to 0, so that no replica that lacks commits is promoted.
+            # Stopping the cluster sets this to 0, so that no lagging replica is promoted.
             preserved_keys.append("maximum_lag_on_failover")
         for key in preserved_keys:
             if key in current:
@@ -108,7 +108,7 @@ class InstanceRollout:
         return pod_of(self.members, name)
 
     def _protect_last_volume(self) -> None:
-        """Stop if the only member's PVC is being deleted. Only its pod keeps it from going."""
+        """Stop if the only member's PVC is being deleted. It lasts only as long as its pod."""
         if len(self.members) != 1:
             return
         if any(pvc.metadata.deletion_timestamp for pvc in self.members[0].claims):
@@ -183,13 +183,13 @@ class InstanceRollout:
             message = f"waiting for {', '.join(behind)} to load new settings"
             raise kw.Wait("Reloading", message, POLL_INTERVAL)
         self.cluster.status.configuration = config_hash
-        # This reconcile read the state before the members knew whether they need a restart.
+        # `self.state` may be from before the reload, and so may not show the pending restarts.
         raise kw.Wait("Reloading", "the members have loaded new settings", POLL_INTERVAL / 20)
 
     async def _restart_for_parameters(self) -> None:
         """Restart PostgreSQL in one member that has parameters pending, the replicas first.
 
-        To lower one of the `HOT_STANDBY_PARAMETERS`, the primary restarts first, and in place.
+        To lower one of the `HOT_STANDBY_PARAMETERS`, the primary restarts first, and stays primary.
         """
         primary_name = self.state.primary
         primary = self.state.members[primary_name]
@@ -217,7 +217,7 @@ class InstanceRollout:
             return
         progress = status.switchover
         if progress and progress.id == request.id and not progress.leaving:
-            return  # It is done.
+            return  # It is done. Until then, `leaving` names the primary that is to step down.
         self._check_switchover_target(request.to)
 
         primary = self.state.primary

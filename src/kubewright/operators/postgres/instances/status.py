@@ -1,4 +1,7 @@
-"""Reports the members' state as status and metrics, and checks that they hold the right data."""
+"""Reports the members' state as status and metrics, and checks that they hold the right data.
+
+The identity is the cluster's record of which database its volumes hold.
+"""
 
 import kubewright as kw
 from kubewright.operators.postgres.clients.patroni import POLL_INTERVAL, ClusterState, MemberState

@@ -97,7 +97,10 @@ class FakePatroni(StandIn, provider=patroni_client, retains=True):
         self._start_postgres(replica)
 
     def state(self) -> object:
-        """Leave out the setting that a shutdown changes only if the primary answers."""
+        """Return the configurations, for `verify` to compare between runs.
+
+        `maximum_lag_on_failover` is masked, as a shutdown changes it only if the primary answers.
+        """
         return {
             cluster: config | {"maximum_lag_on_failover": 0}
             for cluster, config in self.configs.items()
@@ -127,7 +130,7 @@ class FakePatroni(StandIn, provider=patroni_client, retains=True):
 
 
 class FakeAgent(StandIn, provider=agent_client, retains=True):
-    """An agent for which every configuration is valid, and archiving and backups always work."""
+    """Replaces the code that is run in pods. Every configuration is valid, and backups work."""
 
     def __init__(self) -> None:
         self.roles: dict[str, dict[str, Role]] = {}

@@ -76,6 +76,7 @@ def dynamic_config(
     """Return Patroni's dynamic configuration, with the user's parameters and pg_hba lines."""
     spec = cluster.spec
     return {
+        # Patroni requires that loop_wait + 2 * retry_timeout is at most ttl.
         "ttl": spec.failover_seconds,
         "loop_wait": spec.failover_seconds // 6,
         "retry_timeout": spec.failover_seconds // 3,
@@ -156,7 +157,7 @@ def _fixed_parameters(identity: ClusterIdentity) -> dict[str, str]:
 
 
 def _hba_lines(user_lines: list[str]) -> list[str]:
-    """Return pg_hba.conf. The operator's roles come first, so no user line can open them up."""
+    """Return pg_hba.conf. The operator's roles come first, so no user's line applies to them."""
     replication_roles = f"{names.REPLICATOR},{names.REWINDER}"
     return [
         f"local all postgres,{names.MONITOR} trust",
@@ -169,7 +170,7 @@ def _hba_lines(user_lines: list[str]) -> list[str]:
 
 
 def _local_config(cluster: PostgresCluster) -> Json:
-    """Return the contents of patroni.yaml, less its `bootstrap` section."""
+    """Return the contents of patroni.yaml, without its `bootstrap` section."""
     certificate_login = {
         "sslcert": MEMBER_CERT,
         "sslkey": MEMBER_KEY,

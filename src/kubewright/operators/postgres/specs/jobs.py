@@ -25,6 +25,8 @@ def restore_job(
 ) -> Job:
     """Return a Job that restores a backup onto one PVC, and replays WAL up to the target."""
     image = approved_image(cluster, identity)
+    # These are the suffixes of the Services of the cluster's own backup repository, and of the one
+    # that `spec.restoreFrom` names.
     repository = "repository" if restore.is_in_place else "source"
     instructions = restore.plan.to_dict()
     instructions["epoch"] = restore.epoch

@@ -18,7 +18,7 @@ from kubewright.workloads import naming
 USER_ID = 999
 """The id of the `postgres` user, and of its group, in the image."""
 RELOAD_WRAPPER = ("sh", f"{names.FILES}/reloading.sh")
-"""Put before a command, this sends it SIGHUP whenever the mounted files change."""
+"""A prefix for a command. It runs the command, and sends it SIGHUP when a mounted file changes."""
 MEMBER_SCRIPT = ("python3", f"{names.FILES}/member.py")
 PGBACKREST_SERVER = (*RELOAD_WRAPPER, "pgbackrest", "server")
 

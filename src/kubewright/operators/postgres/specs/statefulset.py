@@ -43,6 +43,7 @@ def _member_template(cluster: PostgresCluster, identity: ClusterIdentity) -> cor
 
 
 def _postgres_container(cluster: PostgresCluster, image: str, restore_epoch: int) -> core.Container:
+    """`restore_epoch` is the time of the last restore. Data from before it is set aside."""
     command = [*pods.RELOAD_WRAPPER, *pods.MEMBER_SCRIPT, "start", str(restore_epoch)]
     container = pods.container("postgres", image, command, env={"PGUSER": "postgres"})
     container.env.append(_env_from_pod_field("PATRONI_NAME", "metadata.name"))

@@ -1,4 +1,4 @@
-"""The stand-ins for the DNS server and the issuer, and what `kubewright verify` should ignore."""
+"""The stand-ins for the DNS server and the OIDC issuer, and what `verify` should ignore."""
 
 import os
 import secrets
@@ -55,10 +55,12 @@ class Clients(StandIn, provider=issuer):
     def __init__(self) -> None:
         self.clients: dict[str, Registration] = {}
         self.unsaved: dict[str, Registration] = {}
+        """As in the real client: the registrations that are not yet in their Route's Secret."""
         self.unconfirmed: dict[str, int] = {}
         """The clients that the operator has not read back yet, each with the id of the process that
         registered it. If that process has crashed, the client is lost."""
         self.process = 0
+        """The id of the operator's process that last opened this stand-in."""
 
     async def open(self, url: str, ca: str | None) -> AsyncIterator["Clients"]:
         if self.process != os.getpid():  # The real client's memory does not survive a crash.
@@ -96,5 +98,6 @@ class Clients(StandIn, provider=issuer):
         return {item.client_id: [item.client_secret, *item.redirect_uris] for item in kept}
 
     def failure(self) -> Exception:
+        # The reply may have been lost. No process has the id 0, so these clients count as lost.
         self.unconfirmed = dict.fromkeys(self.unconfirmed, 0)
         return IssuerUnreachable("does not answer", may_have_acted=True)

@@ -16,9 +16,9 @@ T = TypeVar("T")
 C = TypeVar("C", bound="BlockingClient")
 
 CONNECT_TIMEOUT = 10
-"""The seconds that a backend has to accept a connection."""
+"""The seconds that an external system has to accept a connection."""
 REQUEST_TIMEOUT = 30
-"""The seconds that a backend has to answer one request."""
+"""The seconds that an external system has to answer one request."""
 
 # The event loop's default pool also resolves the API server's host name, so a slow cloud must not
 # be able to fill it.
@@ -67,7 +67,7 @@ def threaded(
 
 
 def error_for_status(status: int, message: str) -> Exception:
-    """Turn an HTTP error into `kw.Wait` if it should pass by itself, or else into `kw.Failed`."""
+    """Turn an HTTP error into `kw.Wait` if a retry may cure it, or else into `kw.Failed`."""
     if status in (401, 403):
         return kw.Failed("Unauthorized", message)
     if status == 429:

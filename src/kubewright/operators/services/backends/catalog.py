@@ -60,10 +60,12 @@ class Backend:
     """Reads its section of a class. The result is None if the class does not select it."""
     extra: Extra | None = None
     unsupported_options: tuple[str, ...] = ()
+    """The fields of a spec, by their names in the CRD, that this backend cannot implement."""
     external_name: Callable[[str, str], str] = _dashed_name
     """Joins a readable stem and a hash into a name that the external system accepts."""
     tags_after_create: bool = False
-    """Whether the owner tag takes a second call, so that a crash can leave a resource untagged."""
+    """Whether the tag with the owner hash is set by a second call, after the one that creates the
+    resource. A crash can then leave a resource untagged."""
 
     def section_of(self, spec: ClassSpec) -> Section:
         """Read its section of a class that is known to select it."""

@@ -63,7 +63,7 @@ class InClusterServers:
 
         address = Address(host=naming.host(cluster), username=ADMIN_USER)
         has_current_password = False
-        # The postgres operator publishes this Secret once the password in it works.
+        # The postgres operator writes this connection Secret once the password in it works.
         published = await self._ctx.get(Secret, naming.name(cluster, f"user-{ADMIN_USER}"))
         if published is not None:
             address.ca_pem = published.data["ca.crt"].decode()
@@ -81,7 +81,7 @@ class InClusterServers:
         )
 
     async def create(self, id: ExternalId, config: ServerConfig, password: str) -> str:
-        # `_apply_config` replaces the placeholders for the storage size and the image.
+        # `_apply_config` replaces the size of 0 and the empty image.
         storage = Storage(size=kw.Quantity(0))
         if self._section.storage_class_name:
             storage.class_name = self._section.storage_class_name
@@ -161,6 +161,7 @@ class InClusterServers:
         return secret.data
 
     async def _admin_user(self) -> User:
+        # The Secret has a single key, whose name changes with each rotation of the password.
         [key] = await self._stored_passwords()
         password = kw.SecretRef(name=self._password_secret, key=key)
         return User(name=ADMIN_USER, options=["SUPERUSER"], password=password)

@@ -1,7 +1,7 @@
 """Manages MQTT clients on a Mosquitto broker, through its dynamic security plugin.
 
 The plugin takes JSON commands on a control topic. Each client gets a role of the same name, which
-holds its access control list (ACL). The owner tag is kept in the client's description.
+holds its access control list (ACL). The owner hash is kept in the client's description.
 """
 
 import contextlib
@@ -211,6 +211,8 @@ def _acl(publish: Sequence[str], subscribe: Sequence[str]) -> list[Json]:
         for topic in topics:
             entries.append({"acltype": acl_type, "topic": topic, "priority": 1, "allow": True})
     for acl_type in allowed:
+        # The wildcard # does not match topics that start with $. The entries above have a higher
+        # priority, and so win.
         for topic in ("#", "$SYS/#"):
             entries.append({"acltype": acl_type, "topic": topic, "priority": 0, "allow": False})
     return entries

@@ -1,6 +1,6 @@
 """Manages databases on any PostgreSQL server, as an administrator who need not be a superuser.
 
-Each database has a login role of the same name. PostgreSQL has no tags, so the owner tag is kept
+Each database has a login role of the same name. PostgreSQL has no tags, so the owner hash is kept
 as the role's comment. A database is ours if our role owns it.
 """
 
@@ -199,7 +199,7 @@ def _ensure_role(connection: Connection, id: ExternalId) -> None:
 
 
 def _ensure_database(connection: Connection, name: str) -> None:
-    """Create the database closed, and open it only once PUBLIC has lost the right to connect."""
+    """Create the database, and allow connections only once PUBLIC has lost its right to them."""
     database = Identifier(name)
     query = """SELECT has_database_privilege('public', oid, 'CONNECT'), datallowconn
         FROM pg_database WHERE datname = %s"""

@@ -21,7 +21,8 @@ from kubewright.operators.services.kinds import Address
 Json = dict[str, Any]
 
 OWNER_TAG = "kubewright-owner"
-"""The key of the tag that says which Kubernetes object an external resource belongs to."""
+"""The key of the owner tag. Its value is the owner hash of the Kubernetes object to which an
+external resource, such as a bucket, belongs."""
 
 ADMIN_USER = "kubewright"
 """The name of the administrator of a new PostgreSQL server, where the backend lets us choose."""
@@ -81,10 +82,14 @@ class ServerConfig:
     """
 
     version: int
+    """The major version of PostgreSQL."""
     machine: str
+    """The cloud's machine type. For the `cluster` backend, it is the name of a size in the
+    class."""
     storage_gib: int
     high_availability: bool
     backup_days: int
+    """How many days back the server can be restored."""
 
 
 @dataclass
@@ -161,6 +166,7 @@ class BucketRule(NamedTuple):
     expire_days: int = 0
     expire_old_versions_days: int = 0
     cool_days: int = 0
+    """The age at which an object moves to storage that costs less to keep and more to read."""
 
 
 @dataclass(frozen=True)

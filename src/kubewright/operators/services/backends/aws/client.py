@@ -24,6 +24,7 @@ from kubewright.operators.services.backends.protocols import OWNER_TAG, Json, re
 
 # AWS sends these with statuses such as 400, which would otherwise look like a permanent refusal.
 THROTTLING_CODE_PREFIXES = ("Throttl", "SlowDown", "RequestLimit")
+# The second prefix is that of DBInstanceAlreadyExists.
 BUSY_CODE_PREFIXES = ("InvalidDBInstanceState", "DBInstanceAl")
 
 
@@ -80,7 +81,7 @@ def call_ignoring(code: str, call: Callable[..., Json], **arguments: object) -> 
 
 
 def owner_tag_in(tags: list[Json]) -> str | None:
-    """Return the value of the owner tag in a list of AWS tags."""
+    """Return the owner hash that is in a list of AWS tags, if there is one."""
     for tag in tags:
         if tag["Key"] == OWNER_TAG:
             return str(tag["Value"])
@@ -88,6 +89,7 @@ def owner_tag_in(tags: list[Json]) -> str | None:
 
 
 def _effective_status(error: ClientError) -> int:
+    """Return the HTTP status, but 429 for any throttling, and 409 for a resource that is busy."""
     code = error_code(error)
     if code.startswith(THROTTLING_CODE_PREFIXES):
         return 429

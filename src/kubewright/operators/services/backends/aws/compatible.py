@@ -1,4 +1,7 @@
-"""Manages buckets on an object store that speaks both S3 and IAM, such as Ceph's gateway."""
+"""Manages buckets on an object store that speaks both S3 and IAM, such as Ceph's gateway.
+
+`id.key_user` is the name of the IAM user that holds a bucket's access keys.
+"""
 
 import json
 

@@ -91,7 +91,7 @@ class MinioBuckets(S3Buckets):
             self._admin.policy_remove(_policy_name(id))
 
     def _delete_users(self, id: ExternalId, keep: AccessKey) -> None:
-        """Delete the other users, which also revokes any keys that they made for themselves."""
+        """Delete the bucket's users but that of `keep`. This also revokes keys that they made."""
         for name in _user_names(id):
             if name != keep.id and _get_or_empty(self._admin.user_info, name):
                 self._admin.user_remove(name)

@@ -1,4 +1,7 @@
-"""Manages PostgreSQL servers on Amazon RDS, which calls them DB instances."""
+"""Manages PostgreSQL servers on Amazon RDS, which calls them DB instances.
+
+A method that starts a change returns "" in place of an operation's ID.
+"""
 
 import kubewright as kw
 from kubewright.operators.services.backends.aws.client import AwsClient, call_ignoring, owner_tag_in
@@ -21,8 +24,8 @@ STATES_WITHOUT_SNAPSHOTS = ("failed", "incompatible-restore", "incompatible-netw
 MIN_STORAGE_GIB = 20
 MIN_GIB_FOR_PROVISIONED_GP3_IOPS = 400
 
-# A server is not ready while a change to one of these is pending. Other pending changes are not
-# ours, and may have been left for the maintenance window.
+# A server is not ready while a change to one of these is pending. Other pending changes were not
+# made by the operator, and may have been left for the maintenance window.
 MANAGED_FIELDS = {
     "MasterUserPassword",
     "DBInstanceClass",

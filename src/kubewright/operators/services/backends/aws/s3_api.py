@@ -84,7 +84,7 @@ class S3Buckets(AwsClient):
         """Do nothing. Only Amazon S3 has Block Public Access, and its subclass overrides this."""
 
     def _exists_in_our_account(self, name: str) -> bool:
-        # Bucket names are global, and a stranger could make one with our name and our tag.
+        # Bucket names are global, and another account could make one with our name and owner tag.
         pages = self.s3.get_paginator("list_buckets").paginate(Prefix=name)
         return name in pages.search("Buckets[].Name")
 

@@ -34,7 +34,8 @@ from kubewright.operators.services.class_kinds import Azure, ClassSpec
 CONTAINER = "data"
 LIFECYCLE_POLICY = "default"
 CONTAINER_CREATED_TAG = "kubewright-container"
-"""An account's tag that records that it had its container, so that a lost one is not replaced."""
+"""A tag that is put on an account once its container has been created. If the container then goes
+missing, it is not replaced by an empty one."""
 
 
 class BlobBuckets(AzureClient):

@@ -41,6 +41,7 @@ class AzureClient(BlockingClient):
     def __init__(self, section: Azure, secrets: dict[str, str]) -> None:
         super().__init__()
         self.section = section
+        """The `azure` part of the ServiceClass's spec."""
         self.group = section.resource_group
         try:
             self._credential = _credential(section, secrets.get("client_secret"))

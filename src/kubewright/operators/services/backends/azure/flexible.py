@@ -147,6 +147,7 @@ def _config_of(server: Json) -> ServerConfig:
 
 
 def _sku(config: ServerConfig) -> Json:
+    """Return a machine type with its tier. In Standard_B2s, for example, the family is B."""
     family = config.machine.removeprefix("Standard_")[:1]
     return {"name": config.machine, "tier": TIER_BY_MACHINE_FAMILY.get(family, "GeneralPurpose")}
 

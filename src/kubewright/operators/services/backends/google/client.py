@@ -34,6 +34,7 @@ class GoogleClient(BlockingClient):
     def __init__(self, section: Google, secrets: dict[str, str]) -> None:
         super().__init__()
         self.section = section
+        """The `google` part of the ServiceClass's spec."""
         self.project = section.project
         self._credentials = _credentials(secrets.get("key"))
 
@@ -72,7 +73,8 @@ class GoogleClient(BlockingClient):
 
     def translate_error(self, error: Exception) -> Exception | None:
         if isinstance(error, HttpError):
-            # rateLimitExceeded and userRateLimitExceeded can come with the status 403.
+            # rateLimitExceeded and userRateLimitExceeded can come with the status 403. The text
+            # below lacks its first letter so that it matches both.
             if b"ateLimitExceeded" in error.content:
                 return error_for_status(429, error.reason)
             return error_for_status(error.status_code, error.reason)

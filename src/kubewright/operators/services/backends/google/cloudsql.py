@@ -22,7 +22,7 @@ ENTERPRISE_PLUS_MACHINE_PREFIXES = ("db-perf-optimized-", "db-c4a-")
 
 
 class CloudSqlServers(GoogleClient):
-    """Implements `ServerApi`. The owner tag is a user label of the instance."""
+    """Implements `ServerApi`. The owner hash is kept in a user label of the instance."""
 
     def __init__(self, section: Google, secrets: dict[str, str]) -> None:
         super().__init__(section, secrets)

@@ -27,7 +27,7 @@ PUBLIC_READ_ROLE = "roles/storage.legacyObjectReader"
 
 
 class GcsBuckets(GoogleClient):
-    """Implements `BucketApi`. The owner tag is a label of the bucket."""
+    """Implements `BucketApi`. The owner hash is kept in a label of the bucket."""
 
     def __init__(self, section: Google, secrets: dict[str, str]) -> None:
         super().__init__(section, secrets)
@@ -38,8 +38,8 @@ class GcsBuckets(GoogleClient):
 
     @threaded
     def ownership(self, id: ExternalId) -> Ownership:
-        # Bucket names are global, and a stranger could make one with our name and our label. So
-        # the bucket is looked for in our project's list, and not asked for by name.
+        # Bucket names are global, and another project could make one with our name and our label.
+        # So the bucket is looked for in our project's list, and not asked for by name.
         for bucket in self.list_all(self._buckets, project=self.project, prefix=id.name):
             if bucket["name"] == id.name:
                 return id.ownership_by_tag(bucket.get("labels", {}).get(OWNER_TAG))
@@ -138,7 +138,7 @@ class GcsBuckets(GoogleClient):
         self.send(request)
 
     def _set_role(self, name: str, role: str, member: str, granted: bool) -> None:
-        """Give a member a role on a bucket, or take it away."""
+        """Give an IAM member, such as a service account, a role on a bucket, or take it away."""
         policy = self.send(self._buckets.getIamPolicy(bucket=name, optionsRequestedPolicyVersion=3))
         bindings = policy.get("bindings", [])
         matching = [
