@@ -4,8 +4,8 @@ Steps that make the bucket private or replace its key come before those that can
 spec with a mistake, or a namespace that the class no longer allows, never keeps a bucket public or
 an old key working.
 
-The placement is the bucket's class, backend and name there. `claim` stores it in the status, and
-fails if a bucket of that name belongs to someone else.
+The placement is the bucket's class, backend and name there. `take_ownership` stores it in the
+status, and fails if a bucket of that name belongs to someone else.
 """
 
 import kubewright as kw
@@ -25,12 +25,12 @@ from kubewright.operators.services.kinds import Bucket, LifecycleRule
 from kubewright.operators.services.placement import (
     READS,
     Placement,
-    claim,
     has_delete_policy,
     is_allowed,
     is_ours,
     require_allowed,
     resolve,
+    take_ownership,
 )
 from kubewright.operators.services.registry import RESYNC_INTERVAL, operator
 
@@ -45,7 +45,7 @@ async def reconcile(bucket: Bucket, ctx: kw.Context) -> None:
     ownership = await api.ownership(id)
     if ownership is Ownership.ABSENT:
         _desired_config(bucket, ctx, placement)  # Create nothing for a spec that is refused.
-    await claim(bucket, ctx, placement, ownership)
+    await take_ownership(bucket, ctx, placement, ownership)
     if ownership is not Ownership.OWNED:
         await api.create(id)
 

@@ -3,8 +3,8 @@
 The database is on the PostgreSQLServer that its spec names. If it names none, it is on the
 existing server in the `postgres` section of its class.
 
-The placement is the database's class, backend and name on its server. `claim` stores it in the
-status, and fails if a database of that name belongs to someone else.
+The placement is the database's class, backend and name on its server. `take_ownership` stores it in
+the status, and fails if a database of that name belongs to someone else.
 """
 
 from typing import NamedTuple
@@ -21,12 +21,12 @@ from kubewright.operators.services.kinds import Address, PostgreSQLDatabase, Pos
 from kubewright.operators.services.placement import (
     READS,
     Placement,
-    claim,
     has_delete_policy,
     place_in,
     require_allowed,
     require_allowed_unless_bound,
     resolve,
+    take_ownership,
 )
 from kubewright.operators.services.registry import RESYNC_INTERVAL, operator
 
@@ -49,7 +49,7 @@ async def reconcile(database: PostgreSQLDatabase, ctx: kw.Context) -> None:
     placement, address, api = await _access_server(database, ctx)
     name = placement.id.name
     ownership = await api.ownership(placement.id)
-    await claim(database, ctx, placement, ownership)
+    await take_ownership(database, ctx, placement, ownership)
 
     password = await credentials.ensure_password(database, ctx)
     await api.ensure(placement.id)

@@ -1,7 +1,7 @@
 """Reconciles an MQTTAccess: a client on a broker, confined to topics under a prefix.
 
-The placement is the client's class, backend and name on the broker. `claim` stores it in the
-status, and fails if a client of that name belongs to someone else.
+The placement is the client's class, backend and name on the broker. `take_ownership` stores it in
+the status, and fails if a client of that name belongs to someone else.
 """
 
 import re
@@ -16,11 +16,11 @@ from kubewright.operators.services.kinds import MQTTAccess
 from kubewright.operators.services.placement import (
     READS,
     Placement,
-    claim,
     has_delete_policy,
     is_allowed,
     require_allowed,
     resolve,
+    take_ownership,
 )
 from kubewright.operators.services.registry import RESYNC_INTERVAL, operator
 
@@ -41,7 +41,7 @@ async def reconcile(access: MQTTAccess, ctx: kw.Context) -> None:
     if ownership is Ownership.ABSENT:
         # A client holds no data, so one that has vanished is simply created again.
         ownership = Ownership.OWNED
-    await claim(access, ctx, placement, ownership)
+    await take_ownership(access, ctx, placement, ownership)
 
     prefix = section.prefix.replace("{namespace}", access.metadata.namespace)
     publish: list[str] = []

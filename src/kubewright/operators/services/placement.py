@@ -7,7 +7,7 @@ The reconcilers of all four kinds begin in the same way:
 
 1. `resolve` picks the ServiceClass and its backend, and derives the external name and owner tag.
 2. The reconciler asks the backend whether something has that name, and whose it is.
-3. `claim` refuses what is not ours, and stores the placement in the status.
+3. `take_ownership` refuses what is not ours, and stores the placement in the status.
 
 The placement is stored before anything is created, and never changes. If the class later points
 somewhere else, the reconcile fails, so that data is never left behind for an empty replacement.
@@ -101,7 +101,9 @@ def place_in(
     return placement
 
 
-async def claim(obj: Service, ctx: kw.Context, placement: Placement, ownership: Ownership) -> None:
+async def take_ownership(
+    obj: Service, ctx: kw.Context, placement: Placement, ownership: Ownership
+) -> None:
     """Store the placement in the status, if the external resource is ours or may be created."""
     name = placement.id.name
     if ownership is Ownership.ABSENT:

@@ -4,8 +4,8 @@ A change to a server takes minutes. So a reconcile starts at most one operation,
 `status.operation`, and ends. Later reconciles do nothing until that operation is done.
 
 Here an operation is a slow change that the backend carries out, such as a resize. The placement is
-the server's class, backend and name there. `claim` stores it in the status, and fails if a server
-of that name belongs to someone else.
+the server's class, backend and name there. `take_ownership` stores it in the status, and fails if a
+server of that name belongs to someone else.
 """
 
 import dataclasses
@@ -26,9 +26,9 @@ from kubewright.operators.services.kinds import PostgreSQLDatabase, PostgreSQLSe
 from kubewright.operators.services.placement import (
     READS,
     Placement,
-    claim,
     has_delete_policy,
     resolve,
+    take_ownership,
 )
 from kubewright.operators.services.registry import RESYNC_INTERVAL, operator
 from kubewright.operators.services.server_config import desired_config
@@ -52,7 +52,7 @@ async def reconcile(server: PostgreSQLServer, ctx: kw.Context) -> None:
         await _start_creation(server, ctx, placement, api)
         raise retry_later("Creating")
 
-    await claim(server, ctx, placement, observed.ownership)
+    await take_ownership(server, ctx, placement, observed.ownership)
     status.version = observed.config.version
     status.storage_gib = observed.config.storage_gib
     # This comes before the spec is checked, so that a refused spec cannot block a rotation.
@@ -116,7 +116,7 @@ async def _start_creation(
     server: PostgreSQLServer, ctx: kw.Context, placement: Placement, api: ServerApi
 ) -> None:
     config = desired_config(server, ctx, placement, current=None)
-    await claim(server, ctx, placement, Ownership.ABSENT)
+    await take_ownership(server, ctx, placement, Ownership.ABSENT)
     password = await _admin_password(server, ctx)
     server.status.operation = await api.create(placement.id, config, password)
     server.status.credential_hash = workloads.digest(password)

@@ -30,14 +30,15 @@ async def zones_of(api: Cloudflare, account: str = "") -> dict[str, str]:
     zones = api.cache.get(key)
     if zones is None:
         filters = {"account.id": account} if account else {}
-        # 50 is the page size.
-        zones = {zone["name"]: zone["id"] for zone in await api.list("/zones", 50, **filters)}
+        zones = {
+            zone["name"]: zone["id"] for zone in await api.list("/zones", per_page=50, **filters)
+        }
         api.cache.put(key, zones, ZONES_CACHE_SECONDS)
     return dict(zones)
 
 
 async def records_in(api: Cloudflare, zone_id: str, **filters: str) -> list[Json]:
-    return await api.list(f"/zones/{zone_id}/dns_records", 5000, **filters)  # 5000 per page.
+    return await api.list(f"/zones/{zone_id}/dns_records", per_page=5000, **filters)
 
 
 def by_name(records: Iterable[Json]) -> dict[str, list[Json]]:

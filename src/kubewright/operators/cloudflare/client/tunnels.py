@@ -47,8 +47,7 @@ async def find(tunnel: AnyTunnel, api: Cloudflare) -> Json | None:
     if tunnel.status.id and (found := await _find_by_id(tunnel, api, tunnel.status.id)):
         return found
     name = name_of(tunnel)
-    # 50 is the page size.
-    listed = await api.list(collection_path(tunnel), 50, is_deleted="false", name=name)
+    listed = await api.list(collection_path(tunnel), per_page=50, is_deleted="false", name=name)
     return next((item for item in listed if item["name"] == name), None)
 
 
@@ -88,6 +87,7 @@ async def delete(tunnel: AnyTunnel, api: Cloudflare) -> None:
 
 
 async def _find_by_id(tunnel: AnyTunnel, api: Cloudflare, tunnel_id: str) -> Json | None:
-    # 50 is the page size.
-    listed = await api.list(collection_path(tunnel), 50, is_deleted="false", uuid=tunnel_id)
+    listed = await api.list(
+        collection_path(tunnel), per_page=50, is_deleted="false", uuid=tunnel_id
+    )
     return next((item for item in listed if item["id"] == tunnel_id), None)

@@ -56,9 +56,9 @@ class AccessApplications:
         """List our applications and policies. An error is kept for the bindings it affects."""
         try:
             organisation = await self._api.get(f"{self._path}/organizations")
-            # 100 is the page size.
             listed = {
-                entry: await self._api.list(f"{self._path}/{entry}", 100) for entry in self._live
+                entry: await self._api.list(f"{self._path}/{entry}", per_page=100)
+                for entry in self._live
             }
         except (Refused, kw.Unreachable) as error:
             self._read_error = error

@@ -159,8 +159,7 @@ class DnsRecords:
         }
         targets.discard(self._target)
         if targets:
-            # 1000 is the page size.
-            existing = await self._api.list(self._tunnels_path, 1000, is_deleted="false")
+            existing = await self._api.list(self._tunnels_path, per_page=1000, is_deleted="false")
             self._deleted_targets = targets - {item["id"] + TUNNEL_DOMAIN for item in existing}
 
     def _plan_host(self, plan: BindingPlan, host: str) -> None:

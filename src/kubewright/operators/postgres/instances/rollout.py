@@ -114,7 +114,7 @@ class InstanceRollout:
         if any(pvc.metadata.deletion_timestamp for pvc in self.members[0].claims):
             raise kw.Failed(
                 "LastCopy",
-                "the only volume is being deleted, and would go with its pod; add an instance",
+                "the only volume is being deleted, and would be lost with its pod; add an instance",
             )
 
     async def _replace_lost_volumes(self) -> None:

@@ -67,18 +67,18 @@ class CheckContext:
         self.baseline = Baseline()
 
     @property
-    def request_kinds(self) -> set[str]:
+    def one_shot_kinds(self) -> set[str]:
         """The kinds whose objects are one-time requests: their reconcilers have `once=True`."""
         return {item.api.kind for item in self.operator.reconcilers if item.once}
 
     @property
     def lasting_parents(self) -> list[ObjectRef]:
         """The samples that the operator reconciles, apart from one-time requests."""
-        return [ref for ref in self.environment.parents if ref.kind not in self.request_kinds]
+        return [ref for ref in self.environment.parents if ref.kind not in self.one_shot_kinds]
 
     def belongs_to_request(self, obj: Json) -> bool:
         """Return whether the object is a one-time request, or the child of one."""
-        return obj["kind"] in self.request_kinds or parent_kind(obj) in self.request_kinds
+        return obj["kind"] in self.one_shot_kinds or parent_kind(obj) in self.one_shot_kinds
 
     def is_parent(self, obj: Json) -> bool:
         """Return whether the operator reconciles this object."""

@@ -77,7 +77,7 @@ class _ChildrenDeleted:
 
     def _is_replaceable_child(self, obj: Json) -> bool:
         parent = parent_kind(obj)
-        if not parent or parent in self.context.request_kinds:
+        if not parent or parent in self.context.one_shot_kinds:
             return False
         if obj["kind"] in _IRREPLACEABLE_KINDS or is_retained(obj):
             return False

@@ -31,8 +31,8 @@ from kubewright.testing.verifier.report import Finding
 
 
 async def check_restore(context: CheckContext) -> None:
-    if context.request_kinds:
-        kinds = ", ".join(sorted(context.request_kinds))
+    if context.one_shot_kinds:
+        kinds = ", ".join(sorted(context.one_shot_kinds))
         note = f"A restore of {kinds}: without its status, a request runs again."
         context.runner.not_covered(note)
     parents = context.lasting_parents
