@@ -155,7 +155,7 @@ async def test_a_thread_that_outlives_its_timeout_is_fenced_and_never_overlapped
     async with world.run(op) as running:
         await world.reaches(widget := await world.widget(), "Timeout")
         await world.edit(widget, text="again")
-        await eventually(running._caught_up)
+        await eventually(running._caches_are_current)
         release.set()
         await world.reaches(widget)
     assert log[:3] == ["start", "fenced", "start"]

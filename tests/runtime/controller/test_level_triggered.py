@@ -75,7 +75,7 @@ async def test_a_late_pass_does_not_touch_a_new_object_of_the_same_name(world, o
         await entered.wait()
         await world.client.delete(old)
         new = await world.widget(text="new")
-        await eventually(running._caught_up)
+        await eventually(running._caches_are_current)
         proceed.set()
         await running.settle()
     assert await world.names(ConfigMap) == ["new"]

@@ -340,7 +340,7 @@ async def test_beats_do_not_collide_and_a_late_one_saves_its_copy(world):
     )
     for copy in (one, other, one):
         await copy._attempt(30)
-    table = one._live_members(before := await one._read())
+    table = one._live_replicas(before := await one._read())
     await other._store(await other._read(), table)
     await one._store(before, table)
     del table[other.identity]

@@ -125,7 +125,7 @@ async def test_no_child_is_made_for_a_parent_that_is_going_away(world, op):
         widget = await world.client.create(Widget(metadata=meta("w", finalizers=["a.io/a"])))
         await entered.wait()
         await world.client.delete(widget)
-        await eventually(running._caught_up)
+        await eventually(running._caches_are_current)
         proceed.set()
         await running.settle()
     assert await world.names(ConfigMap) == []

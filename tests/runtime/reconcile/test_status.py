@@ -121,7 +121,7 @@ async def test_an_outside_id_survives_a_failed_status_write(world, op, relay, fa
     getattr(relay, fault)(method="PATCH", times=3)
     async with world.run(op, relay=relay) as running:
         await world.shows(await world.exists(Widget, "w"), outsideId="id-0")
-        await eventually(lambda: running.passes > 1 and running._idle())
+        await eventually(lambda: running.passes > 1 and running._is_idle())
     assert len(made) == 1
 
 
@@ -177,5 +177,5 @@ async def test_a_status_that_is_saved_late_and_on_a_newer_version_is_seen(world,
     relay.answer(403, method="PATCH", times=1)
     async with world.run(op, relay=relay) as running:
         await world.shows(widget, outsideId="id-0")
-        await eventually(lambda: running.passes > 1 and running._idle())
+        await eventually(lambda: running.passes > 1 and running._is_idle())
     assert len(made) == 1
