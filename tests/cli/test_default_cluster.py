@@ -12,7 +12,7 @@ import pytest
 
 import kubewright as kw
 from kubewright.client import default_login
-from kubewright.client.client import rest_of
+from kubewright.client.client import rest_client_of
 from kubewright.k8s.authentication.v1 import SelfSubjectReview
 from kubewright.k8s.core.v1 import ConfigMap
 from kubewright.testing import eventually, one_pass
@@ -44,7 +44,7 @@ def developers(cluster, monkeypatch):
 
 def server_of_client():
     try:
-        return rest_of(kw.Client()).transport.server
+        return rest_client_of(kw.Client()).transport.server
     except kw.ConfigError as error:
         return str(error)
 
@@ -144,11 +144,11 @@ async def test_under_one_pass_there_is_no_cluster(op, developers):
 
 REPORTING = """
     import subprocess, sys
-    from kubewright.client.client import rest_of
+    from kubewright.client.client import rest_client_of
 
     def report(moment):
         try:
-            ours = rest_of(kw.Client()).transport.server
+            ours = rest_client_of(kw.Client()).transport.server
         except kw.ConfigError:
             ours = "none"
         view = "config", "view", "--minify", "--output=jsonpath={..server}"
@@ -210,7 +210,9 @@ async def test_under_dev_an_authors_code_gets_the_local_cluster_or_none(
 ):
     (tmp_path / "w.json").write_text(json.dumps(Widget(metadata=meta("w")).to_dict()))
     dev = Dev(workspace, reporting, "-f", tmp_path / "w.json", KUBECONFIG=str(developers))
-    local = rest_of(kw.Client((await dev.shows(r"export KUBECONFIG=(\S+)"))[1])).transport.server
+    local = rest_client_of(
+        kw.Client((await dev.shows(r"export KUBECONFIG=(\S+)"))[1])
+    ).transport.server
     await eventually(lambda: reports_of(reporting, "w"))
     assert reports_of(reporting, "import") == [["none", "none"], [local, local]]
     assert reports_of(reporting, "w")[0] == [local, local]

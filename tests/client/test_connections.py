@@ -20,7 +20,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 import kubewright as kw
 from kubewright import pki
 from kubewright.client import tls
-from kubewright.client.client import rest_of
+from kubewright.client.client import rest_client_of
 from kubewright.client.config import Cluster
 from kubewright.client.http.proxy import choose_proxy
 from kubewright.client.http.server import Server
@@ -104,7 +104,7 @@ async def test_requests_in_flight_are_bounded_and_the_lease_does_not_queue(world
             calls = asyncio.gather(*(client.get(ConfigMap, "c") for _ in range(100)))
             await eventually(lambda: held.hits >= transport.MAX_IN_FLIGHT)
             assert await LeaderElector(
-                rest_of(client).transport, world.namespace, "lease"
+                rest_client_of(client).transport, world.namespace, "lease"
             )._attempt(30)
             assert held.hits == transport.MAX_IN_FLIGHT
         assert await calls == [None] * 100

@@ -150,7 +150,7 @@ async def test_a_refused_token_is_read_again_at_once(world, tmp_path):
         assert await who(client) == "new"
 
 
-async def test_certificates_and_the_authority_are_reloaded(cluster, tmp_path):
+async def test_certificates_and_the_ca_are_reloaded(cluster, tmp_path):
     def issue(name):
         swap(tmp_path / "me.pem", pki.issue(cluster.authority, name, timedelta(1)).pem.decode())
 

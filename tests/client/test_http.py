@@ -10,7 +10,7 @@ import pytest
 
 import kubewright as kw
 from kubewright.client.auth.credentials import Credential
-from kubewright.client.client import rest_of
+from kubewright.client.client import rest_client_of
 from kubewright.client.config import Cluster
 from kubewright.client.http.sender import Sender
 from kubewright.client.http.server import Server
@@ -126,7 +126,7 @@ async def test_the_probes_server_answers_whatever_comes(text, status):
 async def test_a_connection_that_grew_old_while_the_loop_was_blocked_is_not_used(cluster):
     async with kw.Client(cluster.kubeconfig, deadlines=kw.Deadlines(idle_connection=0.2)) as client:
         await client.version()
-        [old] = rest_of(client).transport._sender._pool._idle
+        [old] = rest_client_of(client).transport._sender._pool._idle
         time.sleep(0.3)
         await client.version()
-        assert rest_of(client).transport._sender._pool._idle[-1] is not old
+        assert rest_client_of(client).transport._sender._pool._idle[-1] is not old

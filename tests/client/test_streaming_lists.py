@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 import kubewright as kw
-from kubewright.client.client import rest_of
+from kubewright.client.client import rest_client_of
 from kubewright.client.http import compression
 from kubewright.manifests.cluster import apply
 from kubewright.runtime.manager.manager import Manager
@@ -58,7 +58,7 @@ def widget(name):
 
 def record_queries(client):
     """Return a list that gets the target of each request that the client makes from now on."""
-    http = rest_of(client).transport._sender
+    http = rest_client_of(client).transport._sender
     send = http.send
     targets = []
 

@@ -299,7 +299,7 @@ async def test_a_bucket_on_each_store(harness, systems, store):
 
 
 @pytest.mark.parametrize("store", ["aws", "minio"])
-async def test_a_strangers_bucket_is_taken_only_once_it_is_tagged(harness, systems, store):
+async def test_a_foreign_bucket_is_taken_only_once_it_is_tagged(harness, systems, store):
     await harness.add_class(**systems.class_spec(store), default=True)
     s3 = systems.boto("s3", systems.cloud(store).url, region="us-east-1")
     name = harness.world.namespace

@@ -32,7 +32,7 @@ def test_any_text_gives_a_legal_name_of_its_own(a, b):
     assert a == b or kw.child_name(Service, a) != kw.child_name(Service, b)
 
 
-async def test_awkward_parents_get_a_service_and_a_stateful_set_with_pods(world, op):
+async def test_unusual_parents_get_a_service_and_a_stateful_set_with_pods(world, op):
     @op.reconciler(Widget, owns=[Service, StatefulSet])
     async def reconcile(widget, ctx):
         name = widget.metadata.name

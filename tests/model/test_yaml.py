@@ -102,7 +102,7 @@ def test_bad_input_is_refused_with_the_cause(text, message):
 
 
 @given(st.sampled_from([*SCALARS.split(), "<<"]) | st.text().filter(lambda t: "\ufdd0" not in t))
-def test_output_reads_back_in_both_dialects(text):
+def test_output_reads_back_as_kubectl_and_as_pyyaml_read_it(text):
     document = {"a": text, text: [text]}
     assert yaml.load(yaml.dump([document])) == [document]
     assert pyyaml.load(yaml.dump([document]), pyyaml.CSafeLoader) == document

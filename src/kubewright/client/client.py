@@ -362,7 +362,7 @@ class Client:
         return typed(raw, kind)
 
 
-def rest_of(client: Client) -> RestClient:
+def rest_client_of(client: Client) -> RestClient:
     """Return a client's untyped layer. It is for the framework, and no part of the public API."""
     return client._rest  # noqa: SLF001
 

@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, unquote, urlencode
 import msgspec
 
 from kubewright.client.auth.credentials import Credential
-from kubewright.client.client import Client, rest_of
+from kubewright.client.client import Client, rest_client_of
 from kubewright.client.http.types import Headers, HttpBackend, Reply
 from kubewright.client.rest.endpoint import APPLY
 from kubewright.model.codec import encode
@@ -124,7 +124,7 @@ Handler = Callable[[Request, Forward], Awaitable[Reply]]
 
 def intercept(client: Client, handler: Handler) -> None:
     """Have `handler` answer each of this client's requests from now on."""
-    rest_of(client).transport.add_middleware(lambda backend: _Interceptor(backend, handler))
+    rest_client_of(client).transport.add_middleware(lambda backend: _Interceptor(backend, handler))
 
 
 def reply(body: Any, code: int = 200) -> Reply:

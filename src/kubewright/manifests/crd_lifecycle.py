@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
-from kubewright.client.client import Client, rest_of
+from kubewright.client.client import Client, rest_client_of
 from kubewright.client.errors import Conflict, NotFound, NotServed
 from kubewright.client.rest.endpoint import ALL_NAMESPACES, JSON_PATCH, MERGE_PATCH, metadata_only
 from kubewright.client.wire import PartialObjectMeta, metadata_of
@@ -73,14 +73,14 @@ async def migrate(client: Client, operator: Operator) -> dict[str, int]:
             {"op": "test", "path": "/metadata/generation", "value": crd.metadata.generation},
             {"op": "replace", "path": "/status/storedVersions", "value": [version]},
         ]
-        endpoint = rest_of(client).endpoint(UntypedCrd)
+        endpoint = rest_client_of(client).endpoint(UntypedCrd)
         await endpoint.call("PATCH", "", name, "status", body=patch, content_type=JSON_PATCH)
     return counts
 
 
 async def _rewrite_objects(client: Client, kind: type[Resource]) -> int:
     """Send an empty patch to each object. The server stores it again if its version differs."""
-    endpoint = rest_of(client).endpoint(kind)
+    endpoint = rest_client_of(client).endpoint(kind)
     objects = [obj async for obj in _list_metadata(client, kind)]
     count = 0
     for obj in objects:
@@ -105,7 +105,7 @@ async def _installed_kinds(client: Client, operator: Operator) -> dict[str, type
 
 
 async def _list_metadata(client: Client, kind: type[Resource]) -> AsyncIterator[PartialObjectMeta]:
-    pages = rest_of(client).endpoint(kind).pages(ALL_NAMESPACES, {}, metadata_only("List"))
+    pages = rest_client_of(client).endpoint(kind).pages(ALL_NAMESPACES, {}, metadata_only("List"))
     async for _, items in pages:
         for raw in items:
             yield metadata_of(raw)
@@ -142,7 +142,7 @@ async def _remove_finalizers(
     client: Client, kind: type[Resource], obj: PartialObjectMeta, finalizers: set[str]
 ) -> None:
     """Take these finalizers off one object, trying again if it changes meanwhile."""
-    endpoint = rest_of(client).endpoint(kind)
+    endpoint = rest_client_of(client).endpoint(kind)
     while raw := await endpoint.get(obj.namespace, obj.name):
         latest = metadata_of(raw)
         others = [name for name in latest.finalizers or () if name not in finalizers]

@@ -1,4 +1,4 @@
-"""`Operator`: a name, and the reconcilers, webhooks and background functions that belong to it."""
+"""`Operator`: a name, and the reconcilers, webhooks and background tasks that belong to it."""
 
 import inspect
 import re

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from kubewright.client.client import Client, rest_of
+from kubewright.client.client import Client, rest_client_of
 from kubewright.model.codec import Json
 from kubewright.model.resource import Api
 from kubewright.scaffold.source import (
@@ -94,7 +94,9 @@ async def _describe_server(kubeconfig: Path) -> ServerDescription:
         for api_version in sorted({api.api_version for api in apis}):
             root = "api" if api_version == "v1" else "apis"
             path = f"/openapi/v3/{root}/{api_version}"
-            document = msgspec.json.decode(await rest_of(client).transport.request("GET", path))
+            document = msgspec.json.decode(
+                await rest_client_of(client).transport.request("GET", path)
+            )
             schemas |= document["components"]["schemas"]
         full_version = await client.version()
         minor_version = full_version.rpartition(".")[0]

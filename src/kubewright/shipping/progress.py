@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kubewright.client.client import Client, rest_of
+from kubewright.client.client import Client, rest_client_of
 from kubewright.k8s.apps.v1 import Deployment, ReplicaSet
 from kubewright.k8s.core.v1 import ContainerStatus, Pod
 from kubewright.manifests.options import PROBE_PORT
@@ -55,7 +55,9 @@ async def _diagnose_pod(client: Client, pod: Pod) -> Diagnosis:
             # The body of a failed readiness probe says what the operator is waiting for.
             try:
                 path = f"/api/v1/namespaces/{pod.metadata.namespace}/pods/{pod.metadata.name}"
-                await rest_of(client).transport.request("GET", f"{path}:{PROBE_PORT}/proxy/readyz")
+                await rest_client_of(client).transport.request(
+                    "GET", f"{path}:{PROBE_PORT}/proxy/readyz"
+                )
             except Error as error:
                 cause = str(error).removeprefix("the server answered HTTP 503 ")
                 return Diagnosis(f"not ready: {cause}")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from kubewright.client import default_login
-from kubewright.client.client import Client, rest_of
+from kubewright.client.client import Client, rest_client_of
 from kubewright.client.deadlines import Deadlines
 from kubewright.client.default_login import Login
 from kubewright.client.errors import NotServed
@@ -174,7 +174,7 @@ class Running:
 
     async def _is_current(self, informer: Informer) -> bool:
         """Return whether the informer's cache holds exactly what the server holds."""
-        endpoint = Endpoint(rest_of(self.client).transport, informer.endpoint.api)
+        endpoint = Endpoint(rest_client_of(self.client).transport, informer.endpoint.api)
         query = {"labelSelector": str(informer.selector)}
         try:
             pages = endpoint.pages(informer.namespace, query, metadata_only("List"))
@@ -253,7 +253,7 @@ async def serving_webhooks(
         async with contextlib.AsyncExitStack() as stack:
             # With None for the certificate folder, the operator issues its own certificate.
             server = WebhookServer(operator, client, None)
-            with default_login.for_tasks(Login(rest_of(client).config.files)):
+            with default_login.for_tasks(Login(rest_client_of(client).config.files)):
                 await stack.enter_async_context(server.serving(("127.0.0.1", port)))
             await asyncio.sleep(0.5)  # The API server gives no sign of having loaded the webhooks.
             yield

@@ -208,7 +208,7 @@ async def test_other_data_halts_it(databases, monkeypatch):
     assert "new" not in databases.agent.roles["db"]
 
 
-async def test_a_strangers_volume_is_never_mounted(databases, world):
+async def test_a_foreign_volume_is_never_mounted(databases, world):
     await world.client.create(Storage(size=kw.Quantity("1Gi")).claim("data-db-1"))
     await world.client.create(config_map("db-config", theirs="too"))
     assert "data-db-1" in await (await databases.create()).reaches("Conflict")

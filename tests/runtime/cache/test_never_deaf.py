@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import kubewright as kw
-from kubewright.client.client import rest_of
+from kubewright.client.client import rest_client_of
 from kubewright.k8s.core.v1 import ConfigMap, Secret
 from kubewright.manifests import rbac
 from kubewright.manifests.cluster import apply
@@ -115,7 +115,11 @@ async def compacted(world, obj):
     await world.client.apply(secret("churn", at=unique()))
     query = {"resourceVersion": obj.metadata.resource_version, "resourceVersionMatch": "Exact"}
     try:
-        await rest_of(world.client).endpoint(ConfigMap).call("GET", world.namespace, query=query)
+        await (
+            rest_client_of(world.client)
+            .endpoint(ConfigMap)
+            .call("GET", world.namespace, query=query)
+        )
     except kw.Expired:
         return True
 
@@ -139,7 +143,7 @@ async def test_a_watch_that_is_turned_away_is_reopened_without_a_new_list(world,
     assert len(lists(relay)) == 1
 
 
-async def test_a_server_that_went_back_in_time_is_listed_again(world, op, relay):
+async def test_a_server_is_listed_again_after_an_etcd_rollback(world, op, relay):
     echoing(op)
     future = '{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"99999999999"}}}\n'
     relay.answer(200, future, method="WATCH", url="resourceVersion=", times=1)

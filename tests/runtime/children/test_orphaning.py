@@ -3,7 +3,7 @@
 import pytest
 
 import kubewright as kw
-from kubewright.client.client import rest_of
+from kubewright.client.client import rest_client_of
 from kubewright.k8s.core.v1 import ConfigMap, PersistentVolumeClaim, Secret
 from kubewright.testing import eventually
 from support.backups import backed_up, collect_garbage, keeping_data, lost
@@ -32,7 +32,7 @@ async def orphan(world, widget):
     await eventually(is_done)
 
 
-async def test_an_operator_that_has_not_heard_does_not_put_the_references_back(world, op, relay):
+async def test_a_stale_cache_does_not_restore_owner_references(world, op, relay):
     keeping_data(op)
     async with world.run(op, relay=relay) as running:
         await world.reaches(widget := await world.widget(items=["data"]))
@@ -105,7 +105,11 @@ async def forget_history(world, obj):
     async def is_compacted():
         await world.client.create(Secret(metadata=kw.ObjectMeta(generate_name="churn-")))
         try:
-            await rest_of(world.client).endpoint(Widget).call("GET", world.namespace, query=query)
+            await (
+                rest_client_of(world.client)
+                .endpoint(Widget)
+                .call("GET", world.namespace, query=query)
+            )
         except kw.Expired:
             return True
 

@@ -12,7 +12,7 @@ from support.world import config_map, meta, secret
 
 
 @pytest.mark.parametrize("call", ["apply", "ensure", "create", "delete"])
-async def test_a_stranger_is_left_alone_until_it_goes(world, op, call):
+async def test_a_foreign_object_is_left_alone_until_it_goes(world, op, call):
     @op.reconciler(Widget, owns=[ConfigMap])
     async def reconcile(widget, ctx):
         if call != "create" or not await ctx.list(ConfigMap, owned=True):
@@ -31,7 +31,7 @@ async def test_a_stranger_is_left_alone_until_it_goes(world, op, call):
         await world.reaches(widget)
 
 
-async def test_a_stranger_that_appears_just_before_our_write_is_not_seized(world, op, relay):
+async def test_a_foreign_object_that_appears_just_before_our_write_is_not_seized(world, op, relay):
 
     @op.reconciler(Widget, owns=[ConfigMap])
     async def reconcile(widget, ctx):
@@ -147,7 +147,7 @@ async def test_delete_never_hits_a_later_object_of_the_same_name(world, op, rela
     assert await world.get(second) == second
 
 
-async def test_a_late_apply_does_not_change_a_stranger_that_took_the_name(world, op, relay):
+async def test_a_late_apply_does_not_change_another_object_of_the_same_name(world, op, relay):
 
     @op.reconciler(Widget, owns=[ConfigMap])
     async def reconcile(widget, ctx):
@@ -192,7 +192,7 @@ async def test_what_is_not_declared_or_watched_is_refused_in_one_line(
     assert "\n" not in logged
 
 
-async def test_deleting_a_child_that_was_asked_for_brings_another_pass(world, op, relay):
+async def test_deleting_a_child_that_was_asked_for_brings_another_reconcile(world, op, relay):
     @op.reconciler(Widget, owns=[ConfigMap])
     async def reconcile(widget, ctx):
         child = await ctx.ensure(config_map("attempt"))

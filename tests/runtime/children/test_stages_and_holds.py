@@ -9,7 +9,7 @@ from support.kinds import Widget
 from support.world import config_map, meta, secret
 
 
-async def test_each_stage_keeps_a_condition_and_the_gravest_ends_the_pass(op):
+async def test_each_stage_keeps_a_condition_and_the_most_severe_ends_the_reconcile(op):
     @op.reconciler(Widget, owns=[ConfigMap])
     async def reconcile(widget, ctx):
         with ctx.stage("Slow"):

@@ -127,7 +127,7 @@ async def test_whatever_a_function_raises_harms_only_its_object(world, op):
             await world.reaches(await world.widget(name), reason)
 
 
-async def test_a_pass_that_hangs_is_cut_off_and_keeps_its_status_edits(world, op):
+async def test_a_reconcile_that_hangs_is_cut_off_and_keeps_its_status_edits(world, op):
     @op.reconciler(Widget, timeout=timedelta(milliseconds=200))
     async def reconcile(widget, ctx):
         widget.status.outside_id = "made"

@@ -98,7 +98,7 @@ ENDINGS = [leave, abort, await_cancelled, cancel_itself, leave_in_a_group, leave
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-async def test_any_ending_of_a_sub_task_fails_only_its_own_reconcile(world, op, ending):
+async def test_any_exception_in_a_task_fails_only_its_own_reconcile(world, op, ending):
     @op.reconciler(Widget)
     async def reconcile(widget, ctx):
         if widget.spec.text:

@@ -40,7 +40,7 @@ async def test_no_step_is_skipped_under_rapid_edits(world, op):
     assert (await world.status(widget))["observedGeneration"] == 5
 
 
-async def test_a_pass_works_on_its_own_copy(world, op):
+async def test_a_reconcile_works_on_its_own_copy(world, op):
     seen = []
 
     @op.reconciler(Widget, reads=[ConfigMap])
@@ -59,7 +59,7 @@ async def test_a_pass_works_on_its_own_copy(world, op):
     assert seen == [(["a"], {"k": "v"}, {})] * 2
 
 
-async def test_a_late_pass_does_not_touch_a_new_object_of_the_same_name(world, op):
+async def test_a_late_reconcile_does_not_touch_a_new_object_of_the_same_name(world, op):
     entered, proceed = asyncio.Event(), asyncio.Event()
 
     @op.reconciler(Widget, owns=[ConfigMap])
@@ -110,7 +110,7 @@ async def test_a_plain_function_runs_in_a_thread_with_the_same_calls(world, op):
     assert threads[-1] is None
 
 
-async def test_every_poll_and_requeue_bring_another_pass(world, op):
+async def test_every_poll_and_requeue_bring_another_reconcile(world, op):
     passes, soon = Counter(), timedelta(milliseconds=20)
 
     @op.reconciler(Widget, every=timedelta(hours=1))
@@ -141,7 +141,7 @@ async def test_failed_is_tried_again_only_when_every_ticks(world, op):
         await eventually(lambda: len(passes) > 3)
 
 
-async def test_once_makes_the_first_verdict_final(world, op):
+async def test_once_makes_the_first_result_final(world, op):
     passes = Counter()
 
     @op.reconciler(Widget, once=True, reads=[ConfigMap])

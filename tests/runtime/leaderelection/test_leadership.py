@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 import kubewright as kw
-from kubewright.client.client import rest_of
+from kubewright.client.client import rest_client_of
 from kubewright.k8s.coordination.v1 import Lease
 from kubewright.k8s.core.v1 import ConfigMap
 from kubewright.runtime.leaderelection.elector import LeaderElector, LeadershipLost
@@ -51,7 +51,9 @@ def acted(world, copy):
 
 @pytest.mark.parametrize("trouble", ["lease traffic stalls", "suspended", "loop blocked", "killed"])
 @pytest.mark.slow
-async def test_a_standby_takes_over_and_two_copies_never_act_at_once(world, start, relay, trouble):
+async def test_a_standby_takes_over_and_two_replicas_never_act_at_once(
+    world, start, relay, trouble
+):
     widget = await world.widget()
     leader = start(BUSY, *LEASE, me="leader", relayed=True)
     await eventually(lambda: acted(world, leader))
@@ -92,8 +94,8 @@ async def test_a_standby_leaves_without_acting_and_a_leader_hands_over_at_once(w
 async def test_a_write_is_refused_the_moment_that_the_lease_has_run_out(world):
     deadlines = quick(lease=0.3, lease_renew=0.2, lease_retry=0.1)
     async with kw.Client(world.cluster.kubeconfig, deadlines=deadlines) as client:
-        election = LeaderElector(rest_of(client).transport, world.namespace, "lease")
-        rest_of(client).transport.before_write = election.check
+        election = LeaderElector(rest_client_of(client).transport, world.namespace, "lease")
+        rest_client_of(client).transport.before_write = election.check
         await eventually(lambda: election._attempt(5))
         await asyncio.sleep(0.25)
         with pytest.raises(LeadershipLost):
@@ -106,7 +108,7 @@ async def test_another_clock_is_not_trusted_and_a_deleted_lease_is_waited_out(wo
     lease = await world.client.create(
         kw.from_dict({"metadata": {"name": "l"}, "spec": spec}, Lease)
     )
-    election = LeaderElector(rest_of(world.client).transport, world.namespace, "l")
+    election = LeaderElector(rest_client_of(world.client).transport, world.namespace, "l")
     assert not await election._attempt(30)
     await world.client.delete(lease)
     assert not await election._attempt(30)
@@ -114,7 +116,7 @@ async def test_another_clock_is_not_trusted_and_a_deleted_lease_is_waited_out(wo
     assert await election._attempt(30)
 
 
-async def test_a_running_pass_is_finished_before_the_exit(world, start, tmp_path):
+async def test_a_running_reconcile_is_finished_before_the_exit(world, start, tmp_path):
     body = """
         @operator.reconciler(Widget, concurrency=1)
         async def reconcile(widget, ctx):
@@ -133,7 +135,7 @@ async def test_a_running_pass_is_finished_before_the_exit(world, start, tmp_path
     assert (await world.client.get(Lease, "op")).spec.holder_identity == ""
 
 
-async def test_a_pass_that_never_ends_is_named_and_the_lease_is_not_released(world, start):
+async def test_a_reconcile_that_never_ends_is_named_and_the_lease_is_not_released(world, start):
     body = """
         import threading
         threading.Thread(target=time.sleep, args=[600]).start()

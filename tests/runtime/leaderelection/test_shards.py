@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 import pytest
 
 import kubewright as kw
-from kubewright.client.client import rest_of
+from kubewright.client.client import rest_client_of
 from kubewright.k8s.coordination.v1 import Lease
 from kubewright.k8s.core.v1 import ConfigMap
 from kubewright.runtime.base import well_known
@@ -136,7 +136,7 @@ def writers(world, users):
 
 
 @pytest.mark.slow
-async def test_three_copies_share_and_nothing_overlaps_or_is_missed(fleet, world):
+async def test_three_replicas_share_and_nothing_overlaps_or_is_missed(fleet, world):
     copies = [fleet.start() for _ in range(3)]
     await fleet.hold(copies, 40, 40, 40)
     widgets = await asyncio.gather(*(world.widget(f"w{n}", text="0") for n in range(150)))
@@ -175,7 +175,7 @@ async def test_three_copies_share_and_nothing_overlaps_or_is_missed(fleet, world
     assert max(map(len, writers(world, fleet.users).values())) > 1
 
 
-async def test_a_slot_moves_only_after_its_pass_and_reads_stay_whole(fleet, world):
+async def test_a_slot_moves_only_after_its_reconcile_and_reads_stay_whole(fleet, world):
     names = {well_known.slot((world.namespace, f"w{n}")): f"w{n}" for n in range(3000)}
     first = fleet.start("--shards=1")
     slow = await world.widget(names[119], text="slow")
@@ -298,7 +298,7 @@ async def test_someone_elses_objects_are_shared_and_get_no_label(fleet, world):
 
 async def test_a_lease_that_was_deleted_or_spoiled_is_waited_out(world):
     one, other = (
-        ShardElector(rest_of(world.client).transport, world.namespace, "l", 1) for _ in "ab"
+        ShardElector(rest_client_of(world.client).transport, world.namespace, "l", 1) for _ in "ab"
     )
     assert await one._attempt(30)
     one.won.set()
@@ -318,9 +318,9 @@ async def test_a_lease_that_was_deleted_or_spoiled_is_waited_out(world):
     assert await other._attempt(30)
 
 
-async def test_a_copy_that_was_struck_out_comes_back_with_a_new_beat(world):
+async def test_an_evicted_replica_comes_back_with_a_new_heartbeat(world):
     watcher, struck = (
-        ShardElector(rest_of(world.client).transport, world.namespace, "l", 1) for _ in "ab"
+        ShardElector(rest_client_of(world.client).transport, world.namespace, "l", 1) for _ in "ab"
     )
     for copy in (watcher, struck, watcher):
         await copy._attempt(30)
@@ -334,9 +334,9 @@ async def test_a_copy_that_was_struck_out_comes_back_with_a_new_beat(world):
     )
 
 
-async def test_beats_do_not_collide_and_a_late_one_saves_its_copy(world):
+async def test_heartbeats_do_not_collide_and_a_late_one_keeps_its_replica(world):
     one, other = (
-        ShardElector(rest_of(world.client).transport, world.namespace, "l", 2) for _ in "ab"
+        ShardElector(rest_client_of(world.client).transport, world.namespace, "l", 2) for _ in "ab"
     )
     for copy in (one, other, one):
         await copy._attempt(30)

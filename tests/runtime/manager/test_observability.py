@@ -147,7 +147,7 @@ async def test_promtool_accepts_the_rules_and_the_metrics(start, tmp_path):
     subprocess.run(["promtool", "check", "metrics"], input=copy.scrape(), text=True, check=True)
 
 
-async def test_requests_are_spans_inside_their_pass(start, world):
+async def test_requests_are_spans_inside_their_reconcile(start, world):
     spans = []
 
     async def collect(request):

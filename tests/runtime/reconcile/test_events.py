@@ -49,7 +49,7 @@ async def test_reconciling_events_makes_no_more_of_them(world, op):
     assert [event["reason"] for event in await world.events()] == ["First"]
 
 
-async def test_events_that_are_refused_or_hang_never_hold_up_a_pass(world, op, relay):
+async def test_events_that_are_refused_or_hang_never_hold_up_a_reconcile(world, op, relay):
     @op.reconciler(Widget)
     async def reconcile(widget, ctx):
         ctx.event("Seen", "")

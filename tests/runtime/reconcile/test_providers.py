@@ -51,7 +51,7 @@ async def test_a_failed_opening_is_not_cached(world, op, database, log):
     assert log == ["refused", "open down", "close down"]
 
 
-async def test_a_crashed_pass_gets_a_new_client(world, op, database, log):
+async def test_a_crashed_reconcile_gets_a_new_client(world, op, database, log):
     async with world.run(op, deadlines=quick(retry=0.1)):
         await world.reaches(await world.widget(ref="a", text="crash"))
     assert log == ["open a", "close a"] * 2

@@ -28,7 +28,7 @@ def test_reprs_hide_values_but_show_keys():
         assert "'a': '***'" in text
 
 
-async def test_no_ending_of_a_pass_leaks_a_secret(world, workspace, tmp_path):
+async def test_no_outcome_of_a_reconcile_leaks_a_secret(world, workspace, tmp_path):
     target = operator_file(
         tmp_path,
         """

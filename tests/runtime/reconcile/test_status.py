@@ -16,7 +16,7 @@ async def conditions(world, widget):
     return {c["type"]: c for c in (await world.status(widget))["conditions"]}
 
 
-async def test_each_ending_has_its_conditions_and_keeps_the_edits(world, op):
+async def test_each_outcome_has_its_conditions_and_keeps_the_edits(world, op):
     passes = []
 
     @op.reconciler(Widget)
@@ -83,7 +83,7 @@ async def test_a_count_returns_to_zero(world, op):
         await world.shows(await world.edit(widget, size=0), count=0)
 
 
-async def test_edits_survive_a_change_in_mid_pass_and_so_do_other_writers(world, op):
+async def test_edits_survive_a_change_in_mid_reconcile_and_so_do_other_writers(world, op):
     entered, proceed = asyncio.Event(), asyncio.Event()
 
     @op.reconciler(Widget)
@@ -108,7 +108,7 @@ async def test_edits_survive_a_change_in_mid_pass_and_so_do_other_writers(world,
 
 
 @pytest.mark.parametrize("fault", ["refuse", "lose_reply"])
-async def test_an_outside_id_survives_a_failed_status_write(world, op, relay, fault):
+async def test_an_external_id_survives_a_failed_status_write(world, op, relay, fault):
     made = []
 
     @op.reconciler(Widget)

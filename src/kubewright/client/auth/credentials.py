@@ -65,7 +65,7 @@ class Credentials:
             self._refused = False
             return self._current
 
-    def refuse(self, credential: Credential) -> None:
+    def invalidate(self, credential: Credential) -> None:
         """Report a 401. A late one, for a credential that has been replaced, changes nothing."""
         if credential is self._current:
             self._refused = True

@@ -27,6 +27,7 @@ called with the reply's status, or with 0 if there is no reply."""
 JSON = "application/json"
 MAX_IN_FLIGHT = 64
 MAX_RETRIES = 10
+MAX_RETRY_AFTER = 300
 
 
 class Transport:
@@ -119,10 +120,11 @@ class Transport:
         while True:
             credential = await self.credentials.get()
             try:
-                reply = await self._observed(method, path, attempt, credential, pooled)
+                reply = await self._attempt_and_report(method, path, attempt, credential, pooled)
             except Unreachable as error:
                 if isinstance(error, Untrusted) and not renewed:
-                    self.credentials.refuse(credential)  # The CA's file may have changed.
+                    # Reload the credential together with the CA, which may have been rotated.
+                    self.credentials.invalidate(credential)
                     renewed = True
                 elif method == "GET" and pooled:
                     pooled = False  # If one pooled connection was dead, the others may be too.
@@ -133,7 +135,7 @@ class Transport:
                 return reply
             pause = _retry_after(method, reply)
             if reply.status == 401 and not renewed:
-                self.credentials.refuse(credential)
+                self.credentials.invalidate(credential)
                 renewed = True
             elif pause is not None and retries < MAX_RETRIES:
                 retries += 1
@@ -141,7 +143,7 @@ class Transport:
             else:
                 raise api_error(reply.status, reply.body)
 
-    async def _observed(
+    async def _attempt_and_report(
         self, method: str, path: str, attempt: Callable[..., Awaitable[Reply]], *arguments: Any
     ) -> Reply:
         """Make one attempt within the request timeout, and report it to the observers."""
@@ -173,11 +175,14 @@ def _encoded(*pairs: tuple[str, str | tuple[str, ...]]) -> str:
 
 def _retry_after(method: str, reply: Reply) -> float | None:
     """Return how long to pause, if the server turned the request away without acting on it."""
-    asked = min(int(reply.retry_after), 300) if reply.retry_after.isdecimal() else None
+    requested_pause = None
+    if reply.retry_after.isdecimal():
+        requested_pause = min(int(reply.retry_after), MAX_RETRY_AFTER)
     if reply.status == 429:
-        # Waiting helps neither an object that fails conversion, nor a disruption budget.
+        # The server also answers 429 when a conversion fails, or when a PodDisruptionBudget blocks
+        # an eviction. Those are not retried.
         if b"cannot convert " in reply.body or b"DisruptionBudget" in reply.body:
             return None
-        return 1 if asked is None else asked
+        return 1 if requested_pause is None else requested_pause
     is_repeatable = reply.status == 503 or (reply.status >= 500 and method == "GET")
-    return asked if is_repeatable else None
+    return requested_pause if is_repeatable else None

@@ -8,7 +8,7 @@ writes from being stored, and `side_effects.py` keeps them from reaching externa
 import asyncio
 from collections.abc import Sequence
 
-from kubewright.client.client import Client, rest_of
+from kubewright.client.client import Client, rest_client_of
 from kubewright.client.errors import Forbidden, Invalid, NotServed
 from kubewright.insight.plan import side_effects
 from kubewright.insight.plan.changes import Change, change_between
@@ -48,7 +48,7 @@ async def make_plan(
     recorder = DryRunRecorder()
     intercept(client, recorder.handle)
     # Loading credentials may run a plugin or open a connection, and must not stop a reconcile.
-    rest_of(client).transport.credentials.around_load = side_effects.allowed
+    rest_client_of(client).transport.credentials.around_load = side_effects.allowed
     manager = Manager(
         operator,
         client,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from kubewright.client.client import Client, rest_of
+from kubewright.client.client import Client, rest_client_of
 from kubewright.client.errors import ApiError, Forbidden
 from kubewright.client.rest import discovery
 from kubewright.client.rest.endpoint import ALL_NAMESPACES, Endpoint, metadata_only
@@ -48,7 +48,7 @@ class ClusterReader:
     """Reads the cluster on behalf of one explanation."""
 
     def __init__(self, client: Client, apis: list[Api]) -> None:
-        self._transport = rest_of(client).transport
+        self._transport = rest_client_of(client).transport
         self._lists: dict[_ListRequest, list[bytes]] = {}
         self.unreadable_kinds: set[str] = set()
         self.apis: dict[tuple[str, str], Api] = {}

@@ -10,7 +10,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 in_author_code = contextvars.ContextVar("in_author_code", default=False)
-"""Set in reconciles, webhooks and background functions, and so in every task that they start."""
+"""Set in reconciles, webhooks and background tasks, and so in every task that they start."""
 
 
 class _TaskFactory:
@@ -35,7 +35,7 @@ class _TaskFactory:
         return asyncio.Task(coroutine, loop=loop, **options)
 
 
-def contain(loop: asyncio.AbstractEventLoop) -> None:
+def convert_to_task_errors(loop: asyncio.AbstractEventLoop) -> None:
     """From now on, `sys.exit()` in an author's task is an ordinary error of that task."""
     previous = loop.get_task_factory()
     if not isinstance(previous, _TaskFactory):

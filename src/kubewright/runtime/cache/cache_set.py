@@ -22,7 +22,7 @@ class CacheSet:
     ) -> None:
         self.epoch = 0
         """How many times the caches have been found unreliable and listed again."""
-        self.may_list_again = True
+        self.may_relist = True
         self._client = client
         self._namespaces = namespaces
         self._manager = manager
@@ -39,7 +39,7 @@ class CacheSet:
         if name not in self._caches:
             endpoint = self._client.endpoint(kind)
             self._caches[name] = KindCache(
-                endpoint, self._namespaces, self._manager, self._spawn, self.list_again
+                endpoint, self._namespaces, self._manager, self._spawn, self.relist
             )
         return self._caches[name]
 
@@ -48,11 +48,11 @@ class CacheSet:
         sets = [informers for cache in self for informers in cache.informer_sets]
         return [informer for informers in sets for informer in informers]
 
-    def list_again(self, why: str) -> None:
+    def relist(self, why: str) -> None:
         """Distrust every cache. Reads wait for a new list, and running reconciles cannot delete."""
-        if not self.may_list_again:
+        if not self.may_relist:
             return
         log.info("Listing everything again, because %s", why)
         self.epoch += 1
         for cache in self:
-            cache.list_again()
+            cache.relist()

@@ -134,7 +134,7 @@ class KindCache:
                 informer.current.clear()
                 self._start_watch(informer)
 
-    def list_again(self) -> None:
+    def relist(self) -> None:
         """Distrust all that is held, and fill every informer from a new list."""
         for informer in self._watches:
             informer.invalidate()

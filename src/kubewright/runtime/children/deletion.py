@@ -118,7 +118,7 @@ async def _confirm_parent(state: ReconcileState) -> CachedObject:
         raise Stale
     if _intent(fresh) != _intent(known):
         if fresh.version == known.version != 0:
-            state.caches.list_again(f"{state} has changed, but its resourceVersion has not")
+            state.caches.relist(f"{state} has changed, but its resourceVersion has not")
         raise Stale
     if ORPHAN_FINALIZER in fresh.finalizers and ORPHAN_FINALIZER not in known.finalizers:
         raise Stale

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
-from kubewright.client.client import rest_of
+from kubewright.client.client import rest_client_of
 from kubewright.client.errors import AlreadyExists, NotFound, NotServed
 from kubewright.client.rest.objects import OnError, Propagation
 from kubewright.model.codec import Json
@@ -283,7 +283,7 @@ class Context(BaseContext):
                 if not pod_ip:
                     raise Wait("PodNotRunning", f"Pod {pod.metadata.name} has no address yet")
                 address = pod_ip, port
-                if not rest_of(client).config.in_cluster:
+                if not rest_client_of(client).config.in_cluster:
                     address = await stack.enter_async_context(client.port_forward(pod, port))
             yield address
 

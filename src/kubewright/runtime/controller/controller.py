@@ -29,7 +29,7 @@ from kubewright.runtime.controller.reconciliation import Reconciliation
 from kubewright.runtime.controller.workqueue import WorkQueue
 from kubewright.runtime.reconcile.fights import Fights
 from kubewright.runtime.reconcile.ownership import annotated_for
-from kubewright.runtime.reconcile.scope import ControllerScope, Services
+from kubewright.runtime.reconcile.scope import ControllerScope, SharedComponents
 from kubewright.runtime.reconcile.state import Dependency, ObjectState, ReconcileState, current
 from kubewright.runtime.reconcile.unlabelled import UnlabelledChildren
 
@@ -105,7 +105,7 @@ class Controller:
     """Runs one reconciler for all the objects of its kind."""
 
     def __init__(
-        self, spec: ReconcilerSpec[Any], services: Services, options: ControllerOptions
+        self, spec: ReconcilerSpec[Any], services: SharedComponents, options: ControllerOptions
     ) -> None:
         self.spec = spec
         self.name = spec.api.kind.lower()

@@ -29,11 +29,11 @@ from kubewright.runtime.reconcile.scope import ControllerScope
 log = logging.getLogger("kubewright.leader")
 
 BACKGROUND_SLOT = 0
-"""The replica that holds this slot runs the author's background functions."""
+"""The replica that holds this slot runs the author's background tasks."""
 
 
 class BackgroundTasks(Protocol):
-    """The author's background functions, which run on one replica."""
+    """The author's background tasks, which run on one replica."""
 
     @property
     def are_running(self) -> bool:

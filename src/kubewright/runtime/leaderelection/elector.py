@@ -87,7 +87,7 @@ class LeaderElector:
         cause = self.error or "another replica has it, or this one was held up for too long"
         raise LeadershipLost(f"lost the Lease {self.namespace}/{self.name}: {cause}")
 
-    def wind_down(self) -> None:
+    def prepare_to_stop(self) -> None:
         """Prepare to stop. A leader keeps its Lease until `release`."""
 
     async def release(self) -> None:

@@ -82,7 +82,7 @@ class ShardElector(LeaderElector):
         self._heartbeat = 0
         self._heartbeats: dict[str, _Heartbeat] = {}
 
-    def wind_down(self) -> None:
+    def prepare_to_stop(self) -> None:
         """Give up each slot as soon as it is idle."""
         self._shards = 0
 

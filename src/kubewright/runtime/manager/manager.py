@@ -6,7 +6,7 @@ import logging
 from collections.abc import Sequence
 from typing import Self
 
-from kubewright.client.client import Client, rest_of
+from kubewright.client.client import Client, rest_client_of
 from kubewright.client.errors import NotServed
 from kubewright.model.resource import describe
 from kubewright.model.selector import Labels, Selector
@@ -25,7 +25,7 @@ from kubewright.runtime.leaderelection.elector import LeaderElector, LeadershipL
 from kubewright.runtime.manager.tasks import BackgroundFunctions, Supervisor, wait_for_all
 from kubewright.runtime.operator import Operator
 from kubewright.runtime.reconcile.recorder import EventRecorder
-from kubewright.runtime.reconcile.scope import Services
+from kubewright.runtime.reconcile.scope import SharedComponents
 
 log = logging.getLogger("kubewright.runtime")
 
@@ -41,7 +41,7 @@ class Manager:
         observer: Is told of each reconcile.
         open_provider: Opens a provider's client. Tests and tools put a stand-in there.
         concurrency: Overrides the concurrency of every reconciler.
-        passive: It fills its caches, but starts no reconcile and no background function.
+        passive: It fills its caches, but starts no reconcile and no background task.
     """
 
     def __init__(
@@ -59,7 +59,7 @@ class Manager:
         passive: bool = False,
     ) -> None:
         operator.crds()  # It raises now for a type that cannot work.
-        rest = rest_of(client)
+        rest = rest_client_of(client)
         self.operator = operator
         self.name = operator.name
         self.client = client
@@ -72,7 +72,9 @@ class Manager:
         self.providers = Providers(open_provider)
         namespaces = list(dict.fromkeys(namespaces))
         self.caches = CacheSet(rest, namespaces, operator.name, self._supervisor.spawn)
-        self.caches.may_list_again = not passive  # Dry runs would look like a restored etcd.
+        # Under `plan`, writes are dry runs. Their replies disagree with the watches, and the caches
+        # must not take that for a rollback of etcd.
+        self.caches.may_relist = not passive
         self.controllers: list[Controller] = []
         self.started = False
         self.leadership_lost: LeadershipLost | None = None
@@ -80,7 +82,7 @@ class Manager:
         """Set when the manager cannot go on, because it has lost the Lease."""
         self._options = ControllerOptions(
             selector=Selector.of(selector),
-            partition=shards or Partition(),
+            partition=shards or Partition(),  # Without shards, this replica has every parent.
             observer=observer,
             concurrency=concurrency,
         )
@@ -88,7 +90,7 @@ class Manager:
         self._is_stopping = False
 
     async def __aenter__(self) -> Self:
-        exits.contain(asyncio.get_running_loop())
+        exits.convert_to_task_errors(asyncio.get_running_loop())
         spawn = self._supervisor.spawn
         self._start_watches()
         self._create_controllers()
@@ -97,7 +99,7 @@ class Manager:
             self.shards.start(self.controllers, self.caches, selector, self.background, spawn)
         spawn("Events", self.recorder.run)
         if self.elector:
-            rest_of(self.client).transport.before_write = self.elector.check
+            rest_client_of(self.client).transport.before_write = self.elector.check
             spawn("election", self._run_election)
         self._starting = spawn("start", self._start_controllers)
         self.started = True
@@ -124,9 +126,9 @@ class Manager:
     async def stop(self, grace_period: float) -> None:
         """Take no more work, let running reconciles end, and release the Lease if they all did."""
         self._is_stopping = True
-        self.caches.may_list_again = False
+        self.caches.may_relist = False
         if self.elector:
-            self.elector.wind_down()
+            self.elector.prepare_to_stop()
         self._starting.cancel()
         self.background.close()
         for reconciler, controller in zip(
@@ -168,12 +170,13 @@ class Manager:
             for reconciler in self.operator.reconcilers
             for watch in required_watches(reconciler, self.name, self._options)
         ]
-        watches.sort(key=lambda watch: (not watch.bodies, len(watch.selector.terms)))
+        watches.sort(key=lambda watch: len(watch.selector.terms))  # Wider selectors come first.
+        watches.sort(key=lambda watch: not watch.bodies)  # Above all, whole objects come first.
         for watch in watches:
             self.caches.of(watch.kind).watch(watch.selector, watch.bodies)
 
     def _create_controllers(self) -> None:
-        services = Services(
+        services = SharedComponents(
             operator_name=self.name,
             client=self.client,
             caches=self.caches,
@@ -207,6 +210,6 @@ class Manager:
             await self.elector.won.wait()
         if not self.shards:  # With shards, lists and background tasks start as slots arrive.
             if self.elector and self.elector.has_stood_by:
-                self.caches.list_again("a watch may have fallen behind the previous leader")
+                self.caches.relist("a watch may have fallen behind the previous leader")
             self.background.set_enabled(True)
         await asyncio.gather(*(controller.start() for controller in self.controllers))

@@ -14,7 +14,7 @@ from prometheus_client import REGISTRY, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.metrics_core import Metric
 
-from kubewright.client.client import rest_of
+from kubewright.client.client import rest_client_of
 from kubewright.runtime.base.measures import Gauge
 from kubewright.runtime.base.stats import BUCKETS, Histogram, WebhookStats
 from kubewright.runtime.cache.entry import CachedObject
@@ -189,7 +189,7 @@ class _Collector:
 
     def _process_metrics(self) -> Iterator[Metric]:
         manager = self._manager
-        host = urlsplit(rest_of(manager.client).transport.server).netloc
+        host = urlsplit(rest_client_of(manager.client).transport.server).netloc
         requests: Samples = {(*key, host): count for key, count in self._stats.requests.items()}
         yield _counter("rest_client_requests", "Requests.", ("code", "method", "host"), requests)
         leading: Samples = {}
@@ -202,7 +202,7 @@ class _Collector:
         help = "Times that the event loop was blocked."
         yield _counter("kubewright_loop_stalls", help, (), {(): self._stats.loop_stalls})
         failures: Samples = {(name,): n for name, n in manager.background.failures.items()}
-        help = "Times that a background function failed and was started again."
+        help = "Times that a background task failed and was started again."
         yield _counter("kubewright_background_failures", help, ("task",), failures)
 
     def _cache_metrics(self) -> Iterator[Metric]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from kubewright.client.client import Client, rest_of
+from kubewright.client.client import Client, rest_client_of
 from kubewright.client.deadlines import Deadlines
 from kubewright.client.errors import ApiError, Unauthorized
 from kubewright.runtime.base.httpserver import parse_address, reply, serve
@@ -73,7 +73,7 @@ class Process:
             await self._serve_webhooks(stack)  # Listing a kind may need its conversion webhook.
             await stack.enter_async_context(self._manager)
             scope = ", ".join(settings.namespaces) or "all namespaces"
-            server = rest_of(client).transport.server
+            server = rest_client_of(client).transport.server
             log.info("Running %s in %s on %s", self._operator.name, scope, server)
             # `kubewright run` turns Python's garbage collector off for its imports. Classes and
             # modules are not garbage, so the collector need never visit them.
@@ -107,12 +107,12 @@ class Process:
             as_user=settings.as_user,
             deadlines=settings.deadlines,
         )
-        rest_of(client).transport.observers.append(self._count_request)
+        rest_client_of(client).transport.observers.append(self._count_request)
         return client
 
     def _new_manager(self, client: Client, stack: contextlib.AsyncExitStack) -> Manager:
         settings = self._settings
-        transport = rest_of(client).transport
+        transport = rest_client_of(client).transport
         lease_namespace = settings.lease_namespace or client.namespace
         lease_name = settings.lease_name or self._operator.name
         elector: LeaderElector | None = None
@@ -153,7 +153,7 @@ class Process:
 
     async def _check_connection(self, client: Client) -> None:
         """Fail on a wrong address or login, except in a pod, where that is only an outage."""
-        if not rest_of(client).config.in_cluster:
+        if not rest_client_of(client).config.in_cluster:
             try:
                 await client.version()
             except ApiError as error:

@@ -18,7 +18,7 @@ from kubewright.runtime.reconcile.unlabelled import UnlabelledChildren
 
 
 @dataclass(frozen=True, kw_only=True)
-class Services:
+class SharedComponents:
     """What all the controllers of one operator share."""
 
     operator_name: str

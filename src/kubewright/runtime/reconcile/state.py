@@ -21,7 +21,7 @@ from kubewright.runtime.cache.dependencies import DependencyKey
 from kubewright.runtime.cache.entry import CachedObject
 from kubewright.runtime.cache.kind_cache import Dependent, KindCache
 from kubewright.runtime.reconcile.recorder import EventType, Subject
-from kubewright.runtime.reconcile.scope import ControllerScope, Services
+from kubewright.runtime.reconcile.scope import ControllerScope, SharedComponents
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
@@ -202,7 +202,7 @@ class ReconcileState:
 
     def __init__(
         self,
-        services: Services,
+        services: SharedComponents,
         scope: ControllerScope,
         parent: CachedObject,
         object_state: ObjectState,

@@ -24,7 +24,7 @@ from yarl import URL
 
 from kubewright import pki
 from kubewright.client import tls
-from kubewright.client.client import Client, rest_of
+from kubewright.client.client import Client, rest_client_of
 from kubewright.client.rest.endpoint import JSON_PATCH, Endpoint
 from kubewright.model.codec import Json
 from kubewright.model.errors import Error
@@ -73,8 +73,8 @@ class SelfManaged:
     def __init__(self, operator: Operator, client: Client) -> None:
         self._operator = operator
         self._client = client
-        self._secrets = Endpoint(rest_of(client).transport, SECRET)
-        self._settle = SETTLE_POLLS * rest_of(client).deadlines.certificate_poll
+        self._secrets = Endpoint(rest_client_of(client).transport, SECRET)
+        self._settle = SETTLE_POLLS * rest_client_of(client).deadlines.certificate_poll
         self._trusted: tuple[bytes, float] = b"", 0
         """The bundle that every caller has, and since when this replica has seen it so."""
 
@@ -111,7 +111,7 @@ class SelfManaged:
 
     async def _callers(self) -> AsyncIterator[_Caller]:
         for api, name in callers(self._operator):
-            endpoint = Endpoint(rest_of(self._client).transport, api)
+            endpoint = Endpoint(rest_client_of(self._client).transport, api)
             if raw := await endpoint.get("", name):
                 yield _Caller(endpoint, msgspec.json.decode(raw))
 

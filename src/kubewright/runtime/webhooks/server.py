@@ -13,7 +13,7 @@ import msgspec
 from aiohttp import web
 
 from kubewright.client import tls
-from kubewright.client.client import Client, rest_of
+from kubewright.client.client import Client, rest_client_of
 from kubewright.client.errors import AlreadyExists, Conflict
 from kubewright.model.codec import encode
 from kubewright.model.errors import Error
@@ -36,7 +36,7 @@ class WebhookServer:
 
     def __init__(self, operator: Operator, client: Client, cert_dir: Path | None) -> None:
         self._operator = operator
-        self._poll = rest_of(client).deadlines.certificate_poll
+        self._poll = rest_client_of(client).deadlines.certificate_poll
         self._source: certificates.Folder | certificates.SelfManaged
         if cert_dir:
             self._source = certificates.Folder(cert_dir)
@@ -56,7 +56,7 @@ class WebhookServer:
 
     @contextlib.asynccontextmanager
     async def serving(self, address: tuple[str | None, int]) -> AsyncIterator[None]:
-        exits.contain(asyncio.get_running_loop())
+        exits.convert_to_task_errors(asyncio.get_running_loop())
         # It has no certificate. Each handshake switches to the latest context, so that a new
         # certificate needs no restart.
         front = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

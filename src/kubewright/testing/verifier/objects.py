@@ -54,7 +54,7 @@ class ObjectRef(NamedTuple):
     @property
     def key(self) -> str:
         """`namespace/name`, or the name alone if the object is cluster-scoped."""
-        return f"{self.namespace}/{self.name}".lstrip("/")
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
     @property
     def snapshot_path(self) -> Path:

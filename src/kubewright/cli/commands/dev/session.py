@@ -17,7 +17,7 @@ from typing import IO, NamedTuple
 
 from kubewright.cli.commands.dev.display import Display
 from kubewright.cli.commands.dev.inspection import PYTHON_COMMAND, OperatorInfo, inspect_operator
-from kubewright.client.client import Client, rest_of
+from kubewright.client.client import Client, rest_client_of
 from kubewright.client.errors import ApiError
 from kubewright.manifests import cluster as manifests
 from kubewright.model import yaml
@@ -132,7 +132,7 @@ class Session:
     def _print_greeting(self) -> None:
         cluster = self._config.local_cluster
         if cluster is None:
-            server = rest_of(self._client).transport.server
+            server = rest_client_of(self._client).transport.server
             self._display.print(f"Using {server}. Ctrl-C removes the roles, and leaves the CRDs.")
             return
         self._display.print(

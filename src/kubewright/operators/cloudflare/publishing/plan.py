@@ -6,6 +6,9 @@ binding's status.
 
 To publish a binding is to create its ingress rules and DNS records at Cloudflare, and to withdraw
 it is to delete them.
+
+Cloudflare Access puts a sign-in in front of a host and path. An Access application configures that,
+and an ingress rule's Access check makes cloudflared refuse requests that have not passed it.
 """
 
 from dataclasses import dataclass, field
@@ -60,7 +63,7 @@ class BindingPlan:
     owner: str
     """The binding's owner hash: a hash of its namespace, a dash, and a hash of its name."""
     dns: str
-    """The binding's `spec.dns`."""
+    """Create or Adopt if the binding's hosts should get DNS records, and otherwise None."""
     access: Json | None
     """The binding's `spec.access`."""
     is_deleting: bool

@@ -185,7 +185,7 @@ class Admin:
 
     async def acls(self, user: str) -> list[Acl]:
         """Return the ACLs that allow a user something from any host."""
-        fields = _acl_fields(user, Acl(operation="ANY", resource="ANY", name=""))
+        fields = _acl_fields(user, Acl(operation="ANY", resource_type="ANY", name=""))
         fields |= {"name": None, "resource_pattern_type": "ANY"}
         future = self._session.send(AdminClient.describe_acls, api.AclBindingFilter(**fields))
         [bindings] = await self._session.results([future])
@@ -225,7 +225,7 @@ def _acl_fields(user: str, acl: Acl) -> dict[str, Any]:
     """Return the arguments of an `AclBinding`. Kafka spells "every name" as the literal name *."""
     is_prefix = acl.name.endswith("*") and acl.name != "*"
     return {
-        "restype": acl.resource,
+        "restype": acl.resource_type,
         "name": acl.name.removesuffix("*") or "*",
         "resource_pattern_type": "PREFIXED" if is_prefix else "LITERAL",
         "principal": f"User:{user}",

@@ -67,7 +67,7 @@ class Acl(NamedTuple):
     """An access control entry that allows a user one operation, from any host."""
 
     operation: str
-    resource: str
+    resource_type: str
     name: str
     """The name of the topic, group or transactional id. It ends in * if it is a prefix."""
 

@@ -27,6 +27,7 @@ async def reconcile(cluster: OpenSearchCluster, ctx: kw.Context, version: str) -
     dashboards = cluster.spec.dashboards
     if not dashboards:
         return
+    # The version is empty until a cluster manager has been elected.
     ctx.require(version, "NoManager", "the cluster has not formed yet")
     secret = await _config_secret(cluster, ctx, dashboards)
     await ctx.apply(secret)

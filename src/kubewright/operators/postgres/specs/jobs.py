@@ -23,14 +23,18 @@ def image_check_job(cluster: PostgresCluster, major_version: int) -> Job:
 def restore_job(
     cluster: PostgresCluster, identity: ClusterIdentity, restore: Restore, pvc_name: str
 ) -> Job:
-    """Return a Job that restores a backup onto one PVC, and replays WAL up to the target."""
+    """Return a Job that restores a backup onto a PVC, and replays WAL up to the recovery target.
+
+    `identity` is the record of which database the volumes hold, and of the image that may run it.
+    """
     image = approved_image(cluster, identity)
-    # These are the suffixes of the Services of the cluster's own backup repository, and of the one
-    # that `spec.restoreFrom` names.
-    repository = "repository" if restore.is_in_place else "source"
+    # An in-place restore reads from the Service `<cluster>-repository`, and one for
+    # `spec.restoreFrom` from `<cluster>-source`.
+    service_suffix = "repository" if restore.is_in_place else "source"
     instructions = restore.plan.to_dict()
+    # The epoch is the restore's start time. A member with an earlier one clones the new primary.
     instructions["epoch"] = restore.epoch
-    instructions["host"] = naming.host(cluster, repository)
+    instructions["host"] = naming.host(cluster, service_suffix)
     command = [*pods.MEMBER_SCRIPT, "restore", json.dumps(instructions)]
     container = pods.container("restore", image, command)
     container.resources = workloads.sized(cluster.spec.resources, cpu="100m", memory="256Mi")

@@ -43,6 +43,7 @@ class Case:
         return f"{self.check}:{digest[:6]}"
 
     def _hashed_text(self) -> str:
+        """Return the text that the ID is made from. Its format is frozen, so IDs stay valid."""
         fault = self.fault.value if self.fault else ""
         if not self.points:
             return repr((fault, self.description))

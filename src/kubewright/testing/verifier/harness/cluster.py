@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from kubewright.client.client import Client, rest_of
+from kubewright.client.client import Client, rest_client_of
 from kubewright.client.errors import ApiError, Conflict, Forbidden, Invalid, NotFound, NotServed
 from kubewright.client.rest.endpoint import ALL_NAMESPACES, APPLY, MERGE_PATCH, Endpoint
 from kubewright.client.rest.objects import Propagation, delete_options
@@ -41,6 +41,7 @@ DERIVED_KINDS = {
 }
 """The kinds that Kubernetes' own controllers create for each workload kind. All are in v1."""
 _IN_EVERY_NAMESPACE = ("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")
+"""The kind and the name of each object that Kubernetes puts in every namespace."""
 
 _untyped_class = functools.cache(untyped)
 
@@ -156,7 +157,7 @@ class ClusterFixture:
         """Return etcd's revision, which moves with every write to the cluster."""
         # Any list reports the revision. This one is cheap, since PodTemplates are rarely used.
         empty_list = "/api/v1/namespaces/default/podtemplates"
-        raw = await rest_of(self._client).transport.request("GET", empty_list)
+        raw = await rest_client_of(self._client).transport.request("GET", empty_list)
         return parse(raw, Page).metadata.resource_version
 
     async def wait_for_quiet(self, revision: str) -> None:
@@ -246,8 +247,8 @@ class ClusterFixture:
             return status.get("phase") == "Pending" and not spec.get("schedulingGates")
         if kind == PVC:
             requested = spec["resources"]["requests"]["storage"]
-            is_bound = status.get("capacity", {}).get("storage") == requested
-            return spec.get("storageClassName") == node.NAME and not is_bound
+            has_requested_capacity = status.get("capacity", {}).get("storage") == requested
+            return spec.get("storageClassName") == node.NAME and not has_requested_capacity
         if kind not in DERIVED_KINDS or spec.get("paused") or spec.get("suspend"):
             return False
         return not is_ready(from_dict(obj, _untyped_class(self.endpoints[kind].api)))
@@ -266,7 +267,8 @@ class ClusterFixture:
         if group_kind not in self.endpoints:
             self.endpoints[group_kind] = await self._discover(api_version, kind)
             for derived in DERIVED_KINDS.get(group_kind, ()):
-                await self._track(f"{derived.group}/v1".lstrip("/"), derived.kind)
+                api_version = f"{derived.group}/v1" if derived.group else "v1"
+                await self._track(api_version, derived.kind)
         return self.endpoints[group_kind].api
 
     async def _endpoint_for(self, obj: Json) -> Endpoint:
@@ -276,7 +278,7 @@ class ClusterFixture:
         return await self._discover(obj["apiVersion"], obj["kind"])
 
     async def _discover(self, api_version: str, kind: str) -> Endpoint:
-        return rest_of(self._client).endpoint(await self._client.kind(api_version, kind))
+        return rest_client_of(self._client).endpoint(await self._client.kind(api_version, kind))
 
 
 async def _list(endpoint: Endpoint) -> Listing:
