@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import resource
+import secrets
 import subprocess
 import time
 from pathlib import Path
@@ -51,7 +52,9 @@ class Node:
             for stale in parent.glob(f"{PREFIX}*"):  # of a run that was killed
                 if not Path("/proc", stale.name.split("-")[2]).exists():
                     remove_cgroup(stale)
-            (cgroup := parent / f"{PREFIX}{os.getpid()}-{self.number}").mkdir()
+            # One process can run two rigs at once, so the name ends in a random part.
+            cgroup = parent / f"{PREFIX}{os.getpid()}-{self.number}-{secrets.token_hex(3)}"
+            cgroup.mkdir()
             self.cgroups.append(cgroup)
             for limit in (parent / "cpuset.cpus", parent / "cpuset.mems"):
                 if limit.exists() and "unified" not in parent.parts:
