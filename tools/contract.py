@@ -162,7 +162,7 @@ def _derived_names():
     """Return one sample result of each function whose results are stored, or name stored things.
 
     The subjects are recorded in `contract/`, so they cannot be reworded. A "mark" in them is an
-    owner hash, and "a part" is the host name and the label keys of one part of a parent.
+    owner hash, and "a part" is the host name and label keys of a component, such as a pooler.
     """
     api = types.SimpleNamespace(kind="KIND", group="GROUP")
     bucket = services.Bucket(metadata=kw.ObjectMeta(name="name", namespace="space"))

@@ -37,6 +37,7 @@ class Placeholder:
 
 def stored_value(model: Any, name: str) -> Any:
     """Return what a field really holds, which may be UNSET, and not the default it reads as."""
+    # This reads the slot through its descriptor, and so bypasses the defaulting.
     return model.__members__[name].__get__(model)
 
 

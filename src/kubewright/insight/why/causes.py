@@ -16,7 +16,7 @@ class Severity(enum.IntEnum):
     """The object is waiting for something else."""
     SYMPTOM = 2
     """Something is wrong, but probably because of another object."""
-    FAULT = 3
+    ERROR = 3
     """Something is wrong with this object."""
     ROOT = 4
     """Nothing can work until this is fixed."""
@@ -29,7 +29,7 @@ class Cause(msgspec.Struct):
     message: str
     hint: str = msgspec.field(default="", name="mend")
     """What the user can do about it."""
-    severity: Severity = msgspec.field(default=Severity.FAULT, name="weight")
+    severity: Severity = msgspec.field(default=Severity.ERROR, name="weight")
     subject: str = ""
     """The kind, namespace and name of the object that has the problem."""
 
@@ -48,7 +48,7 @@ _CONDITIONS_BAD_IF_FALSE = (
 )
 _CONDITIONS_BAD_IF_TRUE = {
     "Stalled": Severity.ROOT,
-    "ReplicaFailure": Severity.FAULT,
+    "ReplicaFailure": Severity.ERROR,
     "Degraded": Severity.SYMPTOM,
     "Failed": Severity.SYMPTOM,
     "Suspended": Severity.SYMPTOM,
@@ -91,7 +91,7 @@ def causes_in_status(obj: Json) -> Iterator[Cause]:
             if type in _CONDITIONS_BAD_IF_TRUE:
                 yield Cause(reason, message, severity=_CONDITIONS_BAD_IF_TRUE[type])
         elif type in _CONDITIONS_BAD_IF_FALSE:
-            severity = Severity.FAULT if reason in _RECONCILE_ERROR_REASONS else Severity.WAITING
+            severity = Severity.ERROR if reason in _RECONCILE_ERROR_REASONS else Severity.WAITING
             yield Cause(reason, message, severity=severity)
 
 

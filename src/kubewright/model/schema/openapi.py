@@ -1,6 +1,6 @@
 """Builds a kind's structural schema, which is the strict subset of OpenAPI that a CRD may hold.
 
-Throughout, `path` is the Python path of the field at hand, such as `App.spec.size`. It is used only
+Throughout, `path` is the Python path of the current field, such as `App.spec.size`. It is used only
 to start error messages.
 """
 

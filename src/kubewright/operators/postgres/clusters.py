@@ -175,7 +175,7 @@ def _supporting_objects(cluster: PostgresCluster, identity: ClusterIdentity) -> 
 async def _check_image(
     cluster: PostgresCluster, ctx: kw.Context, identity: ClusterIdentity
 ) -> None:
-    """Approve a new image once a Job has shown that it can run the data.
+    """Approve a new image once a Job has shown that it is compatible with the data.
 
     Until then, every pod keeps the old image.
     """

@@ -50,9 +50,9 @@ def owner(operator: str, api: Api, namespace: str, name: str) -> str:
     return f"{operator}/{api.kind}{'.' if api.group else ''}{api.group}/{namespace}/{name}"
 
 
-def moved_owner(mark: str, namespace: str) -> str:
+def moved_owner(owner: str, namespace: str) -> str:
     """Return the value of `OWNER` for the parent of the same name in another namespace."""
-    parts = mark.split("/")
+    parts = owner.split("/")
     return "/".join([*parts[:2], namespace, *parts[3:]])
 
 

@@ -1,4 +1,4 @@
-"""Log lines that name the object at hand and hold no Secret's value, whoever wrote them."""
+"""Formats log lines. During a reconcile, each line names the parent and has Secrets redacted."""
 
 import logging
 import sys

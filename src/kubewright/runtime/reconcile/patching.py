@@ -1,4 +1,4 @@
-"""Changing an object without owning it: read it, edit it, and send the difference."""
+"""Carries out `ctx.patch`: it reads an object, edits it, and sends the difference."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -21,7 +21,7 @@ Operations = list[Json]
 """The operations of a JSON patch."""
 
 ATTEMPTS = 8
-"""A write that keeps meeting newer versions of its object is tried this many times."""
+"""A write that keeps conflicting with other writes is tried this many times."""
 
 
 async def patch_with_optimistic_lock(
@@ -85,14 +85,16 @@ async def patch(state: ReconcileState, obj: R, edit: Callable[[R], object], subr
         edit(edited)
         after = edited.to_dict()
         if cache.endpoint.holds_secrets:
-            state.redact.learn(after)
+            state.redact.learn(after)  # The new values must be kept out of logs too.
         operations[:] = json_patch(before, after)
         if operations:
-            backoff.check(entry.other_field_manager, hash(encode(operations)))
+            patch_hash = hash(encode(operations))
+            # This raises Wait if another writer keeps undoing the same patch.
+            backoff.check(entry.other_field_manager, patch_hash)
         return operations
 
     written = await patch_with_optimistic_lock(state, cache, entry, operations_for, subresource)
-    if written.version != patched_version:  # The server may normalise an edit away.
+    if written.version != patched_version:  # The server may treat the patch as a no-op.
         backoff.record(hash(encode(operations)))
     if written.uid == state.uid and written.generation != state.generation:
         state.requeue.at_once = True
@@ -100,7 +102,7 @@ async def patch(state: ReconcileState, obj: R, edit: Callable[[R], object], subr
 
 
 def _check_declared(state: ReconcileState, kind: type[Resource], subresource: str) -> None:
-    spec = state.spec
+    spec = state.spec  # These are the reconciler's declarations.
     is_own_kind = same_kind(kind, spec.kind) and not spec.api.external
     if not subresource and (is_own_kind or spec.is_owned(kind)):
         return

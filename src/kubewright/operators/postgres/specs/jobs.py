@@ -13,7 +13,7 @@ from kubewright.workloads import naming
 
 
 def image_check_job(cluster: PostgresCluster, major_version: int) -> Job:
-    """Return a Job that succeeds only if `spec.image` can run data of this major version."""
+    """Return a Job that succeeds only if `spec.image` has the data's major version."""
     image = cluster.spec.image
     container = pods.container("check", image, [*pods.MEMBER_SCRIPT, "check", str(major_version)])
     container.resources = workloads.sized(None, cpu="10m", memory="32Mi")

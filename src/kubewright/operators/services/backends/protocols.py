@@ -37,7 +37,7 @@ def retry_later(reason: str, message: str = "") -> kw.Wait:
 
 
 class Ownership(enum.Enum):
-    """Whether an external resource exists, and whether it belongs to the object at hand."""
+    """Whether an external resource exists, and whether it belongs to the reconciled object."""
 
     ABSENT = enum.auto()
     """Nothing has this name."""
