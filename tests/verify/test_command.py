@@ -125,7 +125,7 @@ def test_a_hung_reconcile_is_named_with_its_line(op, pause, kube_verify, monkeyp
         await pause(600)
 
     monkeypatch.setattr(run, "STEP_TIMEOUT", 3)
-    with pytest.raises(AssertionError, match=r"(?s)over Widget default/w is still.*pause\(600\)"):
+    with pytest.raises(AssertionError, match=r"(?s)of Widget default/w is still.*pause\(600\)"):
         kube_verify(op, Widget(metadata=kw.ObjectMeta(name="w")))
 
 
