@@ -1,4 +1,6 @@
 import asyncio
+import math
+import time
 
 import pytest
 
@@ -214,6 +216,7 @@ async def test_500_bindings_take_under_50_calls_and_write_nothing_at_rest(site, 
         await asyncio.sleep(1)
         return sum(map(kw.is_ready, await world.client.list(TunnelBinding))) == 500
 
+    started = time.monotonic()
     async with site.run(pause=0.5) as run:
         await site.tunnel()
         for number in range(500):  # one after another, as kubectl would
@@ -222,7 +225,10 @@ async def test_500_bindings_take_under_50_calls_and_write_nothing_at_rest(site, 
         await run.settle()
     print(f"{len(site.fake.calls)} calls, of which {len(site.fake.writes)} writes")
     assert (len(site.records), len(site.rules)) == (500, 502)
-    assert len(site.fake.calls) < 50
+    # During a burst there is a synchronisation, of up to 7 calls, every 16 s. So a machine that
+    # draws the burst out beyond 45 s is allowed those.
+    extra_synchronisations = math.ceil(max(time.monotonic() - started - 45, 0) / 16)
+    assert len(site.fake.calls) < 50 + 7 * extra_synchronisations
 
     site.fake.calls.clear()
     written = len(world.writes(run.user))
