@@ -273,3 +273,26 @@ async def test_a_token_goes_only_to_the_issuers_own_origin():
                 str(server.make_url("/register")), "token", "n", "https://a.example/"
             )
     assert heard == ["/register"]
+
+
+async def test_a_route_that_waits_for_its_new_host_does_not_stay_open_on_the_old(outside, world):
+    async with outside.run():
+        await route_class(world, signOn="Never")
+        await world.reaches(bystander := await route(world, "b", "b.apps.example"))
+        await world.reaches(moving := await route(world, "m", "old.apps.example"))
+        # An object that is stuck deleting is not reconciled, so its reservation stays for a while.
+        stuck = await route(world, "s", "s.apps.example")
+        await world.reaches(stuck)
+        finalizers = [*(await world.get(stuck)).metadata.finalizers, "example.com/wait"]
+        await world.client.patch(stuck, {"metadata": {"finalizers": finalizers}})
+        await world.client.delete(stuck)
+
+        async def is_cleaned_up():
+            return (await world.get(stuck)).metadata.finalizers == ["example.com/wait"]
+
+        await eventually(is_cleaned_up)
+        reservation = {"status": {"reservedName": "new.apps.example"}}
+        await world.client.patch(stuck, reservation, subresource="status")
+        await world.reaches(await world.edit(moving, host="new.apps.example"), "NameContested")
+        hosts = [ingress.spec.rules[0].host for ingress in await world.client.list(Ingress)]
+        assert hosts == [bystander.spec.host]
