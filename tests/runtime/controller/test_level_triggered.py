@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import ConfigMap
+from kubewright.runtime.controller import workqueue
 from kubewright.testing import eventually
 from support.kinds import Widget
 from support.world import config_map
@@ -188,3 +189,31 @@ async def test_a_background_task_can_wake_an_object_and_is_restarted(world, op):
         outside.put_nowait("after")
         await world.shows(widget, seen="after")
     assert len(starts) == 2
+
+
+async def test_objects_that_poll_a_silent_system_leave_workers_for_an_edit(world, op, monkeypatch):
+    monkeypatch.setattr(workqueue, "SLOW_SECONDS", 0)
+    polled = set()
+    hanging = set()
+    answered = asyncio.Event()
+
+    @op.reconciler(Widget, concurrency=4)
+    async def reconcile(widget, ctx):
+        name = widget.metadata.name
+        if name == "healthy":
+            return
+        if name not in polled:
+            polled.add(name)
+            raise kw.Wait("Unreachable", "", timedelta(milliseconds=10))
+        hanging.add(name)
+        await answered.wait()
+
+    for number in range(6):
+        await world.widget(f"silent-{number}")
+    async with world.run(op) as running:
+        await eventually(lambda: len(polled) == 6 and len(hanging) == 2)
+        await world.reaches(await world.widget("healthy"))
+        assert len(hanging) == 2
+        answered.set()
+        await running.settle()
+    assert len(hanging) == 6

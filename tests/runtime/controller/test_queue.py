@@ -2,12 +2,14 @@ import asyncio
 
 import pytest
 
+from kubewright.runtime.controller import workqueue
 from kubewright.runtime.controller.workqueue import WorkQueue
+from kubewright.testing import eventually
 
 
 @pytest.fixture
 def queue():
-    queue = WorkQueue(lambda: None, retry=0.005, retry_max=1000)
+    queue = WorkQueue(lambda: None, workers=4, retry=0.005, retry_max=1000)
     yield queue
     queue.close()
 
@@ -55,3 +57,41 @@ async def test_backoff_doubles_to_its_limit_and_success_resets_it(queue, monkeyp
             queue.done(queue.take(), failed=failed)
     assert delays[:3] == [0.005, 0.01, 0.02]
     assert delays[-2:] == [1000, 0.005]
+
+
+async def come_back(queue, keys, **ending):
+    """Have each key reconciled, and wait until its delay has brought it back."""
+    for key in keys:
+        queue.add(key)
+    for key in drain(queue):
+        queue.done(key, after=0, **ending)
+    await eventually(lambda: len(queue) == len(keys))
+
+
+def take_all_allowed(queue):
+    taken = []
+    while queue.has_next():
+        taken.append(queue.take())
+    return taken
+
+
+@pytest.mark.parametrize("ending", [{"failed": True}, {"failed": False, "is_waiting": True}])
+async def test_slow_keys_that_do_not_succeed_get_half_the_workers(queue, monkeypatch, ending):
+    monkeypatch.setattr(workqueue, "SLOW_SECONDS", 0)
+    await come_back(queue, "abcde", **ending)
+    queue.add("resync", low_priority=True)
+    first, second, other = take_all_allowed(queue)
+    assert other == "resync"
+    queue.done(first, failed=False)
+    [third] = take_all_allowed(queue)
+    edited = min(set("abcde") - {first, second, third})
+    queue.add(edited)
+    assert take_all_allowed(queue) == [edited]
+
+
+async def test_slow_keys_that_succeed_and_quick_ones_that_wait_get_all_workers(queue, monkeypatch):
+    await come_back(queue, "abc", failed=False, is_waiting=True)
+    assert len(take_all_allowed(queue)) == 3
+    monkeypatch.setattr(workqueue, "SLOW_SECONDS", 0)
+    await come_back(queue, "def", failed=False)
+    assert len(take_all_allowed(queue)) == 3

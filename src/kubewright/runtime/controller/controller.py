@@ -66,7 +66,9 @@ class Controller:
         self.name = f"{spec.api.kind}-{spec.name}".lower().removesuffix("-")
         self.concurrency = options.concurrency or spec.concurrency
         deadlines = services.deadlines
-        self.queue = WorkQueue(self._schedule_workers, deadlines.retry, deadlines.retry_max)
+        self.queue = WorkQueue(
+            self._schedule_workers, self.concurrency, deadlines.retry, deadlines.retry_max
+        )
         self.running: dict[asyncio.Task[None], ObjectKey] = {}
         self.results: Counter[str] = Counter()
         self.durations = Histogram()
@@ -210,7 +212,7 @@ class Controller:
 
     def _start_workers(self) -> None:
         self._is_scheduled = False
-        while self.started and self.queue and len(self.running) < self.concurrency:
+        while self.started and len(self.running) < self.concurrency and self.queue.has_next():
             key = self.queue.take()
             task = self._services.loop.create_task(self._run_worker(key))
             self.running[task] = key
@@ -224,7 +226,10 @@ class Controller:
             log.error("%s %s: %s", self.name, "/".join(key), failure.trace or failure.message)
         finally:
             self.queue.done(
-                key, failed=completion.result.needs_retry, after=completion.requeue_after
+                key,
+                failed=completion.result.needs_retry,
+                is_waiting=completion.result.state == "waiting",
+                after=completion.requeue_after,
             )
             task = asyncio.current_task()
             assert task

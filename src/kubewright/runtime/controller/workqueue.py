@@ -10,6 +10,8 @@ from kubewright.runtime.base.stats import Histogram
 
 HIGH_PRIORITY_IN_A_ROW = 4
 """After so many keys of high priority, one of low priority gets a turn, so that none starves."""
+SLOW_SECONDS = 3
+"""A reconcile that takes this long, and then does not succeed, has probably met a timeout."""
 _TIMER_PRECISION = 0.1
 """A delay may end up to this many seconds after the time on the clock that it was computed for."""
 
@@ -19,9 +21,15 @@ class WorkQueue:
 
     `on_ready` is called when a key begins to wait. The backoff doubles from `retry` seconds up to
     `retry_max`.
+
+    A slow key is one whose last reconcile took long and did not succeed. When its delay has passed,
+    it waits at low priority, and slow keys together get at most half of the `workers`. So systems
+    that do not answer cannot hold up the objects that have nothing to do with them.
     """
 
-    def __init__(self, on_ready: Callable[[], None], retry: float, retry_max: float) -> None:
+    def __init__(
+        self, on_ready: Callable[[], None], workers: int, retry: float, retry_max: float
+    ) -> None:
         self.active: dict[ObjectKey, float] = {}
         """The keys that are being reconciled, and since when."""
         self.adds = 0
@@ -33,6 +41,9 @@ class WorkQueue:
         self._retry_max = retry_max
         self._high: OrderedDict[ObjectKey, float] = OrderedDict()
         self._low: OrderedDict[ObjectKey, float] = OrderedDict()
+        self._slow: OrderedDict[ObjectKey, float] = OrderedDict()
+        self._slow_active: set[ObjectKey] = set()
+        self._max_slow_active = max(workers // 2, 1)
         self._high_taken = 0
         self._added_while_active: dict[ObjectKey, bool] = {}
         """The keys that were added during their reconcile, and whether only with low priority."""
@@ -40,30 +51,48 @@ class WorkQueue:
         self._failures: dict[ObjectKey, int] = {}
 
     def __len__(self) -> int:
-        return len(self._high) + len(self._low)
+        return len(self._high) + len(self._low) + len(self._slow)
 
     def add(self, key: ObjectKey, low_priority: bool = False) -> None:
         """Queue a key. Low priority is for first lists and resyncs, which give way to changes."""
+        self._add(key, self._low if low_priority else self._high)
+
+    def _add(self, key: ObjectKey, waiting: OrderedDict[ObjectKey, float]) -> None:
         if key in self.active:
             was_low = self._added_while_active.get(key, True)
-            self._added_while_active[key] = was_low and low_priority
-        elif key in self._low:
-            if not low_priority:
-                self._high[key] = self._low.pop(key)
+            self._added_while_active[key] = was_low and waiting is not self._high
+        elif key in self._low or key in self._slow:
+            if waiting is self._high:
+                self._high[key] = self._low.pop(key) if key in self._low else self._slow.pop(key)
+                self._on_ready()
         elif key not in self._high:
             self.adds += 1
-            waiting = self._low if low_priority else self._high
             waiting[key] = time.monotonic()
             self._on_ready()
 
+    def has_next(self) -> bool:
+        """Tell whether `take` has a key to return."""
+        return bool(self._high or self._next_of_low_priority())
+
+    def _next_of_low_priority(self) -> OrderedDict[ObjectKey, float]:
+        """Return the slow keys or the others of low priority, whichever have waited longer."""
+        if not self._slow or len(self._slow_active) >= self._max_slow_active:
+            return self._low
+        if self._low and _oldest(self._low) < _oldest(self._slow):
+            return self._low
+        return self._slow
+
     def take(self) -> ObjectKey:
         """Return the next key. The caller must call `done` for it."""
-        if self._low and (not self._high or self._high_taken >= HIGH_PRIORITY_IN_A_ROW):
-            key, added_at = self._low.popitem(last=False)
+        low = self._next_of_low_priority()
+        if low and (not self._high or self._high_taken >= HIGH_PRIORITY_IN_A_ROW):
+            key, added_at = low.popitem(last=False)
             self._high_taken = 0
+            if low is self._slow:
+                self._slow_active.add(key)
         else:
             key, added_at = self._high.popitem(last=False)
-            if self._low:
+            if low:
                 self._high_taken += 1
         now = time.monotonic()
         self.active[key] = now
@@ -73,9 +102,12 @@ class WorkQueue:
             timer.cancel()
         return key
 
-    def done(self, key: ObjectKey, *, failed: bool, after: float | None = None) -> None:
+    def done(
+        self, key: ObjectKey, *, failed: bool, is_waiting: bool = False, after: float | None = None
+    ) -> None:
         """End a key's turn. It comes back after its backoff if it failed, and by `after` anyway."""
-        del self.active[key]
+        duration = time.monotonic() - self.active.pop(key)
+        self._slow_active.discard(key)
         if failed:
             earlier_failures = self._failures.get(key, 0)
             self._failures[key] = earlier_failures + 1
@@ -87,9 +119,12 @@ class WorkQueue:
         if key in self._added_while_active:
             self.add(key, low_priority=self._added_while_active.pop(key))
         elif after is not None:
-            low_priority = not failed
-            loop = asyncio.get_running_loop()
-            self._timers[key] = loop.call_later(after, self.add, key, low_priority)
+            waiting = self._high if failed else self._low
+            if duration >= SLOW_SECONDS and (failed or is_waiting):
+                waiting = self._slow
+            self._timers[key] = asyncio.get_running_loop().call_later(
+                after, self._add, key, waiting
+            )
 
     def is_requeued(self, key: ObjectKey) -> bool:
         """Tell whether a key that is being reconciled has been added again meanwhile."""
@@ -125,3 +160,8 @@ class WorkQueue:
     def close(self) -> None:
         for timer in self._timers.values():
             timer.cancel()
+
+
+def _oldest(waiting: OrderedDict[ObjectKey, float]) -> float:
+    """Return the time since which the first of these keys has waited."""
+    return next(iter(waiting.values()))
