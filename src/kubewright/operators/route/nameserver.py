@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 import kubewright as kw
+from kubewright.operators.route.circuit_breaker import CircuitBreaker
 from kubewright.operators.route.kinds import Rfc2136
 
 try:
@@ -105,6 +106,7 @@ class Nameserver:
     def __init__(self, server: Rfc2136, key: dns.tsig.Key) -> None:
         self._server = server
         self._key = key
+        self._breaker = CircuitBreaker(dns.exception.Timeout)
 
     async def set(self, zone: str, host: str, owner: str, values: RecordValues, ttl: int) -> bool:
         """Make these the host's only address records, or with none delete them.
@@ -141,8 +143,9 @@ class Nameserver:
     async def _send(self, request: dns.message.Message) -> dns.message.Message:
         request.use_tsig(self._key)
         try:
-            address = await self._resolve_server()
-            reply = await dns.asyncquery.tcp(request, address, TIMEOUT, self._server.port)
+            async with self._breaker.request():
+                address = await self._resolve_server()
+                reply = await dns.asyncquery.tcp(request, address, TIMEOUT, self._server.port)
         except (OSError, EOFError, dns.exception.Timeout):
             message = f"the DNS server {self._server.server} does not answer"
             raise kw.Wait("DNSUnreachable", message, RETRY_INTERVAL) from None
