@@ -7,6 +7,7 @@ import pytest
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import ConfigMap, Secret, ServiceAccount
+from kubewright.model.selector import Selector
 from kubewright.testing import eventually
 from support.kinds import Gadget, Widget
 from support.world import config_map, meta, secret
@@ -216,3 +217,29 @@ async def test_an_edit_outside_what_changes_returns_wakes_nobody(world, op):
         await world.client.delete(gadget)
         await running.settle()
     assert seen == [[1], [2], []]
+
+
+async def test_a_list_by_several_labels_looks_only_at_the_objects_with_the_rarest(
+    world, op, monkeypatch
+):
+    looked_at = set()
+    matches = Selector.matches
+
+    def recording(selector, labels):
+        looked_at.add(labels.get("instance"))
+        return matches(selector, labels)
+
+    @op.reconciler(Widget, reads=[ConfigMap])
+    async def reconcile(widget, ctx):
+        await ctx.get(ConfigMap, "c0")
+        with monkeypatch.context() as patch:
+            patch.setattr(Selector, "matches", recording)
+            [found] = await ctx.list(ConfigMap, labels={"component": "db", "instance": "c3"})
+        assert found.metadata.name == "c3"
+
+    for name in ("c0", "c1", "c2", "c3"):
+        labels = {"component": "db", "instance": name}
+        await world.client.create(ConfigMap(metadata=kw.ObjectMeta(name=name, labels=labels)))
+    async with world.run(op):
+        await world.reaches(await world.widget())
+    assert looked_at == {"c3"}

@@ -326,3 +326,21 @@ async def test_a_working_child_is_not_deleted_for_a_replacement_that_is_invalid(
         child = await world.client.get(ConfigMap, "c")
         await world.reaches(await world.edit(widget, text="not a key"), "Invalid")
     assert await world.get(child) == child
+
+
+async def test_pruning_a_kind_that_is_not_installed_costs_no_request_for_each_parent(world, op):
+    class Optional(
+        kw.Resource, group="absent.example", version="v1", plural="optionals", external=True
+    ):
+        pass
+
+    @op.reconciler(Widget, owns=[Optional])
+    async def reconcile(widget, ctx):
+        await ctx.prune()
+
+    async with world.run(op):
+        await world.reaches(await world.widget())
+    events = world.cluster.audit_log(world.user)
+    uris = [event["requestURI"] for event in events if "absent.example" in event["requestURI"]]
+    assert uris
+    assert not [uri for uri in uris if "labelSelector=%21" in uri]

@@ -11,7 +11,7 @@ import asyncio
 import contextlib
 import logging
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from kubewright.client.errors import NotServed
@@ -121,7 +121,7 @@ class Informer:
         for by_name in self._entries.values():
             yield from by_name.values()
 
-    def find(self, name: Hashable, indexer: Indexer, value: Hashable) -> Iterable[CachedObject]:
+    def find(self, name: Hashable, indexer: Indexer, value: Hashable) -> Collection[CachedObject]:
         """Return the objects for which `indexer` gives `value`. An index is built on first use."""
         if name not in self._indexers:
             self._indexers[name] = indexer

@@ -16,7 +16,7 @@ from kubewright.client.wire import metadata_of
 from kubewright.model.codec import encode
 from kubewright.model.errors import DefinitionError
 from kubewright.model.resource import Resource, describe
-from kubewright.model.selector import EVERYTHING, Selector
+from kubewright.model.selector import EVERYTHING, Selector, Term
 from kubewright.runtime.base import well_known
 from kubewright.runtime.base.exceptions import Failed, Wait
 from kubewright.runtime.base.key import ObjectKey
@@ -231,6 +231,8 @@ async def unlabelled_children(state: ReconcileState, cache: KindCache) -> list[C
     finder = state.scope.unlabelled.get(cache)
     if finder is None or state.spec.api.external:
         return []
+    if all(isinstance(informer.error, NotServed) for informer in state.children[cache]):
+        return []
     is_edited = state.generation > 1 and state.generation != state.observed_generation()
     try:
         keys = await finder.of(state.uid, state.caches.epoch, refresh=is_edited)
@@ -366,13 +368,22 @@ def _candidates(
             state.record_dependency(cache, ByIndex(scope, index, value), selector)
             found += informer.find(index, lambda entry: keys_in(index, entry), value)
         return found
-    equalities = [term for term in selector.terms if term.wanted and len(term.values) == 1]
-    if equalities:
-        term = min(equalities)
+    term = _rarest_label(informer, selector)
+    if term:
         state.record_dependency(cache, ByLabel(scope, term.key, term.values[0]), selector)
-        return informer.find(term.key, lambda entry: _label_of(entry, term.key), term.values[0])
+        return _with_label(informer, term)
     state.record_dependency(cache, ByNamespace(scope), selector)
     return informer.entries(scope)
+
+
+def _rarest_label(informer: Informer, selector: Selector) -> Term | None:
+    """Return the selector's `label=value` that the fewest objects have, if it has such a term."""
+    equalities = sorted(term for term in selector.terms if term.wanted and len(term.values) == 1)
+    return min(equalities, key=lambda term: len(_with_label(informer, term)), default=None)
+
+
+def _with_label(informer: Informer, term: Term) -> Collection[CachedObject]:
+    return informer.find(term.key, lambda entry: _label_of(entry, term.key), term.values[0])
 
 
 def _label_of(entry: CachedObject, label: str) -> tuple[Hashable, ...]:
@@ -393,8 +404,14 @@ async def fetch_all(
 ) -> list[CachedObject]:
     """List on the server, and let the cache learn from the answer."""
     state.check_open()
-    cached = [entry for informer in cache.informers(scope) for entry in informer.entries(scope)]
-    before = [entry for entry in cached if entry.matches(selector, cache.api.kind)]
+    before = []
+    for informer in cache.informers(scope):
+        term = _rarest_label(informer, selector)
+        candidates = _with_label(informer, term) if term else informer.entries(scope)
+        for entry in candidates:
+            is_in_scope = scope in (ALL_NAMESPACES, entry.key.namespace)
+            if is_in_scope and entry.matches(selector, cache.api.kind):
+                before.append(entry)
     pages = cache.endpoint.pages(scope, selector.query())
     entries = [cache.upsert_from_response(raw) async for _, items in pages for raw in items]
     listed_uids = {entry.uid for entry in entries}
