@@ -1,7 +1,6 @@
 """`kubewright run` is the command that an operator's pod runs. It goes on until it is stopped."""
 
 import dataclasses
-import gc
 import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -128,9 +127,7 @@ def _add_telemetry_flags(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> None:
-    # Start-up creates many objects and hardly any garbage, so collecting would only slow it down.
-    # `process.run` turns the collector on again once the operator has started.
-    gc.disable()
+    process.pause_garbage_collector()
     parser: ArgumentParser = args.parser
     target = target_among(parser, args) if args.unknown_words else args.target
     if args.help and target is None and not project_setting("operator"):

@@ -82,10 +82,7 @@ class Process:
             scope = ", ".join(options.namespaces) or "all namespaces"
             server = rest_client_of(client).transport.server
             log.info("Running %s in %s on %s", self._operator.name, scope, server)
-            # `kubewright run` turns Python's garbage collector off for its imports. Classes and
-            # modules are not garbage, so the collector need never visit them.
-            gc.freeze()
-            gc.enable()
+            _resume_garbage_collector()
             endings = [
                 asyncio.ensure_future(item.wait()) for item in (signalled, self._manager.ended)
             ]
@@ -231,6 +228,19 @@ class Process:
             is_ready=not self._problems(),
         )
         return exposition(self._manager, stats)
+
+
+def pause_garbage_collector() -> None:
+    """Turn Python's collector off until `run` has started the operator.
+
+    Start-up creates many objects and hardly any garbage, so collecting would only slow it down.
+    """
+    gc.disable()
+
+
+def _resume_garbage_collector() -> None:
+    gc.freeze()  # Classes and modules are not garbage, so the collector need never visit them.
+    gc.enable()
 
 
 def exit_now(status: int) -> NoReturn:
