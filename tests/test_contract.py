@@ -7,7 +7,7 @@ import textwrap
 import griffe
 import pytest
 
-from tools import contract, reference, surface
+from tools import contract, reference, secret_keys, surface
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +20,15 @@ def test_the_contract_holds_and_the_generated_files_are_current(current):
     wanted = contract.files(current) | reference.files()
     outdated = [path.name for path, text in wanted.items() if path.read_text("utf-8") != text]
     assert outdated == [], "run `make contract`"
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_the_operators_write_every_recorded_secret_with_every_recorded_key():
+    current = {"secrets": secret_keys.current()}
+    recorded = contract.recorded()
+    assert contract.breaks(recorded, current) == []
+    assert current["secrets"] == recorded["secrets"], "run `make contract`"
 
 
 def test_a_loss_in_any_part_is_a_break(current):

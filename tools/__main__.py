@@ -2,9 +2,9 @@
 
 import sys
 
-from tools import contract, reference
+from tools import contract, reference, secret_keys
 
-current = contract.current()
+current = contract.current() | {"secrets": secret_keys.current()}
 broken = contract.breaks(contract.recorded(), current)
 if broken:
     sys.exit("\n".join(["This would break what was released:", *broken]))

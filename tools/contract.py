@@ -236,7 +236,7 @@ def _builtin_part():
 
 
 def current():
-    """Return the contract that the code has now."""
+    """Return the contract that the code has now, without the part that needs a cluster."""
     packages = surface.operators().values()
     return {
         "python": _python_part(),
@@ -256,10 +256,12 @@ def recorded():
 
 
 def breaks(old, new):
-    """Return a message for each way in which the new contract breaks the old one."""
-    messages = breaking_changes(old.get("crds", ()), new["crds"])
-    for part in sorted(old.keys() - {"crds"}):
-        for subject, old_facts in old[part].items():
+    """Return a message for each way in which the parts of a new contract break the old one."""
+    messages = []
+    if "crds" in new:
+        messages += breaking_changes(old.get("crds", ()), new["crds"])
+    for part in sorted(new.keys() - {"crds"}):
+        for subject, old_facts in old.get(part, {}).items():
             messages += _broken_facts(subject, old_facts, new[part].get(subject))
     return messages
 
