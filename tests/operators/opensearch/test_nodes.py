@@ -10,7 +10,7 @@ import pytest
 import kubewright as kw
 from kubewright import pki
 from kubewright.k8s.apps.v1 import Deployment, StatefulSet
-from kubewright.k8s.core.v1 import Pod, Secret
+from kubewright.k8s.core.v1 import PersistentVolumeClaim, Pod, Secret
 from kubewright.k8s.policy.v1 import PodDisruptionBudget
 from kubewright.operators.opensearch import OpenSearchCluster, OpenSearchRestore, operator
 from kubewright.operators.opensearch.client.state import Health, Index
@@ -136,6 +136,21 @@ async def test_a_node_with_no_storage_that_is_down_is_spared_while_a_shard_is_mi
     down = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
     search.fake.health = Health("red")
     pod = await world.client.get(Pod, "os-hot-0")
+    await world.client.patch(pod, down, subresource="status")
+    await search.reaches("OnlyCopy", settings={"a": 1})
+    assert (await world.get(pod)).metadata.uid == pod.metadata.uid
+
+
+async def test_a_down_node_whose_pvc_is_being_deleted_is_spared_while_a_shard_is_missing(
+    search, world
+):
+    await search.reaches(pools=[MAIN])
+    pod = await world.client.get(Pod, "os-main-1")
+    pvcs = await world.client.list(PersistentVolumeClaim)
+    [pvc] = [pvc for pvc in pvcs if pvc.metadata.name.endswith("os-main-1")]
+    search.fake.health = Health("red")
+    await world.client.delete(pvc)  # Only the pod keeps it from going.
+    down = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
     await world.client.patch(pod, down, subresource="status")
     await search.reaches("OnlyCopy", settings={"a": 1})
     assert (await world.get(pod)).metadata.uid == pod.metadata.uid

@@ -79,11 +79,11 @@ class NodeRollout:
         return is_manager, member.name == self.state.manager
 
     def _protect_data_in_down_pods(self, members: list[Member]) -> None:
-        """Keep a pod that is down and has no PVC, while a shard that it may hold is missing."""
+        """Keep a down pod whose data would go with it, while a shard that it may hold is missing."""
         if not self.status.cluster_uuid or self.state.health.status not in ("red", "unknown"):
             return
         for member in members:
-            if member.outdated and not member.ready and not member.claims:
+            if member.outdated and not member.ready and not keeps_data_on_restart(member):
                 message = f"{member.name} is down, and its pod may hold the only copy of a shard"
                 raise kw.Wait("OnlyCopy", message, 5 * POLL_INTERVAL)
 
