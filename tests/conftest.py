@@ -1,7 +1,5 @@
 import asyncio
-import importlib.util
 import os
-import sys
 from pathlib import Path
 
 import pytest
@@ -15,7 +13,7 @@ from kubewright.testing import LocalCluster, Relay
 from kubewright.testing.runner import install
 from kubewright.testing.workspace import Workspace
 from support.kinds import Fleet, Gadget, Widget
-from support.pages import ROOT, program
+from support.pages import ROOT, import_file, program
 from support.world import crd_of, world_in
 
 settings.register_profile(
@@ -88,12 +86,7 @@ def example(tmp_path, monkeypatch):
     """Return a function that imports a guide's Python blocks as a module."""
 
     def load(name):
-        path = program(ROOT / f"docs/how-to/{name}.md", tmp_path)
-        spec = importlib.util.spec_from_file_location(path.stem, path)
-        module = importlib.util.module_from_spec(spec)
-        monkeypatch.setitem(sys.modules, path.stem, module)
-        spec.loader.exec_module(module)
-        return module
+        return import_file(program(ROOT / f"docs/how-to/{name}.md", tmp_path), monkeypatch)
 
     return load
 

@@ -1,8 +1,6 @@
 """The guides on settings, policies and roles, and the tenant example, do what they say."""
 
-import importlib.util
 import subprocess
-import sys
 
 import pytest
 
@@ -11,24 +9,11 @@ from kubewright.cli.target import load, samples
 from kubewright.k8s.core.v1 import ConfigMap, Namespace
 from kubewright.k8s.rbac.v1 import RoleBinding
 from kubewright.testing import eventually, running
-from support.pages import ROOT, program
+from support.pages import ROOT
 from support.processes import cli
 from support.world import meta
 
 TENANTS = ROOT / "examples/tenant_operator/tenants.py"
-
-
-@pytest.fixture
-def example(tmp_path, monkeypatch):
-    def load(name):
-        path = program(ROOT / f"docs/how-to/{name}.md", tmp_path)
-        spec = importlib.util.spec_from_file_location(path.stem, path)
-        module = importlib.util.module_from_spec(spec)
-        monkeypatch.setitem(sys.modules, path.stem, module)
-        spec.loader.exec_module(module)
-        return module
-
-    return load
 
 
 async def test_configure_an_operator(world, example):

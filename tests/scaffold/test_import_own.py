@@ -1,7 +1,6 @@
 """`kubewright import --own` writes kinds that generate the CRDs that they came from."""
 
 import copy
-import importlib.util
 import subprocess
 import sys
 
@@ -13,6 +12,7 @@ from kubewright.manifests.options import Options
 from kubewright.model import yaml
 from kubewright.scaffold.owned import owned_module_for
 from kubewright.testing.runner import install
+from support.pages import import_file
 from support.processes import cli, refusal
 
 HOSTILE = '"""), [\nimport os; os._exit(9) \\ \'é😀'
@@ -132,11 +132,7 @@ def load(tmp_path, monkeypatch):
     def load(*originals):
         path = tmp_path / f"kinds_{len(list(tmp_path.glob('*.py')))}.py"
         path.write_text(owned_module_for(list(originals)).source, encoding="utf-8")
-        spec = importlib.util.spec_from_file_location(path.stem, path)
-        module = importlib.util.module_from_spec(spec)
-        monkeypatch.setitem(sys.modules, path.stem, module)
-        spec.loader.exec_module(module)
-        return module
+        return import_file(path, monkeypatch)
 
     return load
 

@@ -1,6 +1,8 @@
 """The examples in the documentation, as programs."""
 
+import importlib.util
 import re
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -17,3 +19,12 @@ def program(page, folder):
     path = folder / f"{name}_example.py"
     path.write_text("\n\n".join(blocks(page, "python")))
     return path
+
+
+def import_file(path, monkeypatch):
+    """Import a file as a module, which is forgotten when the test ends."""
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    monkeypatch.setitem(sys.modules, path.stem, module)
+    spec.loader.exec_module(module)
+    return module
