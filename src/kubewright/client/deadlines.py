@@ -32,7 +32,7 @@ class Deadlines:
     retry_max: float = 1000
     """The longest pause after a failed reconcile."""
     shutdown: float = 25
-    """The time allowed for running reconciles to end. It must be less than the pod's grace period."""
+    """The time allowed for running reconciles to end. Keep it below the pod's grace period."""
     blocked_loop: float = 1
     """Code that holds the event loop for longer has its stack logged."""
     lease: float = 15

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import ConfigMap
+from kubewright.runtime.cache import kind_cache
 from kubewright.runtime.controller import workqueue
 from kubewright.testing import eventually
 from support.kinds import Widget
@@ -217,3 +218,32 @@ async def test_objects_that_poll_a_silent_system_leave_workers_for_an_edit(world
         answered.set()
         await running.settle()
     assert len(hanging) == 6
+
+
+async def test_an_edit_overtakes_the_many_parents_of_one_changed_object(world, op, monkeypatch):
+    monkeypatch.setattr(kind_cache, "MAX_URGENT_DEPENDENTS", 3)
+    order = []
+    proceed = asyncio.Event()
+
+    @op.reconciler(Widget, reads=[ConfigMap], concurrency=1)
+    async def reconcile(widget, ctx):
+        if widget.metadata.name == "edited":
+            order.append(widget.spec.text)
+        elif await ctx.get(ConfigMap, "shared"):
+            order.append("reader")
+            await proceed.wait()
+
+    for number in range(4):
+        await world.widget(f"reader-{number}")
+    edited = await world.widget("edited", text="before")
+    async with world.run(op) as running:
+        await running.settle()
+        order.clear()
+        await world.client.create(config_map("shared"))
+        await eventually(lambda: order)
+        await world.edit(edited, text="after")
+        [controller] = running._manager.controllers
+        await eventually(lambda: len(controller.queue) == 4)
+        proceed.set()
+        await running.settle()
+    assert order == ["reader", "after", "reader", "reader", "reader"]

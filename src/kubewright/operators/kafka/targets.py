@@ -53,9 +53,8 @@ class Target:
 
 
 async def find_target(obj: KafkaResource, ctx: kw.Context) -> Target:
-    """Return a resource's target, choosing among all KafkaConnections."""
-    connections = await ctx.list(KafkaConnection)
-    return target_in(obj, _choose_connection(obj, connections))
+    """Return a resource's target in the connection that it is bound to, asks for or defaults to."""
+    return target_in(obj, await _connection_of(obj, ctx))
 
 
 def target_in(obj: KafkaResource, connection: KafkaConnection) -> Target:
@@ -83,12 +82,13 @@ def _prefixes_of(namespace: str, connection: KafkaConnection) -> list[AllowedPre
     ]
 
 
-def _choose_connection(obj: KafkaResource, connections: list[KafkaConnection]) -> KafkaConnection:
+async def _connection_of(obj: KafkaResource, ctx: kw.Context) -> KafkaConnection:
+    """Read only the one connection if its name is known, so that no other's outage wakes `obj`."""
     name = obj.status.connection or obj.spec.connection
     if not name:
-        defaults = [connection for connection in connections if connection.spec.default]
+        defaults = [item for item in await ctx.list(KafkaConnection) if item.spec.default]
         return workloads.the_default(KafkaConnection, defaults)
-    for connection in connections:
-        if connection.metadata.name == name:
-            return connection
-    raise kw.Wait("MissingKafkaConnection", f"KafkaConnection {name} does not exist")
+    connection = await ctx.get(KafkaConnection, name)
+    if connection is None:
+        raise kw.Wait("MissingKafkaConnection", f"KafkaConnection {name} does not exist")
+    return connection

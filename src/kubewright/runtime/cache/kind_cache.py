@@ -22,6 +22,9 @@ from kubewright.runtime.cache.dependencies import (
 from kubewright.runtime.cache.entry import CachedObject, cached_object, is_gone
 from kubewright.runtime.cache.informer import CacheEvent, Informer, Knowledge, Writer
 
+MAX_URGENT_DEPENDENTS = 100
+"""A change that concerns more parents queues them at low priority, so that others can overtake."""
+
 Spawn = Callable[[str, Callable[[], Awaitable[None]]], asyncio.Task[None]]
 """Starts a named task, which is started again if it fails."""
 
@@ -34,7 +37,9 @@ class Subscriber(Protocol):
     def passes_predicate(self, cache: "KindCache", event: CacheEvent) -> bool:
         """Tell whether this change is of interest at all."""
 
-    def enqueue_dependent(self, key: ObjectKey, writer: Writer, changed_uid: str) -> None:
+    def enqueue_dependent(
+        self, key: ObjectKey, writer: Writer, changed_uid: str, low_priority: bool = False
+    ) -> None:
         """Reconcile this parent again, since an object that it read has changed."""
 
 
@@ -274,9 +279,10 @@ class KindCache:
             return
         versions = [entry for entry in (event.old, event.new) if entry]
         dependents = {item for entry in versions for item in self.dependencies.dependents_of(entry)}
+        low_priority = len(dependents) > MAX_URGENT_DEPENDENTS
         for subscriber, key in dependents:
             if subscriber.passes_predicate(self, event):
-                subscriber.enqueue_dependent(key, event.writer, versions[0].uid)
+                subscriber.enqueue_dependent(key, event.writer, versions[0].uid, low_priority)
 
     def _announce_sync(self) -> None:
         for listener in self.sync_listeners:

@@ -78,9 +78,11 @@ class EventRouter:
     def _passes_child_filter(self, cache: KindCache, event: CacheEvent) -> bool:
         return predicates.is_child_of_interest(self._child_filters.get(cache), event)
 
-    def enqueue_dependent(self, key: ObjectKey, writer: Writer, changed_uid: str) -> None:
+    def enqueue_dependent(
+        self, key: ObjectKey, writer: Writer, changed_uid: str, low_priority: bool = False
+    ) -> None:
         if not (isinstance(writer, ReconcileState) and self.is_own_write(writer, key)):
-            self._queue.add(key)
+            self._queue.add(key, low_priority)
         elif changed_uid != writer.uid:
             # The reconcile changed something that it had read, other than its own parent. It is
             # requeued when it ends, unless it fails, in which case the backoff does that.

@@ -79,7 +79,7 @@ class NodeRollout:
         return is_manager, member.name == self.state.manager
 
     def _protect_data_in_down_pods(self, members: list[Member]) -> None:
-        """Keep a down pod whose data would go with it, while a shard that it may hold is missing."""
+        """Keep a down pod whose data would go with it, while a shard it may hold is missing."""
         if not self.status.cluster_uuid or self.state.health.status not in ("red", "unknown"):
             return
         for member in members:
