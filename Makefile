@@ -11,7 +11,7 @@ BRIEFLY := $(if $(BRIEF),and not long)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: release-check release-wheel release-upload release-images release-postgres-image release-charts
-.PHONY: run test lint test-slow e2e images verify soak model chaos bench bench-kafka bench-postgres docs pictures contract generate
+.PHONY: run test lint test-slow e2e images verify soak model chaos bench bench-scale bench-churn bench-operators bench-postgres docs pictures contract generate
 
 run: $(VENV)/.run  ## The hello operator on a local cluster
 	$(BIN)/kubewright dev hello
@@ -57,8 +57,14 @@ bench: $(VENV)/.dev  ## Against controller-runtime, kube-rs and kopf
 	$(BIN)/python benchmarks/report.py
 	$(BIN)/python benchmarks/verify_time.py
 
-bench-kafka: $(VENV)/.dev  ## 1,000 topics on a real broker
-	$(BIN)/python benchmarks/kafka_topics.py
+bench-scale: $(VENV)/.dev  ## 100,000 objects, on one replica and on four shards
+	$(BIN)/python benchmarks/scale.py $(ARGS)
+
+bench-churn: $(VENV)/.dev  ## Memory over an hour in which objects come and go
+	$(BIN)/python benchmarks/churn.py $(ARGS)
+
+bench-operators: $(VENV)/.dev  ## postgres, kafka and route with many objects; it needs Java, Maven and knotd
+	PYTHONPATH=benchmarks:tests $(BIN)/python -m bundled $(ARGS)
 
 bench-postgres: $(VENV)/.dev  ## How long writes stop; it needs root
 	tests/e2e/install

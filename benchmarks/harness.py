@@ -1,74 +1,80 @@
-"""Tools for the benchmarks: running an operator as a measured process, and writing to etcd."""
+"""Runs an operator as a process, and measures it and the servers."""
 
 import asyncio
-import base64
 import contextlib
-import json
 import os
 import re
-import ssl
-import subprocess
 import sys
 import time
 import urllib.request
-import uuid
 from pathlib import Path
+from unittest import mock
 
-import aiohttp
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
-from kubewright.testing.programs import cache_dir
+from kubewright.testing import LocalCluster
 from kubewright.testing.workspace import free_ports
 
-PEERS = Path(__file__).with_name("peers")
-BUILT = Path(os.environ.get("BENCHMARK_BUILDS") or cache_dir() / "peers")
+RUN_TIMEOUT = int(os.environ.get("BENCHMARK_PATIENCE", 7200))
 SCRAPE_INTERVAL = 15
-RUN_TIMEOUT = int(os.environ.get("BENCHMARK_PATIENCE", 900))
+IDLE_CPU_SECONDS = 0.025
+"""A process that uses no more than this between two looks is idle."""
 
 
-def build(name):
-    """Compile a peer that is written in Go or Rust."""
-    if name == "controller-runtime":
-        for command in (["mod", "tidy"], ["build", "-o", BUILT / "go", "."]):
-            subprocess.run(["go", *command], cwd=PEERS / "go", check=True)
-    elif name == "kube-rs":
-        command = ["cargo", "build", "--quiet", "--release", "--target-dir", BUILT / "rust"]
-        subprocess.run(command, cwd=PEERS / "rust", check=True)
+@contextlib.contextmanager
+def large_cluster(**options):
+    """Yield a local cluster whose servers may use far more memory than they do in tests."""
+    with contextlib.ExitStack() as stack:
+        with mock.patch.dict(os.environ, GOMEMLIMIT="8GiB"):  # The Go peer must not inherit it.
+            cluster = stack.enter_context(LocalCluster(**options))
+        yield cluster
 
 
-def command(name, reads, metrics, probes):
-    target = f"{PEERS / 'reading.py'}:{reads}" if reads else "hello"
-    ours = f"--metrics-bind-address={metrics}", f"--health-probe-bind-address={probes}"
-    kopf = "--standalone", "--all-namespaces", "--quiet", f"--liveness=http://{probes}/healthz"
-    return {
-        "kubewright": [
-            sys.executable,
-            "-m",
-            "kubewright",
-            "run",
-            target,
-            "--log-level=warning",
-            *ours,
-        ],
-        "controller-runtime": [BUILT / "go", metrics, probes, reads],
-        "kube-rs": [BUILT / "rust/release/hello", reads],
-        "kopf": [sys.executable, "-m", "kopf", "run", PEERS / "kopf_hello.py", *kopf],
-    }[name]
+def kubewright_run(target, *flags):
+    """Return a function that builds the command of an operator, for `OperatorProcess`."""
+
+    def command(metrics, probes):
+        addresses = f"--metrics-bind-address={metrics}", f"--health-probe-bind-address={probes}"
+        run = sys.executable, "-m", "kubewright", "run"
+        return [*run, target, "--log-level=warning", *addresses, *flags]
+
+    return command
+
+
+class Metrics:
+    """The samples of one scrape."""
+
+    def __init__(self, text):
+        families = text_string_to_metric_families(text)
+        self._samples = [sample for family in families for sample in family.samples]
+
+    def total(self, name, /, **patterns):
+        """Return the sum of a metric's samples whose labels match these regular expressions."""
+        return sum(
+            sample.value
+            for sample in self._samples
+            if sample.name == name
+            and all(re.fullmatch(patterns[key], sample.labels.get(key, "")) for key in patterns)
+        )
 
 
 class OperatorProcess:
-    """One framework's operator, running as a process whose CPU and memory are measured."""
+    """An operator that runs as a process whose CPU and memory are measured.
 
-    def __init__(self, cluster, name, reads=""):
+    `command` is called with the addresses for metrics and probes. With `is_scraped`, its metrics
+    are read as often as Prometheus would read them.
+    """
+
+    def __init__(self, cluster, name, command, is_scraped=False):
         self.cluster = cluster
         self.name = name
-        self.metrics, probes = (f"127.0.0.1:{port}" for port in free_ports(2))
+        self._is_scraped = is_scraped
+        self._metrics, probes = (f"127.0.0.1:{port}" for port in free_ports(2))
         env = os.environ | {"KUBECONFIG": str(cluster.kubeconfig_for(name, ["system:masters"]))}
-        self.child = cluster.workspace.start(
-            name, command(name, reads, self.metrics, probes), env=env
-        )
+        self.child = cluster.workspace.start(name, command(self._metrics, probes), env=env)
         self.began = time.monotonic()
-        self.scraped = self.began
+        self._scraped_at = self.began
 
     def __enter__(self):
         return self
@@ -78,17 +84,27 @@ class OperatorProcess:
 
     @property
     def cpu(self):
-        return sum(psutil.Process(self.child.pid).cpu_times()[:2])
+        """The seconds of user and system time so far."""
+        return cpu_seconds(self.child)
+
+    @property
+    def memory(self):
+        """The resident size, in MiB."""
+        return self._mebibytes("VmRSS")
 
     @property
     def peak_memory(self):
-        status = Path(f"/proc/{self.child.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+        return self._mebibytes("VmHWM")
 
-    def scrape(self):
-        self.scraped = time.monotonic()
-        if self.name in ("kubewright", "controller-runtime"):
-            urllib.request.urlopen(f"http://{self.metrics}/metrics").read()
+    def _mebibytes(self, field):
+        status = Path(f"/proc/{self.child.pid}/status").read_text()
+        return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024
+
+    async def scrape(self):
+        self._scraped_at = time.monotonic()
+        reply = await asyncio.to_thread(urllib.request.urlopen, f"http://{self._metrics}/metrics")
+        with reply:
+            return Metrics(reply.read().decode())
 
     async def sleep(self, seconds):
         """Sleep, scrape the metrics if that is due, and exit if the operator has failed."""
@@ -96,79 +112,36 @@ class OperatorProcess:
         if self.child.poll() is not None or time.monotonic() > self.began + RUN_TIMEOUT:
             log = self.cluster.workspace.log(self.name).read_text()
             sys.exit(f"{self.name} did not get there:\n{log[-3000:]}")
-        if time.monotonic() > self.scraped + SCRAPE_INTERVAL:
-            await asyncio.to_thread(self.scrape)
+        if self._is_scraped and time.monotonic() > self._scraped_at + SCRAPE_INTERVAL:
+            await self.scrape()
 
     async def wait_until_idle(self, seconds=1):
         before = -1
-        while self.cpu - before > 0.025:
+        while self.cpu - before > IDLE_CPU_SECONDS:
             before = self.cpu
             await self.sleep(seconds)
 
 
-def _etcd_tls(cluster):
-    trust = ssl.create_default_context(cafile=cluster._ca)
-    trust.load_cert_chain(cluster._crt, cluster._key)
-    return trust
+def cpu_seconds(process):
+    times = psutil.Process(process.pid).cpu_times()
+    return times.user + times.system
 
 
-def etcd(cluster, call, body):
-    url = f"{cluster._etcd}/v3/kv/{call}"
-    data = json.dumps(body).encode()
-    return json.load(urllib.request.urlopen(url, data, context=_etcd_tls(cluster)))
+def server_cpu(cluster):
+    """Return the CPU seconds that the API server and etcd have used together."""
+    return cpu_seconds(cluster._running["kube-apiserver"]) + cpu_seconds(cluster._running["etcd"])
 
 
-@contextlib.asynccontextmanager
-async def etcd_writer(cluster, folder):
-    """Yield a function that stores an object in etcd itself, which spares the API server."""
-
-    async def put(obj):
-        key = f"/registry/{folder}/default/{obj['metadata']['name']}"
-        body = {"key": _b64(key), "value": _b64(json.dumps(obj))}
-        async with session.post(f"{cluster._etcd}/v3/kv/put", json=body) as reply:
-            reply.raise_for_status()
-
-    async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=_etcd_tls(cluster))
-    ) as session:
-        yield put
+def server_metrics(cluster):
+    """Return the API server's count and duration of the requests that it has served."""
+    wanted = "apiserver_request_total", "apiserver_request_duration_seconds_sum"
+    lines = cluster.kubectl("get", "--raw=/metrics").splitlines(keepends=True)
+    return Metrics("".join(line for line in lines if line.startswith(wanted)))
 
 
-async def wait_for_idle_machine():
+async def wait_for_idle_servers(cluster):
     """Wait until the servers have caught up with what came before."""
-    while await asyncio.to_thread(psutil.cpu_percent, 1) > 20:
-        pass
-
-
-def _b64(text):
-    return base64.b64encode(text.encode()).decode()
-
-
-def count_stored(cluster, folder):
-    span = {"key": _b64(f"/registry/{folder}/"), "range_end": _b64(f"/registry/{folder}0")}
-    return int(etcd(cluster, "range", span | {"count_only": True}).get("count", 0))
-
-
-def multiply(cluster, folder, kind, count):
-    """Copy the object called NAME-0 in etcd itself, which is far quicker than asking the server."""
-    model = json.loads(cluster.kubectl("get", kind, "-o=json", "--show-managed-fields"))["items"][0]
-    stem = model["metadata"]["name"].removesuffix("0")
-    puts = []
-    del model["metadata"]["resourceVersion"]
-    batch = max(1, min(100, 1_000_000 // len(json.dumps(model))))
-    for number in range(1, count):
-        model["metadata"] |= {"name": f"{stem}{number}", "uid": str(uuid.uuid4())}
-        key = f"/registry/{folder}/default/{stem}{number}"
-        value = json.dumps(model)
-        puts.append({"request_put": {"key": _b64(key), "value": _b64(value)}})
-        if len(puts) == batch or number == count - 1:
-            etcd(cluster, "txn", {"success": puts})
-            puts = []
-    cluster.kubectl("get", kind, "--field-selector=metadata.name=_")  # This waits for the server.
-
-
-def count_writes(cluster):
-    """Return the server's count of writes to HelloApps and Deployments, refused ones included."""
-    lines = cluster.kubectl("get", "--raw=/metrics").splitlines()
-    pattern = r'apiserver_request_total{.*"(helloapps|deployments)".*verb="(APPLY|PATCH|POST|PUT)"'
-    return sum(float(line.split()[-1]) for line in lines if re.match(pattern, line))
+    before = -1
+    while server_cpu(cluster) - before > 0.1:
+        before = server_cpu(cluster)
+        await asyncio.sleep(0.5)

@@ -5,7 +5,9 @@ import statistics
 import sys
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
+from frameworks import WITH_EDITS
 from matplotlib.figure import Figure
 
 CHART = Path(__file__).parents[1] / "docs/images/benchmarks.png"
@@ -14,14 +16,28 @@ FIGURES = {
     "memory": "Peak memory, MiB",
     "restart_cpu": "CPU to restart, s",
     "writes": "Writes per object",
-    "idle": "CPU at rest, ms a second",
     "cold_edit": "An edit in a cold start, s",
-    "p50_at_40": "Latency from edit to child at 40 edits/s, p50, ms",
-    "p99_at_40": "The same, p99",
-    "p50_at_100": "Latency from edit to child at 100 edits/s, p50, ms",
-    "p99_at_100": "The same, p99",
+    "light_p50": "Edit to child at 40 edits/s, median, ms",
+    "light_p99": "The same, p99",
+    "sustained_p50": "Edit to child at the sustained rate, median, ms",
+    "sustained_p99": "The same, p99",
+    "burst": "Edits a second in a burst",
+}
+PARTS_OF_AN_EDIT = {
+    "mean": "From edit to child, mean",
+    "queued": "Waiting in the operator's work queue",
+    "child_write": "The API server's time for the child's write",
+    "server_cpu": "CPU of the API server and etcd",
 }
 CACHES = {"pods": "20,000 Pods", "secrets": "5,000 Secrets"}
+
+
+class EditColumn(NamedTuple):
+    """One framework's figures in one step of the edits."""
+
+    title: str
+    name: str
+    step: str
 
 
 def cell(values):
@@ -39,14 +55,39 @@ def cell(values):
 
 
 def table(found, names, counts):
-    print(f"| | Objects | {' | '.join(names)} |\n|---|---|{'---|' * len(names)}")
+    print(f"| | Objects | Ratio | {' | '.join(names)} |\n|---|---|---|{'---|' * len(names)}")
     for key, title in FIGURES.items():
         for workload in (*map(str, counts), *CACHES):
             cells = [cell(found[workload, name, key]) for name in names]
             if any(cells):
                 what = CACHES.get(workload) or f"{int(workload):,}"
-                print(f"| {title} | {what} | {' | '.join(cells)} |")
+                print(f"| {title} | {what} | {ratio(found, workload, key)} | {' | '.join(cells)} |")
                 title = ""
+
+
+def ratio(found, workload, key):
+    """Return kubewright's median as a multiple of controller-runtime's."""
+    ours = found[workload, "kubewright", key]
+    theirs = found[workload, "controller-runtime", key]
+    if not (ours and theirs):
+        return ""
+    return f"{statistics.median(ours) / statistics.median(theirs):.2f}"
+
+
+def edit_table(runs, names):
+    """Print where an edit's time goes at the sustained rate, over all numbers of objects."""
+    columns = [EditColumn(name, name, "sustained") for name in names if name in WITH_EDITS]
+    columns.insert(1, EditColumn("kubewright, with no status writes", "kubewright", "no_status"))
+    rates = ", ".join({str(run["rate"]) for run in runs if "rate" in run})
+    titles = " | ".join(column.title for column in columns)
+    print(f"\n| In ms, at {rates} edits/s | {titles} |\n|---|{'---|' * len(columns)}")
+    for key, title in PARTS_OF_AN_EDIT.items():
+        cells = []
+        for column in columns:
+            figure = f"{column.step}_{key}"
+            its_runs = [run for run in runs if run["name"] == column.name and figure in run]
+            cells.append(cell([run[figure] for run in its_runs]))
+        print(f"| {title} | {' | '.join(cells)} |")
 
 
 def chart(found, names, counts):
@@ -57,7 +98,7 @@ def chart(found, names, counts):
             medians = [statistics.median(found[str(count), name, key]) for count in known]
             axes.plot(known, medians, marker="o", label=name)
         axes.set(title=FIGURES[key], xlabel="HelloApps", xlim=0, ylim=0)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
     figure.savefig(CHART, dpi=90)
 
 
@@ -70,6 +111,7 @@ def main(path="build/benchmark.jsonl"):
     names = list(dict.fromkeys(run["name"] for run in runs))
     counts = sorted({int(run["workload"]) for run in runs if run["workload"] not in CACHES})
     table(found, names, counts)
+    edit_table(runs, names)
     chart(found, names, counts)
 
 

@@ -1,0 +1,1 @@
+"""The bundled operators at scale. `python -m bundled` measures them."""

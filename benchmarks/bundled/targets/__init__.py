@@ -1,0 +1,1 @@
+"""The bundled operators as `kubewright run` loads them for the benchmark."""
