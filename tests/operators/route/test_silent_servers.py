@@ -1,4 +1,4 @@
-"""A DNS server or an issuer that has gone silent is asked by one Route at a time."""
+"""A DNS server that has gone silent is asked by one Route at a time."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 import kubewright as kw
-from kubewright.operators.route import circuit_breaker, issuer, nameserver
+from kubewright.operators.route import circuit_breaker, nameserver
 from kubewright.operators.route.circuit_breaker import CircuitBreaker
 from kubewright.operators.route.kinds import Rfc2136
 from kubewright.testing import eventually
@@ -25,40 +25,28 @@ async def silent_server():
             connection.close()
 
 
-@contextlib.asynccontextmanager
-async def dns_request(port):
-    secret = kw.SecretRef(name="a", key="b")
-    server = Rfc2136(server="127.0.0.1", port=port, zones=["a.test"], key_name="k", secret=secret)
-    async with nameserver.nameserver.open(server, "c2VjcmV0") as client:
-        yield lambda: client.set("a.test", "www.a.test", "owner", {"A": ["192.0.2.1"]}, 60)
-
-
-@contextlib.asynccontextmanager
-async def issuer_request(port):
-    url = f"http://127.0.0.1:{port}"
-    async with issuer.issuer.open(url, None) as client:
-        yield lambda: client.register(f"{url}/register", "token", "name", "https://a.test")
-
-
-@pytest.mark.parametrize("client_for", [dns_request, issuer_request])
-async def test_after_a_timeout_only_one_of_many_requests_is_sent(client_for, monkeypatch):
+async def test_after_a_timeout_only_one_of_a_zones_many_requests_is_sent(monkeypatch):
     monkeypatch.setattr(circuit_breaker, "PROBE_SECONDS", 0)
-    for module in (nameserver, issuer):
-        monkeypatch.setattr(module, "TIMEOUT", 0.5)
-    async with silent_server() as (port, connections), client_for(port) as request:
-        with pytest.raises(kw.Wait, match="does not answer"):
-            await request()
-        errors = await asyncio.gather(*(request() for _ in range(20)), return_exceptions=True)
-        await eventually(lambda: len(connections) == 2)
-    assert all(isinstance(error, kw.Wait) for error in errors)
-    assert len({error.message for error in errors}) == 1
-    if client_for is issuer_request:  # A request that was not sent cannot have left a stray client.
-        assert [error.may_have_acted for error in errors] == [True] + [False] * 19
+    monkeypatch.setattr(nameserver, "TIMEOUT", 1)
+
+    def request(zone):
+        return client.set(zone, f"www.{zone}", "owner", {"A": ["192.0.2.1"]}, 60)
+
+    async with silent_server() as (port, connections):
+        secret = kw.SecretRef(name="a", key="b")
+        server = Rfc2136(server="127.0.0.1", port=port, zones=[], key_name="k", secret=secret)
+        async with nameserver.nameserver.open(server, "c2VjcmV0") as client:
+            with pytest.raises(kw.Wait, match="does not answer"):
+                await request("a.test")
+            requests = map(request, ["a.test"] * 20 + ["other.test"] * 3)
+            errors = await asyncio.gather(*requests, return_exceptions=True)
+            await eventually(lambda: len(connections) == 1 + 1 + 3)
+    assert {error.message for error in errors} == {"the DNS server 127.0.0.1 does not answer"}
 
 
 async def test_requests_that_come_during_a_probe_are_sent_once_it_is_answered(monkeypatch):
     monkeypatch.setattr(circuit_breaker, "PROBE_SECONDS", 60)
-    breaker = CircuitBreaker(TimeoutError)
+    breaker = CircuitBreaker()
     with pytest.raises(TimeoutError):
         async with breaker.request():
             raise TimeoutError

@@ -10,7 +10,7 @@ PROBE_SECONDS = 1
 """For so long, other requests wait to see whether the probe gets an answer."""
 
 
-class CircuitOpen(TimeoutError):
+class CircuitOpen(Exception):
     """A request was not sent, because the server has not answered since another timed out."""
 
 
@@ -22,13 +22,9 @@ class _Probe(NamedTuple):
 
 
 class CircuitBreaker:
-    """After a timeout, it lets one request at a time through, until one ends in another way.
+    """After a `TimeoutError`, it lets one request at a time through, until one ends otherwise."""
 
-    `timeout_error` is the exception by which the client reports a timeout.
-    """
-
-    def __init__(self, timeout_error: type[Exception]) -> None:
-        self._timeout_error = timeout_error
+    def __init__(self) -> None:
         self._is_open = False
         self._probe: _Probe | None = None
 
@@ -45,7 +41,7 @@ class CircuitBreaker:
         has_timed_out = False
         try:
             yield
-        except self._timeout_error:
+        except TimeoutError:
             has_timed_out = True
             raise
         finally:

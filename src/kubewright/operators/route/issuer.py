@@ -12,10 +12,8 @@ import msgspec
 from yarl import URL
 
 import kubewright as kw
-from kubewright.operators.route.circuit_breaker import CircuitBreaker, CircuitOpen
 
 MAX_REPLY_BYTES = 2**20
-TIMEOUT = 30  # In seconds.
 _REFUSALS = 401, 403, 404
 """An issuer answers with one of these if it does not know a client, or the token to manage it."""
 _RENEWABLE_KEYS = "client_secret", "client_secret_expires_at", "registration_access_token"
@@ -62,7 +60,6 @@ class Issuer:
     def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
         self._session = session
         self._url = url
-        self._breaker = CircuitBreaker(TimeoutError)
         self.unsaved: dict[str, Registration] = {}
         """The registrations that are not yet in their Route's Secret, by the Route's UID. The
         issuer would not give them again."""
@@ -162,16 +159,15 @@ class Issuer:
 
     async def _send(self, method: str, url: str, **options: Any) -> _Reply:
         try:
-            async with (
-                self._breaker.request(),
-                self._session.request(method, url, allow_redirects=False, **options) as response,
-            ):
+            async with self._session.request(
+                method, url, allow_redirects=False, **options
+            ) as response:
                 raw = await _read_limited(response)
         except aiohttp.ClientConnectorCertificateError:
             cause = "has a certificate that is not trusted; see the class's oidc.caPem"
             raise IssuerUnreachable(cause) from None
         except (aiohttp.ClientError, TimeoutError) as error:
-            had_connected = not isinstance(error, aiohttp.ClientConnectorError | CircuitOpen)
+            had_connected = not isinstance(error, aiohttp.ClientConnectorError)
             raise IssuerUnreachable("does not answer", may_have_acted=had_connected) from None
         status = response.status
         if status >= 500 or status in (408, 429):
@@ -219,7 +215,7 @@ async def issuer(url: str, ca: str | None) -> AsyncIterator[Issuer]:
         raise kw.Failed("InvalidCA", "the class's oidc.caPem is not a PEM certificate") from None
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(ssl=tls),
-        timeout=aiohttp.ClientTimeout(total=TIMEOUT),
+        timeout=aiohttp.ClientTimeout(total=30),
         trust_env=True,
         cookie_jar=aiohttp.DummyCookieJar(),
     ) as session:

@@ -7,12 +7,13 @@ query could not tell whether a name is free, since a wildcard may answer it.
 
 import asyncio
 import socket
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import timedelta
 
 import kubewright as kw
-from kubewright.operators.route.circuit_breaker import CircuitBreaker
+from kubewright.operators.route.circuit_breaker import CircuitBreaker, CircuitOpen
 from kubewright.operators.route.kinds import Rfc2136
 
 try:
@@ -106,18 +107,25 @@ class Nameserver:
     def __init__(self, server: Rfc2136, key: dns.tsig.Key) -> None:
         self._server = server
         self._key = key
-        self._breaker = CircuitBreaker(dns.exception.Timeout)
+        self._breakers: defaultdict[str, CircuitBreaker] = defaultdict(CircuitBreaker)
+        """One for each zone, since a server may forward the updates of some zones to another."""
 
     async def set(self, zone: str, host: str, owner: str, values: RecordValues, ttl: int) -> bool:
         """Make these the host's only address records, or with none delete them.
 
         It returns False, and changes nothing, if the host is not ours.
         """
-        updates = _Updates(zone, host, owner, values, ttl)
-        if not values:
+        try:
+            async with self._breakers[zone].request():
+                return await self._set(_Updates(zone, host, owner, values, ttl))
+        except (CircuitOpen, TimeoutError):
+            raise self._unreachable() from None
+
+    async def _set(self, updates: _Updates) -> bool:
+        if not updates.values:
             return await self._send_update(updates.replace())
         has_values = await self._send_update(updates.check())
-        if has_values and await self._ttl(updates.name, next(iter(values))) == ttl:
+        if has_values and await self._ttl(updates.name, next(iter(updates.values))) == updates.ttl:
             return True
         was_ours = await self._send_update(updates.replace())
         if not was_ours and not await self._send_update(updates.create()):
@@ -143,17 +151,21 @@ class Nameserver:
     async def _send(self, request: dns.message.Message) -> dns.message.Message:
         request.use_tsig(self._key)
         try:
-            async with self._breaker.request():
-                address = await self._resolve_server()
-                reply = await dns.asyncquery.tcp(request, address, TIMEOUT, self._server.port)
-        except (OSError, EOFError, dns.exception.Timeout):
-            message = f"the DNS server {self._server.server} does not answer"
-            raise kw.Wait("DNSUnreachable", message, RETRY_INTERVAL) from None
+            address = await self._resolve_server()
+            reply = await dns.asyncquery.tcp(request, address, TIMEOUT, self._server.port)
+        except dns.exception.Timeout:
+            raise TimeoutError from None
+        except (OSError, EOFError):
+            raise self._unreachable() from None
         except dns.exception.DNSException as error:
             raise kw.Failed("DNSRefused", f"the TSIG key does not work: {error}") from None
         if not reply.had_tsig and reply.rcode() in (dns.rcode.NOERROR, *_PREREQUISITE_FAILED):
             raise kw.Failed("DNSRefused", "the DNS server's answer is not signed")
         return reply
+
+    def _unreachable(self) -> kw.Wait:
+        message = f"the DNS server {self._server.server} does not answer"
+        return kw.Wait("DNSUnreachable", message, RETRY_INTERVAL)
 
     async def _resolve_server(self) -> str:
         loop = asyncio.get_running_loop()
