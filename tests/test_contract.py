@@ -17,6 +17,7 @@ def current():
 
 def test_the_contract_holds_and_the_generated_files_are_current(current):
     assert contract.breaks(contract.recorded(), current) == []
+    assert contract.recorded().keys() == {*current, "secrets"}
     wanted = contract.files(current) | reference.files()
     outdated = [path.name for path, text in wanted.items() if path.read_text("utf-8") != text]
     assert outdated == [], "run `make contract`"

@@ -75,10 +75,10 @@ def take_all_allowed(queue):
     return taken
 
 
-@pytest.mark.parametrize("ending", [{"failed": True}, {"failed": False, "is_waiting": True}])
-async def test_slow_keys_that_do_not_succeed_get_half_the_workers(queue, monkeypatch, ending):
+@pytest.mark.parametrize("failed", [True, False])
+async def test_slow_keys_that_do_not_succeed_get_half_the_workers(queue, monkeypatch, failed):
     monkeypatch.setattr(workqueue, "SLOW_SECONDS", 0)
-    await come_back(queue, "abcde", **ending)
+    await come_back(queue, "abcde", failed=failed, is_blocked=True)
     queue.add("resync", low_priority=True)
     first, second, other = take_all_allowed(queue)
     assert other == "resync"
@@ -90,8 +90,10 @@ async def test_slow_keys_that_do_not_succeed_get_half_the_workers(queue, monkeyp
 
 
 async def test_slow_keys_that_succeed_and_quick_ones_that_wait_get_all_workers(queue, monkeypatch):
-    await come_back(queue, "abc", failed=False, is_waiting=True)
+    await come_back(queue, "abc", failed=False, is_blocked=True)
     assert len(take_all_allowed(queue)) == 3
     monkeypatch.setattr(workqueue, "SLOW_SECONDS", 0)
     await come_back(queue, "def", failed=False)
+    assert len(take_all_allowed(queue)) == 3
+    await come_back(queue, "ghi", failed=True)  # These met a conflict.
     assert len(take_all_allowed(queue)) == 3

@@ -228,7 +228,7 @@ class Controller:
             self.queue.done(
                 key,
                 failed=completion.result.needs_retry,
-                is_waiting=completion.result.state == "waiting",
+                is_blocked=completion.result.state in ("error", "waiting"),
                 after=completion.requeue_after,
             )
             task = asyncio.current_task()

@@ -1,6 +1,7 @@
 """The work queue. A key is handed out to one worker at a time, and again if added meanwhile."""
 
 import asyncio
+import math
 import time
 from collections import OrderedDict
 from collections.abc import Callable
@@ -22,9 +23,9 @@ class WorkQueue:
     `on_ready` is called when a key begins to wait. The backoff doubles from `retry` seconds up to
     `retry_max`.
 
-    A slow key is one whose last reconcile took long and did not succeed. When its delay has passed,
-    it waits at low priority, and slow keys together get at most half of the `workers`. So systems
-    that do not answer cannot hold up the objects that have nothing to do with them.
+    A slow key is one whose last reconcile took long, and ended in an error or in waiting. When its
+    delay has passed, it waits at low priority, and slow keys together get at most half of the
+    `workers`. So polling a system that does not answer leaves workers for the other objects.
     """
 
     def __init__(
@@ -43,7 +44,7 @@ class WorkQueue:
         self._low: OrderedDict[ObjectKey, float] = OrderedDict()
         self._slow: OrderedDict[ObjectKey, float] = OrderedDict()
         self._slow_active: set[ObjectKey] = set()
-        self._max_slow_active = max(workers // 2, 1)
+        self._max_slow_active = math.ceil(workers / 2)
         self._high_taken = 0
         self._added_while_active: dict[ObjectKey, bool] = {}
         """The keys that were added during their reconcile, and whether only with low priority."""
@@ -103,9 +104,12 @@ class WorkQueue:
         return key
 
     def done(
-        self, key: ObjectKey, *, failed: bool, is_waiting: bool = False, after: float | None = None
+        self, key: ObjectKey, *, failed: bool, is_blocked: bool = False, after: float | None = None
     ) -> None:
-        """End a key's turn. It comes back after its backoff if it failed, and by `after` anyway."""
+        """End a key's turn. It comes back after its backoff if it failed, and by `after` anyway.
+
+        `is_blocked` says that its reconcile ended in an error or in waiting, and not in a conflict.
+        """
         duration = time.monotonic() - self.active.pop(key)
         self._slow_active.discard(key)
         if failed:
@@ -120,7 +124,7 @@ class WorkQueue:
             self.add(key, low_priority=self._added_while_active.pop(key))
         elif after is not None:
             waiting = self._high if failed else self._low
-            if duration >= SLOW_SECONDS and (failed or is_waiting):
+            if duration >= SLOW_SECONDS and is_blocked:
                 waiting = self._slow
             self._timers[key] = asyncio.get_running_loop().call_later(
                 after, self._add, key, waiting

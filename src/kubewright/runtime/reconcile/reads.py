@@ -231,7 +231,8 @@ async def unlabelled_children(state: ReconcileState, cache: KindCache) -> list[C
     finder = state.scope.unlabelled.get(cache)
     if finder is None or state.spec.api.external:
         return []
-    if all(isinstance(informer.error, NotServed) for informer in state.children[cache]):
+    informers = state.children[cache]
+    if all(not item.synced and isinstance(item.error, NotServed) for item in informers):
         return []
     is_edited = state.generation > 1 and state.generation != state.observed_generation()
     try:
