@@ -68,7 +68,7 @@ async def at_rest(running, seconds):
 
 
 async def repairs(scenario, running):
-    """Damage one healthy object each second, and return the median and the longest repair."""
+    """Damage healthy objects one after another, and return the median and the longest repair."""
     delays = []
     for _ in range(REPAIRS):
         delays.append(await scenario.time_repair())

@@ -184,7 +184,7 @@ class Kafka(Scenario):
 
         async def is_applied():
             live = await self.client.get(self.kind, name)
-            return live.status.observed_generation == edited.metadata.generation
+            return live.metadata.generation == edited.metadata.generation and kw.is_ready(live)
 
         return is_applied
 

@@ -1,4 +1,4 @@
-"""The least that HelloApp can cost in Python with typed objects: kubewright without its runtime.
+"""HelloApp in kubewright without its runtime, to show what Python and typed objects cost alone.
 
 It has the HTTP client, the reflector and the author's function, and compares only a hash. It has no
 work queue, ownership, drift detection, retries, metrics or probes, so it is not a usable operator.
