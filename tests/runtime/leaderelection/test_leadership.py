@@ -23,6 +23,10 @@ BUSY = """
         widget.status.count += 1
         if widget.spec.text == os.environ["ME"]:
             time.sleep(600)
+        if widget.spec.text == "suspend " + os.environ["ME"]:
+            import signal
+
+            os.kill(os.getpid(), signal.SIGSTOP)
 """
 
 
@@ -64,8 +68,10 @@ async def test_a_standby_takes_over_and_two_replicas_never_act_at_once(
         relay.hold(url="leases")
     elif trouble == "loop blocked":
         await world.edit(widget, text="leader")
+    elif trouble == "suspended":  # From outside, it could come between a check and its write.
+        await world.edit(widget, text="suspend leader")
     else:
-        leader.process.send_signal(signal.SIGKILL if trouble == "killed" else signal.SIGSTOP)
+        leader.process.send_signal(signal.SIGKILL)
     await eventually(lambda: acted(world, standby))
     leader.process.send_signal(signal.SIGCONT)
     assert await leader.exits() == (-signal.SIGKILL if trouble == "killed" else 1)
