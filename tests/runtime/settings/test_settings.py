@@ -10,7 +10,7 @@ import pytest
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import ConfigMap
-from kubewright.testing import running, verify
+from kubewright.testing import eventually, running, verify
 from support.dev import Dev
 from support.kinds import Widget
 from support.operators import configured
@@ -183,7 +183,12 @@ async def test_run_and_plan_use_the_settings_and_never_show_a_secret(world, work
     copy = Copy(workspace, configured.__file__, kubeconfig, *flags, CONFIGURED_SETTING_TOKEN=TOKEN)
     await copy.says("the task has ***")
     await copy.says("the reconcile has ***")
-    assert (await world.reaches(leaky, "Refused"))["message"] == "*** was refused"
+
+    async def is_refused_by_the_copy():  # The first operator may have left the same reason.
+        assert (await world.reaches(leaky, "Refused"))["message"] == "*** was refused"
+        return True
+
+    await eventually(is_refused_by_the_copy)
     data = (await world.client.get(ConfigMap, "leaky")).data
     assert (data["greeting"], data["size"]) == ("hello", "3")
     assert TOKEN not in copy.log
