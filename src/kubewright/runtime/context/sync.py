@@ -10,7 +10,8 @@ from kubewright.model.references import SecretRef
 from kubewright.model.resource import Resource
 from kubewright.runtime.base.providers import Provider
 from kubewright.runtime.context import other_clusters
-from kubewright.runtime.context.context import BaseContext, Context
+from kubewright.runtime.context.base import BaseContext
+from kubewright.runtime.context.context import Context
 from kubewright.runtime.reconcile.state import ReconcileState
 from kubewright.runtime.reconcile.status import StatusWriter
 

@@ -19,7 +19,7 @@ from kubewright.runtime.base.result import READY, SKIPPED, STALE, Result, Timeou
 from kubewright.runtime.base.threads import debugging, in_thread
 from kubewright.runtime.children import adoption, cascade, pruning, run_time_kinds
 from kubewright.runtime.children.cascade import Cascade
-from kubewright.runtime.context import other_clusters, timers
+from kubewright.runtime.context import other_clusters, timers, unawaited
 from kubewright.runtime.context.context import Context
 from kubewright.runtime.context.sync import SyncContext
 from kubewright.runtime.controller import siblings
@@ -37,6 +37,11 @@ log = logging.getLogger("kubewright.reconcile")
 
 _UNTRIED_REASONS = ("Conflict", "Invalid", "OperatorMisconfigured", "Undecodable")
 """With `once=True`, these reasons of `Stalled` are not final, since the work was never tried."""
+_WITHOUT_REASON = {
+    "skipped": "Nothing more to do for this object",
+    "stale": "Something has changed, so the reconcile starts again",
+}
+"""What is logged for the results that have no reason."""
 
 
 class Reconciliation:
@@ -280,8 +285,11 @@ class Reconciliation:
     async def _call(self, function: Callable[..., Any], obj: Any) -> None:
         """Call an author's function, and raise what ended it or any of its stages."""
         self._edits = AuthorsEdits(self._state, obj)
+        unawaited.note_those_that_are_freed()
         try:
             await self._invoke(function, obj)
+            if self._state.forgotten_await:
+                raise self._state.forgotten_await
         except Exception as error:
             if not self._state.stage_errors:
                 raise
@@ -370,7 +378,7 @@ class Reconciliation:
                 self._state.record_event("Warning", result.reason, result.message)
         else:
             level = logging.INFO if is_new and self._status and result.reason else logging.DEBUG
-            log.log(level, "%s", text or result.state)
+            log.log(level, "%s", text or _WITHOUT_REASON.get(result.state))
 
 
 def _is_finished(status: Any) -> bool:

@@ -159,6 +159,8 @@ class ReconcileState:
     wanted_tasks: Mapping[TaskKey, TaskRequest] = {}
     next_ticks: tuple[datetime, ...] = ()
     """The next tick of each schedule that the reconcile has used."""
+    forgotten_await: Error | None = None
+    """Names a call that was never awaited, and without which the author's work is not done."""
 
     def __init__(
         self,
