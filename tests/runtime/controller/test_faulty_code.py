@@ -8,10 +8,10 @@ import pytest
 
 import kubewright as kw
 from kubewright.k8s.core.v1 import ConfigMap
-from kubewright.testing import eventually
+from kubewright.testing import eventually, one_pass
 from support.kinds import Widget
 from support.processes import Copy, operator_file
-from support.world import config_map
+from support.world import config_map, meta
 
 NOT_UTF8 = b"caf\xe9".decode(errors="surrogateescape")
 UNSTORABLE = {
@@ -173,3 +173,13 @@ async def test_an_exit_in_an_index_makes_only_that_object_unreadable(world, op):
     await world.client.create(config_map("bad"))
     async with world.run(op):
         await world.shows(await world.widget(), count=1)
+
+
+async def test_a_logged_traceback_begins_in_the_authors_code(op, caplog):
+    @op.reconciler(Widget)
+    async def reconcile(widget, ctx):
+        raise KeyError("size")
+
+    await one_pass(op, Widget(metadata=meta("w")), stand_ins=[])
+    [frame] = [line for line in caplog.text.splitlines() if line.startswith("  File ")]
+    assert __file__ in frame

@@ -2,6 +2,7 @@
 
 import traceback
 from dataclasses import dataclass, replace
+from types import TracebackType
 from typing import Literal
 
 from kubewright.client.errors import ApiError, Conflict, Invalid, Unreachable
@@ -66,4 +67,17 @@ def result_of(error: BaseException) -> Result:
     if isinstance(error, Error):
         return Result("error", "Error", str(error))
     summary = traceback.format_exception_only(error)[-1].strip()
-    return Result("error", "Error", summary, trace="".join(traceback.format_exception(error)))
+    return Result("error", "Error", summary, trace=_trace_of(error))
+
+
+def _trace_of(error: BaseException) -> str:
+    """Format a traceback, without the runtime's frames that lead to the author's code."""
+    authors = error.__traceback__
+    while authors and _is_in_runtime(authors):
+        authors = authors.tb_next
+    return "".join(traceback.format_exception(type(error), error, authors or error.__traceback__))
+
+
+def _is_in_runtime(entry: TracebackType) -> bool:
+    module: str = entry.tb_frame.f_globals.get("__name__", "")
+    return module.startswith("kubewright.runtime.")

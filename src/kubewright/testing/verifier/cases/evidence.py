@@ -17,6 +17,8 @@ _MAIN_KEYS_OF_AN_ENTRY = "level", "severity", "msg", "message", "error", "err"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _GO_STACK_FRAME = re.compile(r"\t\S+\.(go|s):\d+.*|[\w./-]+\.[\w.()*\[\]-]+")
 """Go's loggers print a stack under each error, which would crowd out the messages."""
+_PYTHON_STACK_FRAME = re.compile(r'  File ".+", line \d+.*')
+_PYTHON_SOURCE_INDENT = "    "
 
 
 def with_case(
@@ -43,8 +45,8 @@ def _responsible_operation(finding: Finding, record: RunRecord) -> Operation | N
 
 
 def _log_around(record: RunRecord, position: int) -> list[str]:
-    before = [line for line in record.log[:position] if _is_message(line)]
-    after = [line for line in record.log[position:] if _is_message(line)]
+    before = _messages(record.log[:position])
+    after = _messages(record.log[position:])
     redact = log_redactor_for(record)
     shown = [*before[-LOG_LINES_AROUND:], *after[:LOG_LINES_AROUND]]
     return [redact(_readable(line))[:MAX_LOG_LINE_LENGTH] for line in shown]
@@ -60,8 +62,16 @@ def _readable(line: str) -> str:
     return ": ".join(parts).replace("\n", " ") if len(parts) > 1 else line
 
 
-def _is_message(line: str) -> bool:
-    return bool(line.strip()) and not _GO_STACK_FRAME.fullmatch(line)
+def _messages(log: list[str]) -> list[str]:
+    """Return the lines of a log, without the blank ones and without stack frames."""
+    messages = []
+    is_python_frame = False
+    for line in log:
+        is_source = is_python_frame and line.startswith(_PYTHON_SOURCE_INDENT)
+        is_python_frame = is_source or bool(_PYTHON_STACK_FRAME.fullmatch(line))
+        if line.strip() and not is_python_frame and not _GO_STACK_FRAME.fullmatch(line):
+            messages.append(line)
+    return messages
 
 
 def _list_operations(record: RunRecord) -> list[str]:

@@ -10,7 +10,7 @@ _DESCRIPTIONS = {
     Fault.CRASH_BEFORE: "the operator was killed before",
     Fault.CRASH_AFTER: "the operator was killed after",
     Fault.LOST_REPLY: "the reply was lost to",
-    Fault.FAILURE: "an error came, with nothing done, for",
+    Fault.FAILURE: "an error prevented",
     Fault.CONFLICT: "someone else changed the object just before",
     Fault.DELETE: "the parent was deleted just before",
     Fault.CRASH_DELETE: "the operator was killed, and the parent deleted, after",
