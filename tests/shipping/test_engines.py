@@ -5,7 +5,8 @@ Real builds, with Podman, buildah and crane, are in the end-to-end tests.
 
 import pytest
 
-from kubewright.shipping.builders import full_name
+import kubewright as kw
+from kubewright.shipping.builders import full_name, run_tool
 from support.processes import cli, refusal
 
 STAND_IN = """#!/bin/sh
@@ -55,6 +56,19 @@ def test_a_refused_push_is_quoted(build):
     assert (result.returncode, result.stdout) == (1, "")
     assert "cannot push r.test/a:1: " in result.stderr
     assert result.stderr.endswith("requested access is denied\n")
+
+
+@pytest.mark.parametrize(("flags", "is_hinted"), [([], True), (["--builder=docker"], False)])
+def test_crane_is_suggested_if_an_engine_that_nobody_chose_fails(build, flags, is_hinted):
+    message = build("docker", *flags, fail="build").stderr
+    assert "cannot build the image" in message
+    assert ("--builder crane" in message) == is_hinted
+
+
+def test_a_long_error_keeps_its_end_in_whole_words():
+    script = f"echo error: {'insufficient ' * 100} UIDs; exit 1"
+    with pytest.raises(kw.Error, match=r"^cannot build: \.\.\. (insufficient )+UIDs$"):
+        run_tool("build", "sh", "-c", script)
 
 
 def test_a_push_that_prints_no_digest_is_an_error(build):

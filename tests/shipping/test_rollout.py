@@ -2,6 +2,7 @@
 
 import pytest
 
+from kubewright.k8s.apps.v1 import Deployment
 from kubewright.k8s.core.v1 import ServiceAccount
 from support.processes import cli, operator_file, refusal
 from support.world import meta, unique
@@ -36,3 +37,13 @@ async def test_nothing_of_anyone_elses_is_taken_over_or_removed(world, tmp_path)
     assert name not in world.kubectl(
         "get", "all,secrets,roles,validatingwebhookconfigurations", "-o=name"
     )
+
+
+async def test_undeploy_says_that_it_keeps_what_another_tool_installed(world):
+    labels = "app.kubernetes.io/name=hello", "app.kubernetes.io/component=operator"
+    world.kubectl("create", "deployment", "by-helm", "--image=hello", "--replicas=0")
+    world.kubectl("label", "deployment", "by-helm", *labels)
+    flags = "--kubeconfig", world.cluster.kubeconfig, "-n", world.namespace
+    result = cli("undeploy", "hello", *flags)
+    assert "Deployment by-helm is kept" in result.stderr
+    assert await world.names(Deployment) == ["by-helm"]

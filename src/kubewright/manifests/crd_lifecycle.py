@@ -192,7 +192,8 @@ async def _wait_until_deleted(client: Client, kinds: dict[str, type[Resource]]) 
             objects = await _describe_objects(client, remaining, include_terminating=True)
             raise Error(
                 f"finalizers still hold {objects}\n"
-                "Run the operator so that it cleans up, or pass --abandon to skip its cleanup."
+                "Run the operator so that it cleans up. "
+                "To skip its cleanup, run `kubewright uninstall --abandon`."
             )
         await asyncio.sleep(POLL_INTERVAL)
 

@@ -58,8 +58,11 @@ def _summarize_failure(output: str) -> str:
     lines = output.strip().splitlines()
     error_lines = [line for line in lines if "error" in line.lower()]
     last_lines = (error_lines or lines)[-2:]
-    words = " ".join(last_lines).split()
-    return " ".join(words)[-_MAX_ERROR_LENGTH:]
+    summary = " ".join(" ".join(last_lines).split())
+    if len(summary) <= _MAX_ERROR_LENGTH:
+        return summary
+    _, _, whole_words = summary[-_MAX_ERROR_LENGTH:].partition(" ")  # The cause comes last.
+    return f"... {whole_words}"
 
 
 def detect_builder() -> str:

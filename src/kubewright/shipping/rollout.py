@@ -77,6 +77,12 @@ async def undeploy(client: Client, options: Options) -> list[Resource]:
     return objects
 
 
+async def deployments_of_other_tools(client: Client, options: Options) -> list[Deployment]:
+    """Return the operator's Deployments in its namespace that `deploy` did not make."""
+    deployments = await client.list(Deployment, namespace=options.namespace, labels=options.labels)
+    return [obj for obj in deployments if not _is_in_installation(obj, options)]
+
+
 async def other_installations(client: Client, options: Options) -> list[str]:
     """Return the other namespaces in which this operator is installed."""
     deployments = await client.list(Deployment, namespace=ALL_NAMESPACES, labels=options.labels)

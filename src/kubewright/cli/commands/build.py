@@ -79,7 +79,13 @@ def main(args: Namespace) -> None:
         else:
             builder = builders.EngineBuilder(builder_name, job)
         print_stderr(f"Building {image} with {builder_name} ...")
-        builder.build()
+        try:
+            builder.build()
+        except Error as error:
+            if args.builder or builder_name == "crane":
+                raise
+            hint = f"If {builder_name} is at fault, try --builder crane, which needs no engine."
+            raise Error(f"{error}\n{hint}") from None
         if args.push:
             digest = builder.push()
             repository, tag, _ = split_image(image)

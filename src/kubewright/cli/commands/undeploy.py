@@ -40,6 +40,11 @@ def main(args: Namespace) -> None:
             removed += await crd_lifecycle.uninstall(client, operator, args.force)
         for obj in await rollout.undeploy(client, options):
             removed.append(f"{obj.kind} {obj.metadata.name}")
+        for kept in await rollout.deployments_of_other_tools(client, options):
+            print_stderr(
+                f"Deployment {kept.metadata.name} is kept, since something else installed it. "
+                "Remove it with that, such as `helm uninstall`."
+            )
         return removed
 
     removed = with_client(args, undeploy)
