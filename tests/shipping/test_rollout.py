@@ -46,4 +46,5 @@ async def test_undeploy_says_that_it_keeps_what_another_tool_installed(world):
     flags = "--kubeconfig", world.cluster.kubeconfig, "-n", world.namespace
     result = cli("undeploy", "hello", *flags)
     assert "Deployment by-helm is kept" in result.stderr
+    assert (result.returncode, result.stdout) == (0, "")
     assert await world.names(Deployment) == ["by-helm"]

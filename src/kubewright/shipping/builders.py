@@ -61,8 +61,9 @@ def _summarize_failure(output: str) -> str:
     summary = " ".join(" ".join(last_lines).split())
     if len(summary) <= _MAX_ERROR_LENGTH:
         return summary
-    _, _, whole_words = summary[-_MAX_ERROR_LENGTH:].partition(" ")  # The cause comes last.
-    return f"... {whole_words}"
+    end = summary[-_MAX_ERROR_LENGTH:]  # The cause comes last.
+    _, _, whole_words = end.partition(" ")
+    return f"... {whole_words or end}"
 
 
 def detect_builder() -> str:

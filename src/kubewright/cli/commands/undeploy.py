@@ -30,6 +30,8 @@ def main(args: Namespace) -> None:
     operator = load(args.target)
     options = Options(name=operator.name, namespace=namespace_for(operator, args))
 
+    kept = []
+
     async def undeploy(client: Client) -> list[str]:
         removed = []
         if args.crds:
@@ -40,17 +42,18 @@ def main(args: Namespace) -> None:
             removed += await crd_lifecycle.uninstall(client, operator, args.force)
         for obj in await rollout.undeploy(client, options):
             removed.append(f"{obj.kind} {obj.metadata.name}")
-        for kept in await rollout.deployments_of_other_tools(client, options):
-            print_stderr(
-                f"Deployment {kept.metadata.name} is kept, since something else installed it. "
-                "Remove it with that, such as `helm uninstall`."
-            )
+        kept.extend(await rollout.deployments_of_other_tools(client, options))
         return removed
 
     removed = with_client(args, undeploy)
     for name in removed:
         print(f"removed {name}")
-    if not removed:
+    for deployment in kept:
+        print_stderr(
+            f"Deployment {deployment.metadata.name} is kept, since something else installed it. "
+            "Remove it with that, such as `helm uninstall`."
+        )
+    if not removed and not kept:
         print(f"nothing in {options.namespace}")
-    elif not args.crds:
+    if removed and not args.crds:
         print_stderr("The CRDs and their objects remain. Finalizers and conversions now wait.")
