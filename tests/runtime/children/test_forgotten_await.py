@@ -78,6 +78,34 @@ def in_a_thread(widget, ctx):
     ctx.prune()
 
 
+def in_a_threads_variable(widget, ctx):
+    _done = storage(ctx)
+    ctx.prune()
+
+
+async def decorated(widget, ctx):
+    async def wrapper(*args):
+        await storage(*args)
+
+    _done = wrapper(ctx)
+    await ctx.prune()
+
+
+async def inside_another_call(widget, ctx):
+    _done = asyncio.wait_for(storage(ctx), 5)
+    await ctx.prune()
+
+
+async def gathered(widget, ctx):
+    async def slowly(ctx):
+        await asyncio.sleep(60)
+        await storage(ctx)
+
+    calls = asyncio.gather(slowly(ctx), return_exceptions=True)
+    await ctx.prune()
+    calls.cancel()
+
+
 async def pass_of(op, function):
     op.reconciler(Widget, owns=[PersistentVolumeClaim])(function)
     return await one_pass(op, Widget(metadata=meta("w")), children=[pvc("data")], stand_ins=[])
@@ -85,7 +113,10 @@ async def pass_of(op, function):
 
 @pytest.mark.parametrize(
     "function",
-    [discarded, in_a_variable, in_a_list, in_a_dict, a_helper, a_closure, a_read, in_a_thread],
+    [
+        *(discarded, a_helper, a_method, a_read, in_a_thread, in_a_threads_variable),
+        *(in_a_variable, in_a_list, in_a_dict, a_closure, decorated, inside_another_call),
+    ],
 )
 async def test_a_call_with_ctx_holds_a_prune_back_and_fails_the_reconcile(op, function):
     result = await pass_of(op, function)
@@ -96,11 +127,46 @@ async def test_a_call_with_ctx_holds_a_prune_back_and_fails_the_reconcile(op, fu
 
 
 async def test_any_other_call_only_holds_a_prune_back(op):
-    result = await pass_of(op, a_method)
-    assert result.writes == []
+    async def reconcile(widget, ctx):
+        asyncio.sleep(1)
+        await ctx.prune()
+
+    result = await pass_of(op, reconcile)
+    assert (result.writes, result.reason) == ([], "Reconciled")
     assert result.events[0][0] == "PruneSkipped"
-    assert "Storage.apply() was called without await" in result.events[0][1]
-    assert result.reason == "Reconciled"
+    assert "sleep() was called without await" in result.events[0][1]
+
+
+async def test_a_task_that_has_not_ended_holds_a_prune_back(op):
+    result = await pass_of(op, gathered)
+    assert result.writes == []
+    assert "slowly() was not awaited before ctx.prune" in result.events[0][1]
+
+
+async def test_a_task_prunes_while_the_one_beside_it_runs(op):
+    async def reconcile(widget, ctx):
+        pruned = asyncio.Event()
+
+        async def prune(ctx):
+            await ctx.prune()
+            pruned.set()
+
+        async def other(ctx):
+            await pruned.wait()
+
+        await asyncio.gather(other(ctx), prune(ctx))
+
+    result = await pass_of(op, reconcile)
+    assert (len(result.writes), result.events) == (1, [])
+
+
+async def test_waiting_for_a_child_that_was_never_applied_names_the_cause(op):
+    async def reconcile(widget, ctx):
+        storage(ctx)
+        ctx.require(False, "NotBound")
+
+    result = await pass_of(op, reconcile)
+    assert (result.reason, result.message) == ("Error", "storage() was called without await")
 
 
 async def test_calls_that_were_awaited_or_closed_hold_nothing_back(op):

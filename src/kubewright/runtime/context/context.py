@@ -90,7 +90,7 @@ class Context(BaseContext):
         With no kinds, it also empties the other clusters that this reconcile has not asked for.
         """
         state = self._state
-        unawaited.note_those_in_variables(state)
+        unawaited.note_unfinished_calls(state)
         if not kinds:  # A stage that ended early has not asked for all of its children.
             state.check_stages()
         for kind in kinds:

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from kubewright.model.references import SecretRef
 from kubewright.model.resource import Resource
 from kubewright.runtime.base.providers import Provider
-from kubewright.runtime.context import other_clusters
+from kubewright.runtime.context import other_clusters, unawaited
 from kubewright.runtime.context.base import BaseContext
 from kubewright.runtime.context.context import Context
 from kubewright.runtime.reconcile.state import ReconcileState
@@ -56,7 +56,6 @@ class SyncContext(BaseContext):
     ensure = _blocking(Context.ensure)
     create = _blocking(Context.create)
     delete = _blocking(Context.delete)
-    prune = _blocking(Context.prune)
     patch = _blocking(Context.patch)
     get = _blocking(Context.get)
     need = _blocking(Context.need)
@@ -66,6 +65,11 @@ class SyncContext(BaseContext):
     exec = _blocking(Context.exec)
     logs = _blocking(Context.logs)
     evict = _blocking(Context.evict)
+
+    def prune(self, *kinds: type[Resource]) -> None:
+        """Delete the children, of these kinds or of all, that this reconcile has not asked for."""
+        unawaited.note_unfinished_calls(self._state)  # The loop cannot see this thread's variables.
+        self.run(self._context.prune(*kinds))
 
     def cluster(self, kubeconfig: SecretRef, *, namespace: str | None = None) -> "SyncContext":
         """A `ctx` for another cluster, whose kubeconfig is in a Secret beside the parent."""

@@ -5,15 +5,18 @@ it would have asked for look unwanted, and the cleanup that it would have done l
 such a call counts as a failed one, and nothing is deleted after it.
 """
 
+import asyncio
 import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from types import CoroutineType
-from typing import Any
+from typing import Any, TypeAlias
 
 from kubewright.model.errors import Error
 from kubewright.runtime.context.base import BaseContext
 from kubewright.runtime.reconcile.state import ReconcileState, current
+
+Call: TypeAlias = "CoroutineType[Any, Any, Any]"
 
 _HOOK = "_warn_unawaited_coroutine"
 """The function of `warnings` that CPython calls when it frees a coroutine that never started.
@@ -22,32 +25,46 @@ The warning itself cannot be relied on, since filters hide it and it is shown on
 """
 _pythons_hook: Any = getattr(warnings, _HOOK, None)
 
+_CALLERS_OF_AUTHORS = "asyncio.events", "kubewright.runtime.controller.reconciliation"
+"""The modules above whose frames there is no code of the author's."""
+_SEARCH_DEPTH = 3
+"""How far down `ctx` is looked for in a call. An argument is at 1, and its items are at 2."""
 
-def note_those_that_are_freed() -> None:
+
+def note_discarded_calls() -> None:
     """From now on, a coroutine that a reconcile discards without awaiting it counts as failed."""
     setattr(warnings, _HOOK, _on_freed)
 
 
-def note_those_in_variables(state: ReconcileState) -> None:
-    """Count as failed each call that was given `ctx`, and that the callers have yet to await."""
-    for value in _values_of_callers():
-        if isinstance(value, CoroutineType) and _has_not_started(value) and _was_given_ctx(value):
-            _hold_back_deletions(state, _error_for(value))
+def note_task(task: asyncio.Task[Any], coroutine: object) -> None:
+    """Remember a task that a reconcile has started, as `asyncio.gather` does for each call."""
+    state = current.get()
+    if state and not state.closed and isinstance(coroutine, CoroutineType):
+        state.running_tasks[task] = coroutine
+        task.add_done_callback(state.running_tasks.pop)
+
+
+def note_unfinished_calls(state: ReconcileState) -> None:
+    """Ahead of a prune, count as failed a call that was given `ctx` and has yet to be awaited."""
+    for call in (*_calls_in_variables(), *_calls_in_tasks(state)):
+        if _holds_ctx(call, _SEARCH_DEPTH):
+            error = Error(f"{call.__qualname__}() was not awaited before ctx.prune")
+            _hold_back_deletions(state, error)
             return
 
 
-def _on_freed(coroutine: "CoroutineType[Any, Any, Any]") -> None:
+def _on_freed(call: Call) -> None:
     state = current.get()
     if state and not state.closed:
-        error = _error_for(coroutine)
+        error = Error(f"{call.__qualname__}() was called without await")
         _hold_back_deletions(state, error)
-        if state.finalizing or _was_given_ctx(coroutine):
+        if state.finalizing or _holds_ctx(call, _SEARCH_DEPTH):
             state.forgotten_await = state.forgotten_await or error
-    if coroutine.cr_origin:  # In asyncio's debug mode, Python also says where it was created.
-        _pythons_hook(coroutine)
+    if call.cr_origin:  # In asyncio's debug mode, Python also says where it was created.
+        _pythons_hook(call)
         return
-    message = f"coroutine {coroutine.__qualname__!r} was never awaited"
-    warnings.warn(message, RuntimeWarning, stacklevel=2, source=coroutine)
+    message = f"coroutine {call.__qualname__!r} was never awaited"
+    warnings.warn(message, RuntimeWarning, stacklevel=2, source=call)
 
 
 def _hold_back_deletions(state: ReconcileState, error: Error) -> None:
@@ -56,28 +73,47 @@ def _hold_back_deletions(state: ReconcileState, error: Error) -> None:
     desired.has_failed_write = True
 
 
-def _error_for(coroutine: "CoroutineType[Any, Any, Any]") -> Error:
-    return Error(f"{coroutine.__qualname__}() was called without await")
-
-
-def _has_not_started(coroutine: "CoroutineType[Any, Any, Any]") -> bool:
-    return inspect.getcoroutinestate(coroutine) == inspect.CORO_CREATED
-
-
-def _was_given_ctx(coroutine: "CoroutineType[Any, Any, Any]") -> bool:
-    arguments = inspect.getcoroutinelocals(coroutine).values()
-    return any(isinstance(argument, BaseContext) for argument in arguments)
-
-
-def _values_of_callers() -> Iterator[object]:
-    """Yield the variables of the coroutines that are running, and the items of their containers."""
+def _calls_in_variables() -> Iterator[Call]:
+    """Yield the coroutines that have not started, in the callers' variables and containers."""
     frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if not frame.f_code.co_flags & inspect.CO_COROUTINE:
-            continue
-        for value in frame.f_locals.values():
-            yield value
-            if type(value) is dict:
-                yield from list(value.values())
-            elif type(value) in (list, tuple, set):
-                yield from list(value)
+    while frame and frame.f_globals.get("__name__") not in _CALLERS_OF_AUTHORS:
+        is_ours = frame.f_globals is globals()
+        for variable in () if is_ours else frame.f_locals.values():
+            for value in (variable, *_items_of(variable)):
+                if isinstance(value, CoroutineType) and _has_not_started(value):
+                    yield value
+        frame = frame.f_back
+
+
+def _calls_in_tasks(state: ReconcileState) -> list[Call]:
+    """Return what the reconcile's tasks still run, unless the caller is itself one of them.
+
+    Tasks that run side by side may each prune a kind of their own.
+    """
+    tasks = dict(state.home.running_tasks)
+    if any(call.cr_running for call in tasks.values()):
+        return []
+    return list(tasks.values())
+
+
+def _has_not_started(call: Call) -> bool:
+    return inspect.getcoroutinestate(call) == inspect.CORO_CREATED
+
+
+def _holds_ctx(value: object, depth: int) -> bool:
+    """Tell whether a value is a `ctx`, or has one among its arguments, items or attributes."""
+    if isinstance(value, BaseContext):
+        return True
+    return depth > 0 and any(_holds_ctx(part, depth - 1) for part in _parts_of(value))
+
+
+def _parts_of(value: object) -> Collection[object]:
+    if isinstance(value, CoroutineType):
+        return list(inspect.getcoroutinelocals(value).values())
+    return _items_of(value) or _items_of(getattr(value, "__dict__", None))
+
+
+def _items_of(value: Any) -> Collection[object]:
+    if type(value) is dict:
+        return list(value.values())
+    return list(value) if type(value) in (list, tuple, set) else ()

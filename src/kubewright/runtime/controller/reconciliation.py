@@ -14,7 +14,7 @@ from kubewright.client.rest.objects import Undecodable
 from kubewright.client.wire import metadata_of
 from kubewright.model.errors import Error
 from kubewright.runtime.base import well_known
-from kubewright.runtime.base.exceptions import Failed, Stale, Wait
+from kubewright.runtime.base.exceptions import Failed, Stale, Verdict, Wait
 from kubewright.runtime.base.result import READY, SKIPPED, STALE, Result, Timeout, result_of
 from kubewright.runtime.base.threads import debugging, in_thread
 from kubewright.runtime.children import adoption, cascade, pruning, run_time_kinds
@@ -285,16 +285,24 @@ class Reconciliation:
     async def _call(self, function: Callable[..., Any], obj: Any) -> None:
         """Call an author's function, and raise what ended it or any of its stages."""
         self._edits = AuthorsEdits(self._state, obj)
-        unawaited.note_those_that_are_freed()
+        unawaited.note_discarded_calls()
         try:
-            await self._invoke(function, obj)
-            if self._state.forgotten_await:
-                raise self._state.forgotten_await
+            await self._invoke_checked(function, obj)
         except Exception as error:
             if not self._state.stage_errors:
                 raise
             self._state.stage_errors.append(error)
         self._state.check_stages()
+
+    async def _invoke_checked(self, function: Callable[..., Any], obj: Any) -> None:
+        """Call a function. A forgotten `await` overrules its verdict, which it may have caused."""
+        try:
+            await self._invoke(function, obj)
+        except Verdict:
+            if not self._state.forgotten_await:
+                raise
+        if self._state.forgotten_await:
+            raise self._state.forgotten_await
 
     async def _invoke(self, function: Callable[..., Any], obj: Any) -> None:
         if inspect.iscoroutinefunction(function):

@@ -17,6 +17,7 @@ from kubewright.runtime.base import exits
 from kubewright.runtime.base.providers import Opener, Providers, open_real
 from kubewright.runtime.cache.cache_set import CacheSet
 from kubewright.runtime.cluster_pool import ClusterPool, OnConnect
+from kubewright.runtime.context import unawaited
 from kubewright.runtime.controller.controller import Controller
 from kubewright.runtime.controller.observer import ReconcileObserver
 from kubewright.runtime.controller.partition import Partition
@@ -105,7 +106,7 @@ class Manager:
         self._is_stopping = False
 
     async def __aenter__(self) -> Self:
-        exits.convert_to_task_errors(asyncio.get_running_loop())
+        exits.convert_to_task_errors(asyncio.get_running_loop(), unawaited.note_task)
         spawn = self._supervisor.spawn
         self._start_watches()
         with current.for_tasks(self.settings):  # Each controller keeps a copy of this context.

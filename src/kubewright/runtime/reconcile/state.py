@@ -1,8 +1,10 @@
 """The state of one reconcile, and what is remembered of an object from one to the next."""
 
+import asyncio
 import contextvars
 from collections.abc import Awaitable, Mapping
 from datetime import datetime
+from types import CoroutineType
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -193,6 +195,8 @@ class ReconcileState:
         """How many stages had ended early when the innermost open one began."""
         self.given_children: list[Resource] = []
         """The objects that the author has passed to `apply`, `ensure` and `create`."""
+        self.running_tasks: dict[asyncio.Task[Any], CoroutineType[Any, Any, Any]] = {}
+        """The tasks that this reconcile has started and that have not ended, with what they run."""
         self.error: BaseException | None = None
         """What ended the reconcile early. It is kept only for an observer."""
         self.earlier_restarts = object_state.restarts

@@ -14,6 +14,7 @@ from kubewright.model.codec import encode
 from kubewright.runtime.base import exits
 from kubewright.runtime.base.stats import WebhookStats
 from kubewright.runtime.base.threads import in_thread
+from kubewright.runtime.context import unawaited
 from kubewright.runtime.operator import Operator
 from kubewright.runtime.webhooks import admission, certificates, conversion
 from kubewright.runtime.webhooks.https import CertificateSource, HttpsServer
@@ -47,7 +48,7 @@ class WebhookServer:
     def serving(
         self, address: tuple[str | None, int]
     ) -> contextlib.AbstractAsyncContextManager[None]:
-        exits.convert_to_task_errors(asyncio.get_running_loop())
+        exits.convert_to_task_errors(asyncio.get_running_loop(), unawaited.note_task)
         return self._server.serving(address, self._handle, MAX_BODY)
 
     async def _handle(self, request: web.Request) -> web.Response:
