@@ -35,6 +35,8 @@ def _blocking(
     """Turn a method of `Context` into one that waits for its result."""
 
     def call(self: "SyncContext", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        if method is Context.prune:  # The loop cannot see this thread's variables.
+            unawaited.note_unfinished_calls(self._state)
         return self.run(method(self._context, *args, **kwargs))
 
     call.__doc__ = method.__doc__
@@ -56,6 +58,7 @@ class SyncContext(BaseContext):
     ensure = _blocking(Context.ensure)
     create = _blocking(Context.create)
     delete = _blocking(Context.delete)
+    prune = _blocking(Context.prune)
     patch = _blocking(Context.patch)
     get = _blocking(Context.get)
     need = _blocking(Context.need)
@@ -65,11 +68,6 @@ class SyncContext(BaseContext):
     exec = _blocking(Context.exec)
     logs = _blocking(Context.logs)
     evict = _blocking(Context.evict)
-
-    def prune(self, *kinds: type[Resource]) -> None:
-        """Delete the children, of these kinds or of all, that this reconcile has not asked for."""
-        unawaited.note_unfinished_calls(self._state)  # The loop cannot see this thread's variables.
-        self.run(self._context.prune(*kinds))
 
     def cluster(self, kubeconfig: SecretRef, *, namespace: str | None = None) -> "SyncContext":
         """A `ctx` for another cluster, whose kubeconfig is in a Secret beside the parent."""
