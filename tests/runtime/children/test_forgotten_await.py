@@ -5,6 +5,7 @@ import warnings
 
 import pytest
 
+import kubewright as kw
 from kubewright.k8s.core.v1 import PersistentVolumeClaim
 from kubewright.testing import one_pass
 from support.backups import lost, pvc
@@ -155,6 +156,38 @@ async def test_a_task_prunes_while_the_one_beside_it_runs(op):
             await pruned.wait()
 
         await asyncio.gather(other(ctx), prune(ctx))
+
+    result = await pass_of(op, reconcile)
+    assert (len(result.writes), result.events) == (1, [])
+
+
+async def test_a_provider_that_was_given_ctx_holds_nothing_back(op):
+    async def keep_alive(ctx):
+        await asyncio.Event().wait()
+
+    @kw.provider
+    async def client(ctx):
+        task = asyncio.create_task(keep_alive(ctx))
+        yield "client"
+        task.cancel()
+
+    async def reconcile(widget, ctx):
+        await ctx.use(client, ctx)
+        await ctx.prune()
+
+    result = await pass_of(op, reconcile)
+    assert (len(result.writes), result.events) == (1, [])
+
+
+async def test_the_task_of_an_object_that_only_refers_to_ctx_holds_nothing_back(op):
+    class Heartbeat(Storage):
+        async def run(self):
+            await asyncio.Event().wait()
+
+    async def reconcile(widget, ctx):
+        task = asyncio.create_task(Heartbeat(ctx).run())
+        await ctx.prune()
+        task.cancel()
 
     result = await pass_of(op, reconcile)
     assert (len(result.writes), result.events) == (1, [])

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import inspect
 import logging
 from collections.abc import AsyncIterator, Callable, Hashable
@@ -14,6 +15,9 @@ from kubewright.model.wire.pydantic_models import is_pydantic_model
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+in_provider = contextvars.ContextVar("in_provider", default=False)
+"""Set in a provider's task, and in those that it starts. They outlive the reconcile's work."""
 
 log = logging.getLogger("kubewright.providers")
 
@@ -68,7 +72,9 @@ class _Instance:
         """The parents whose running reconcile uses it."""
         self.opened: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self.unused = asyncio.Event()
-        self.task = asyncio.create_task(self._open_until_unused(name, client_context))
+        context = contextvars.copy_context()
+        context.run(in_provider.set, True)
+        self.task = context.run(asyncio.create_task, self._open_until_unused(name, client_context))
 
     async def _open_until_unused(self, name: str, client_context: Any) -> None:
         try:

@@ -13,6 +13,7 @@ from types import CoroutineType
 from typing import Any, TypeAlias
 
 from kubewright.model.errors import Error
+from kubewright.runtime.base.providers import in_provider
 from kubewright.runtime.context.base import BaseContext
 from kubewright.runtime.reconcile.state import ReconcileState, current
 
@@ -39,18 +40,21 @@ def note_discarded_calls() -> None:
 def note_task(task: asyncio.Task[Any], coroutine: object) -> None:
     """Remember a task that a reconcile has started, as `asyncio.gather` does for each call."""
     state = current.get()
-    if state and not state.closed and isinstance(coroutine, CoroutineType):
+    if state is None or state.closed or in_provider.get():
+        return
+    if isinstance(coroutine, CoroutineType):
         state.running_tasks[task] = coroutine
         task.add_done_callback(state.running_tasks.pop)
 
 
 def note_unfinished_calls(state: ReconcileState) -> None:
     """Ahead of a prune, count as failed a call that was given `ctx` and has yet to be awaited."""
-    for call in (*_calls_in_variables(), *_calls_in_tasks(state)):
-        if _holds_ctx(call, _SEARCH_DEPTH):
-            error = Error(f"{call.__qualname__}() was not awaited before ctx.prune")
-            _hold_back_deletions(state, error)
-            return
+    calls = [call for call in _calls_in_variables() if _holds_ctx(call, _SEARCH_DEPTH)]
+    # A client that refers to `ctx` may have a task that never ends, so only an argument counts.
+    calls += [call for call in _calls_in_tasks(state) if _holds_ctx(call, depth=1)]
+    if calls:
+        error = Error(f"{calls[0].__qualname__}() was not awaited before ctx.prune")
+        _hold_back_deletions(state, error)
 
 
 def _on_freed(call: Call) -> None:
