@@ -11,6 +11,7 @@ from kubewright.manifests.crd import crds
 from kubewright.manifests.options import Options
 from kubewright.model import yaml
 from kubewright.scaffold.owned import owned_module_for
+from kubewright.testing import LocalCluster
 from kubewright.testing.runner import install
 from support.pages import import_file
 from support.processes import cli, refusal
@@ -248,13 +249,20 @@ def test_the_module_passes_the_checkers(original, load, tmp_path):
         subprocess.run([sys.executable, "-m", *tool, path], cwd=tmp_path, check=True)
 
 
+@pytest.fixture
+def empty_cluster():
+    """Other tests install some of the same CRDs in the clusters that they share."""
+    with LocalCluster(controllers=False, node=False) as cluster:
+        yield cluster
+
+
 @pytest.mark.slow
 @pytest.mark.long
-def test_real_crds_are_generated_again_and_the_server_accepts_them(corpus, load, bare_cluster):
+def test_real_crds_are_generated_again_and_the_server_accepts_them(corpus, load, empty_cluster):
     for path in sorted(corpus.glob("crds/*.yaml")):
         originals = {crd["metadata"]["name"]: crd for crd in yaml.load_objects(path)}
         operator = operator_for(load(*originals.values()))
         regenerated = crds(operator, Options(name="a", namespace="a", descriptions=False))
         for crd in regenerated:
             assert_same_but_for_the_status(originals[crd["metadata"]["name"]], crd)
-        bare_cluster.kubectl("create", "--dry-run=server", "-f-", input=yaml.dump(regenerated))
+        empty_cluster.kubectl("create", "--dry-run=server", "-f-", input=yaml.dump(regenerated))
