@@ -79,13 +79,19 @@ def _hold_back_deletions(state: ReconcileState, error: Error) -> None:
 
 def _calls_in_variables() -> Iterator[Call]:
     """Yield the coroutines that have not started, in the callers' variables and containers."""
+    for variable in _variables_of_callers():
+        for value in (variable, *_items_of(variable)):
+            if isinstance(value, CoroutineType) and _has_not_started(value):
+                yield value
+
+
+def _variables_of_callers() -> Iterator[object]:
+    """Yield the local variables of the functions that have led to this module."""
     frame = inspect.currentframe()
+    while frame and frame.f_globals is globals():
+        frame = frame.f_back
     while frame and frame.f_globals.get("__name__") not in _CALLERS_OF_AUTHORS:
-        is_ours = frame.f_globals is globals()
-        for variable in () if is_ours else frame.f_locals.values():
-            for value in (variable, *_items_of(variable)):
-                if isinstance(value, CoroutineType) and _has_not_started(value):
-                    yield value
+        yield from frame.f_locals.values()
         frame = frame.f_back
 
 
