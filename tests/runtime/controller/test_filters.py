@@ -105,10 +105,33 @@ async def test_a_parent_that_stops_matching_its_fields_is_cleaned_up(bare_world,
         await run.settle()
         assert await world.names(ConfigMap) == ["here"]
         await world.client.patch(here, {"status": {"phase": "Failed"}}, subresource="status")
-        await eventually(lambda: cleaned == ["here"])
+        await eventually(lambda: cleaned)
         await run.settle()
+        assert set(cleaned) == {"here"}  # It runs twice if one of the two watches is late.
         assert await world.names(ConfigMap) == []
         assert not (await world.get(here)).metadata.finalizers
+
+
+async def test_cleanup_finishes_although_the_watch_of_all_parents_is_late(world, op, relay):
+    cleaned = []
+
+    @op.reconciler(Secret, owns=[ConfigMap], labels="wanted")
+    async def reconcile(parent, ctx):
+        await ctx.apply(config_map(parent.metadata.name), retain=False)
+
+    async def is_released():
+        return not (await world.get(parent)).metadata.finalizers
+
+    reconcile.finalizer(lambda parent, ctx: cleaned.append(parent.metadata.name))
+    parent = await world.client.create(Secret(metadata=meta("s", labels={"wanted": ""})))
+    async with world.run(op, relay=relay) as run:
+        await run.settle()
+        assert await world.names(ConfigMap) == ["s"]
+        await eventually(lambda: relay.stall(method="WATCH", url=r"secrets\?(?!.*wanted)").hits)
+        await world.client.patch(parent, {"metadata": {"labels": None}})
+        await eventually(is_released)
+    assert set(cleaned) == {"s"}
+    assert await world.names(ConfigMap) == []
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,7 @@ async def test_someone_elses_object_is_let_go_when_it_stops_asking(world, op):
         async with world.run(op) as running:
             await world.gone(child)
             await running.settle()
-    assert cleaned == ["a"]
+    assert set(cleaned) == {"a"}
     assert await finalizers(world, account) == []
     assert not any(resource.endswith("/status") for _, resource, _ in world.writes())
 
