@@ -119,6 +119,19 @@ class World:
 
         await eventually(check, timeout)
 
+    async def refuses(self, obj, message):
+        """Wait until admission forbids a new object. It reads quotas and namespaces from caches."""
+
+        async def check():
+            try:
+                await self.client.create(obj, dry_run=True)
+            except kw.Forbidden as error:
+                assert message in str(error)
+                return True
+            return False
+
+        await eventually(check)
+
     async def exists(self, kind, name, namespace=None):
         return await eventually(lambda: self.client.get(kind, name, namespace=namespace))
 

@@ -10,7 +10,7 @@ import json
 import pytest
 
 import kubewright as kw
-from kubewright.client.errors import Forbidden, TooManyRequests
+from kubewright.client.errors import TooManyRequests
 from kubewright.k8s.apps.v1 import DaemonSet, Deployment, ReplicaSet, StatefulSet
 from kubewright.k8s.batch.v1 import Job
 from kubewright.k8s.core.v1 import (
@@ -451,8 +451,8 @@ async def test_a_quota_is_counted_enforced_and_freed(world):
     quota = await create(world, ResourceQuota, "a", spec={"hard": hard})
     used = {"pods": "1", "cpu": "250m", "requests.memory": "64Mi", "count/deployments.apps": "0"}
     await until(world, quota, lambda live: {k: str(v) for k, v in live.status.used.items()} == used)
-    with pytest.raises(Forbidden, match="exceeded quota"):
-        await create(world, Pod, "second", spec=spec)
+    second = kw.from_dict({"metadata": {"name": "second"}, "spec": spec}, Pod)
+    await world.refuses(second, "exceeded quota")
     await world.client.delete(pod)
     await until(world, quota, lambda live: not any(map(float, live.status.used.values())))
 

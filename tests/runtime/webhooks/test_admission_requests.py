@@ -104,8 +104,7 @@ async def test_selectors_and_conditions_choose_the_requests(bare_world, op):
     lenient = await world.another_namespace()
     world.kubectl("label", "namespace", world.namespace, "strict=true")
     async with world.run(op, lenient):
-        with pytest.raises(kw.Forbidden, match="refused"):
-            await world.client.create(labelled("one", a="b"))
+        await world.refuses(labelled("one", a="b"), "refused")
         await world.client.create(labelled("one"))
         await world.client.create(labelled("spared", a="b"))
         await world.client.create(
