@@ -1,11 +1,14 @@
 """A replica is cloned anew only if nothing else would bring it back, and the clone can work."""
 
+import copy
+
 import pytest
 
 from kubewright.k8s.core.v1 import Pod
 from kubewright.operators.postgres.catalog import WAL_SEGMENT_SIZE as SIZE
 from kubewright.operators.postgres.clients.agent import ArchiverStatus, PrimaryStatus, VolumeUsage
 from kubewright.operators.postgres.clients.patroni import MemberState, WalPosition
+from kubewright.testing import eventually
 
 
 def returning(value):
@@ -13,6 +16,41 @@ def returning(value):
         return value
 
     return call
+
+
+@pytest.fixture
+async def db(databases):
+    db = await databases.create()
+    await db.reaches(switchover={"id": "1", "to": "db-0"})
+    return db
+
+
+@pytest.fixture
+def stall(db, databases, world, monkeypatch):
+    """Make db-1 unready and report this state. The result collects the members reinitialized."""
+    read_state = databases.patroni.read_state
+    reinitialized = set()
+
+    async def reinitialize(pod):
+        reinitialized.add(pod.metadata.name)
+
+    async def stall(replica, oldest_lsn):
+        async def with_the_replica(members):
+            state = await read_state(members)
+            state.members["db-0"].timeline = 1
+            state.members.setdefault("db-1", copy.deepcopy(replica))
+            return state
+
+        primary = PrimaryStatus(archiver=ArchiverStatus(oldest_lsn=oldest_lsn))
+        monkeypatch.setattr(databases.patroni, "read_state", with_the_replica)
+        monkeypatch.setattr(databases.patroni, "reinitialize", reinitialize)
+        monkeypatch.setattr(databases.agent, "read_primary_status", returning(primary))
+        not_ready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+        pod = await world.client.get(Pod, "db-1")
+        await world.client.patch(pod, not_ready, subresource="status")
+        return reinitialized
+
+    return stall
 
 
 # The fake's archive has only the first segment.
@@ -28,39 +66,43 @@ def returning(value):
     ],
 )
 async def test_a_replica_that_does_not_stream(
-    databases, world, monkeypatch, position, oldest_lsn, stalled_seconds, error, reason
+    db, databases, stall, monkeypatch, position, oldest_lsn, stalled_seconds, error, reason
 ):
-    db = await databases.create()
-    await db.reaches(switchover={"id": "1", "to": "db-0"})
-    read_state = databases.patroni.read_state
-    reinitialized = set()
-
-    async def with_a_stalled_replica(members):
-        state = await read_state(members)
-        state.members["db-0"].timeline = 1
-        if "db-1" not in state.members:
-            xlog = WalPosition(replayed_location=position)
-            state.members["db-1"] = MemberState(state="running", role="replica", xlog=xlog)
-        return state
-
-    async def reinitialize(replica):
-        reinitialized.add(replica.metadata.name)
-
-    primary = PrimaryStatus(archiver=ArchiverStatus(oldest_lsn=oldest_lsn))
-    monkeypatch.setattr(databases.patroni, "read_state", with_a_stalled_replica)
-    monkeypatch.setattr(databases.patroni, "reinitialize", reinitialize)
-    monkeypatch.setattr(databases.agent, "read_primary_status", returning(primary))
+    xlog = WalPosition(replayed_location=position)
+    replica = MemberState(state="running", role="replica", xlog=xlog)
     monkeypatch.setattr(databases.agent, "use_archive", returning(stalled_seconds))
     monkeypatch.setattr(databases.agent, "try_replication", returning(error))
-    not_ready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
-    await world.client.patch(await world.client.get(Pod, "db-1"), not_ready, subresource="status")
+    reinitialized = await stall(replica, oldest_lsn)
     await db.reaches(reason)
     assert reinitialized == ({"db-1"} if reason == "Rebuilding" else set())
 
 
-async def test_a_member_is_not_removed_while_it_has_wal_to_archive(databases, monkeypatch):
-    db = await databases.create()
-    await db.reaches(switchover={"id": "1", "to": "db-0"})
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"replication_state": "streaming"},
+        {"xlog": WalPosition(replayed_location=2 * SIZE)},
+        {"state": "starting"},
+    ],
+)
+async def test_a_replica_that_recovers_during_the_reconcile_is_kept(
+    db, databases, stall, monkeypatch, change
+):
+    replica = MemberState(state="running", role="replica", xlog=WalPosition(replayed_location=9))
+
+    async def recover(*arguments):
+        for field, value in change.items():
+            setattr(replica, field, value)
+        return ""
+
+    monkeypatch.setattr(databases.agent, "try_replication", recover)
+    reinitialized = await stall(replica, 2 * SIZE)
+    await eventually(lambda: all(getattr(replica, field) == change[field] for field in change))
+    await db.reaches("MemberNotReady")
+    assert reinitialized == set()
+
+
+async def test_a_member_is_not_removed_while_it_has_wal_to_archive(db, databases, monkeypatch):
     with monkeypatch.context() as patched:
         patched.setattr(
             databases.agent, "read_usage", returning(VolumeUsage(0, has_leftover_wal=True))

@@ -6,7 +6,7 @@ cloned anew only once it has shown that it can reach the primary.
 
 import kubewright as kw
 from kubewright.operators.postgres import history
-from kubewright.operators.postgres.clients.patroni import POLL_INTERVAL
+from kubewright.operators.postgres.clients.patroni import POLL_INTERVAL, ClusterState
 from kubewright.operators.postgres.instances.observation import Observation
 from kubewright.workloads import Member
 
@@ -24,10 +24,10 @@ async def repair_replicas(ctx: kw.Context, observed: Observation) -> None:
     await _replace_lost_volumes(ctx, observed)
     oldest_lsn = observed.archiver.oldest_lsn
     for replica in observed.replicas:
-        position = _stalled_position(observed, replica)
+        position = _stalled_position(observed.state, replica)
         if 0 < position < oldest_lsn:
             await _replay_from_archive(observed, replica.name, position, oldest_lsn)
-            await _reinitialize(ctx, observed, replica.name)
+            await _reinitialize(ctx, observed, replica, position)
 
 
 def _protect_last_volume(members: list[Member]) -> None:
@@ -49,12 +49,12 @@ async def _replace_lost_volumes(ctx: kw.Context, observed: Observation) -> None:
                 member.outdated = True
 
 
-def _stalled_position(observed: Observation, replica: Member) -> int:
+def _stalled_position(state: ClusterState, replica: Member) -> int:
     """Return the LSN of a replica that runs but does not stream, and otherwise 0."""
-    reported = observed.state.member(replica.name)
+    reported = state.member(replica.name)
     if reported.role != "replica" or reported.state != "running":
         return 0
-    if replica.ready or observed.state.is_streaming(replica.name):
+    if replica.ready or state.is_streaming(replica.name):
         return 0
     return max(reported.xlog.received_location or 0, reported.xlog.replayed_location or 0)
 
@@ -74,15 +74,27 @@ async def _replay_from_archive(observed: Observation, name: str, position: int, 
         raise kw.Wait("CatchingUp", f"{name} is replaying WAL from the archive", POLL_INTERVAL)
 
 
-async def _reinitialize(ctx: kw.Context, observed: Observation, name: str) -> None:
-    """Have the replica clone the primary, if it can reach it. Either way, raise `kw.Wait`."""
-    replica = observed.pod(name)
-    problem = f"{name} needs WAL that the primary no longer has"
-    error = await observed.agent.try_replication(replica, observed.require_primary())
+async def _reinitialize(
+    ctx: kw.Context, observed: Observation, replica: Member, position: int
+) -> None:
+    """Have the replica clone the primary, if it can reach it and is still at this position.
+
+    In every case, this raises `kw.Wait`.
+    """
+    pod = observed.pod(replica.name)
+    problem = f"{replica.name} needs WAL that the primary no longer has"
+    error = await observed.agent.try_replication(pod, observed.require_primary())
     if error:
         message = f"{problem}. Its data is kept until it can reach the primary: {error}"
         raise kw.Wait("PrimaryUnreachable", message, 2 * POLL_INTERVAL)
-    await observed.patroni.reinitialize(replica)
+
+    # The position was read before the primary's oldest WAL, so it may only have looked too old.
+    fresh_state = await observed.patroni.read_state(observed.members)
+    if _stalled_position(fresh_state, replica) != position:
+        message = f"{replica.name} was behind, but may recover by itself, so its data is kept"
+        raise kw.Wait("CatchingUp", message, POLL_INTERVAL)
+
+    await observed.patroni.reinitialize(pod)
     message = f"{problem}, so it is being reinitialized"
     ctx.event("Rebuilding", message)
     raise kw.Wait("Rebuilding", message, POLL_INTERVAL / 2)
