@@ -107,9 +107,25 @@ def write_past_the_slot(db, primary):
     return segments
 
 
-async def test_a_replica_that_is_behind_tries_the_archive_and_is_kept_until_it_can_clone(db, rig):
-    await db.create(parameters=LITTLE_WAL)
+async def create_with_little_wal(db):
+    """Create two members and a backup, and only then have the primary keep little WAL.
+
+    Otherwise the first backup could drop WAL that the new replica has not streamed yet.
+    """
+
+    async def has_a_backup():
+        return (await db.status()).last_backup_at
+
+    await db.create()
     await db.wait_until_healthy(2)
+    await eventually(has_a_backup, WAIT_TIMEOUT)
+    await db.reaches(parameters=LITTLE_WAL)
+    primary = (await db.primary()).metadata.name
+    await eventually(lambda: db.sql(primary, "SHOW wal_keep_size") == "16MB", WAIT_TIMEOUT)
+
+
+async def test_a_replica_that_is_behind_tries_the_archive_and_is_kept_until_it_can_clone(db, rig):
+    await create_with_little_wal(db)
     login = db.login().create_table()
     primary = await db.primary()
     replica = await db.replica()
@@ -125,13 +141,13 @@ async def test_a_replica_that_is_behind_tries_the_archive_and_is_kept_until_it_c
         return segment not in db.run(primary.metadata.name, "ls", "/pgdata/data/pg_wal")
 
     async def has_tried_to_repair():
-        return rows_on_the_replica() != 0 or "Rebuilding" in await db.reasons_of_events()
+        return rows_on_the_replica() == 1 or "Rebuilding" in await db.reasons_of_events()
 
     with rig.partition(replica.status.pod_ip, [primary.status.pod_ip]):
         login.commit(1)
         write_past_the_slot(db, primary.metadata.name)
         await eventually(has_tried_to_repair, WAIT_TIMEOUT)
-        assert rows_on_the_replica() == 1
+        assert "Rebuilding" not in await db.reasons_of_events()
 
         # It keeps the rest of the pod network, from which the kubelet probes it.
         [repository] = await db.world.client.list(Pod, labels=f"{COMPONENT}=repository")
