@@ -91,7 +91,7 @@ async def _reinitialize(
     # The position was read before the primary's oldest WAL, so it may only have looked too old.
     fresh_state = await observed.patroni.read_state(observed.members)
     if _stalled_position(fresh_state, replica) != position:
-        message = f"{replica.name} was behind, but may recover by itself, so its data is kept"
+        message = f"{replica.name} is kept: on a second look it has advanced, or does not answer"
         raise kw.Wait("CatchingUp", message, POLL_INTERVAL)
 
     await observed.patroni.reinitialize(pod)
