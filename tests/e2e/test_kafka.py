@@ -12,6 +12,7 @@ import kubewright as kw
 from kubewright import pki
 from kubewright.k8s.core.v1 import Namespace, Secret
 from kubewright.operators.kafka import KafkaConsumerGroup, KafkaTopic, KafkaUser, operator, users
+from kubewright.operators.kafka.client import batching
 from kubewright.testing import eventually, running
 from kubewright.testing.workspace import Workspace
 from support.bundled.shards import two_shards
@@ -475,7 +476,10 @@ async def test_the_operator_signs_in_by_certificate_and_by_oauth(world, broker):
         assert endpoint.issued > 1
 
 
-async def test_many_topics_go_in_few_requests(world, broker):
+async def test_many_topics_go_in_few_requests(world, broker, monkeypatch):
+    # A slow API server spreads the calls out, so the count would depend on the machine's load.
+    monkeypatch.setattr(batching, "BATCH_WINDOW", 0.25)
+    await make(world, KafkaTopic, "first")  # Until the owners' topic exists, each would ask for it.
     with counting_requests() as counts:
         await world.client.patch(world.connection, {"spec": {"default": False}})
         topics = [await world.client.create(KafkaTopic(metadata=meta(f"t{n}"))) for n in range(100)]
@@ -483,7 +487,7 @@ async def test_many_topics_go_in_few_requests(world, broker):
         await world.client.patch(world.connection, {"spec": {"default": True}})
         for topic in topics:
             await world.reaches(topic)
-    assert sum(name.startswith(world.prefix) for name in broker.topics()) == 100
+    assert sum(name.startswith(f"{world.prefix}t") for name in broker.topics()) == 100
     assert counts["create_topics"] < 50
 
 

@@ -82,7 +82,7 @@ class Probes:
             if port is None:
                 continue
             with contextlib.suppress(psycopg.Error):
-                db = self._login.connect(port=port)
+                db = self._login.connect_or_give_up(port=port)
                 with contextlib.closing(db):
                     while not self._stop.wait(0.2) and self.addresses[f"db-{ordinal}"] == port:
                         row += 1

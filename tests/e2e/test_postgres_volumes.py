@@ -145,7 +145,8 @@ async def test_a_replica_that_is_behind_tries_the_archive_and_is_kept_until_it_c
 
     with rig.partition(replica.status.pod_ip, [primary.status.pod_ip]):
         login.commit(1)
-        write_past_the_slot(db, primary.metadata.name)
+        segments = write_past_the_slot(db, primary.metadata.name)
+        await eventually(lambda: has_dropped(segments[0]), WAIT_TIMEOUT)
         await eventually(has_tried_to_repair, WAIT_TIMEOUT)
         assert "Rebuilding" not in await db.reasons_of_events()
 

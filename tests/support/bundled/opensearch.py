@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import http.client
 import itertools
 import json
@@ -19,6 +20,8 @@ from support.world import meta
 
 WAIT_TIMEOUT = 600
 """The seconds that a test waits for real pods to reach a state."""
+HANDSHAKE_TIMEOUT = 60
+"""The seconds that a client with only one try waits for TLS. A busy JVM can take several."""
 
 
 def small_cluster(replicas):
@@ -96,11 +99,11 @@ class Login:
         self.port = rig.reach(rig.address_of(name, namespace), 9200)
         self.tls = ssl.create_default_context(cadata=self.values["ca.crt"])
 
-    def request(self, method, path, body=None, login=None):
+    def request(self, method, path, body=None, login=None, handshake_timeout=HANDSHAKE_TIMEOUT):
         user = ":".join(login or (self.values["username"], self.values["password"]))
         headers = {"Authorization": f"Basic {base64.b64encode(user.encode()).decode()}"}
         headers["Content-Type"] = "application/json"
-        plain = socket.create_connection(("127.0.0.1", self.port), 5)
+        plain = socket.create_connection(("127.0.0.1", self.port), handshake_timeout)
         with contextlib.closing(http.client.HTTPConnection(self.values["host"])) as connection:
             connection.sock = self.tls.wrap_socket(plain, server_hostname=self.values["host"])
             connection.sock.settimeout(20)
@@ -113,7 +116,7 @@ class Login:
         deadline = time.monotonic() + 60
         while True:
             with contextlib.suppress(OSError):  # a Service follows its pods with some delay
-                status, reply = self.request(method, path, body)
+                status, reply = self.request(method, path, body, handshake_timeout=5)
                 assert status < 300, reply
                 return reply
             assert time.monotonic() < deadline
@@ -121,7 +124,7 @@ class Login:
 
     def certificate(self):
         """Return the certificate that one of the nodes presents."""
-        plain = socket.create_connection(("127.0.0.1", self.port), 5)
+        plain = socket.create_connection(("127.0.0.1", self.port), HANDSHAKE_TIMEOUT)
         with self.tls.wrap_socket(plain, server_hostname=self.values["host"]) as connection:
             return ssl.DER_cert_to_PEM_cert(connection.getpeercert(binary_form=True))
 
@@ -154,13 +157,14 @@ class Indexer:
         assert "red" not in self.healths
 
     def _write(self):
+        request = functools.partial(self.login.request, handshake_timeout=5)
         for n, index in enumerate(itertools.cycle(self.acknowledged)):
             if self._stop.wait(0.4):
                 return
             with contextlib.suppress(OSError, http.client.HTTPException):
-                status, health = self.login.request("GET", "/_cluster/health?timeout=2s")
+                status, health = request("GET", "/_cluster/health?timeout=2s")
                 if status == 200:
                     self.healths.add(health["status"])
-                status, _ = self.login.request("PUT", f"/{index}/_doc/{n}?timeout=2s", {"n": n})
+                status, _ = request("PUT", f"/{index}/_doc/{n}?timeout=2s", {"n": n})
                 if status == 201:
                     self.acknowledged[index].add(n)

@@ -45,18 +45,22 @@ class Login:
             "port": rig.reach(rig.address_of(service, namespace), 5432),
             "sslmode": "verify-full",
             "sslrootcert": str(ca),
-            "connect_timeout": 2,
+            "connect_timeout": 30,
             "autocommit": True,
         }
 
     def connect(self, **changes):
         return psycopg.connect(self.values["uri"], **self.options | changes)
 
+    def connect_or_give_up(self, **changes):
+        """Connect with a short timeout, for a caller that tries again."""
+        return self.connect(connect_timeout=2, **changes)
+
     def query(self, text, **changes):
         deadline = time.monotonic() + 60
         while True:
             try:
-                with self.connect(**changes) as db:
+                with self.connect_or_give_up(**changes) as db:
                     cursor = db.execute(text)
                     return cursor.fetchall() if cursor.description else None
             except psycopg.OperationalError:  # a Service follows its pods with some delay
@@ -109,7 +113,10 @@ class Writer:
     def _write(self):
         numbers = itertools.count(self._first)
         while not self._stop.wait(0.1):
-            with contextlib.suppress(psycopg.Error), contextlib.closing(self.login.connect()) as db:
+            with (
+                contextlib.suppress(psycopg.Error),
+                contextlib.closing(self.login.connect_or_give_up()) as db,
+            ):
                 while not self._stop.wait(0.05):
                     n = next(numbers)
                     if not run_briefly(db.pgconn, f"INSERT INTO numbered VALUES ({n}) RETURNING n"):
