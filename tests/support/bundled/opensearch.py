@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import functools
 import http.client
 import itertools
 import json
@@ -156,15 +155,18 @@ class Indexer:
             assert ids.copy() - self.login.ids(index) == set()
         assert "red" not in self.healths
 
+    def _request(self, method, path, body=None):
+        """Use the current login, which a test may have replaced, and give up on a dead node."""
+        return self.login.request(method, path, body, handshake_timeout=5)
+
     def _write(self):
-        request = functools.partial(self.login.request, handshake_timeout=5)
         for n, index in enumerate(itertools.cycle(self.acknowledged)):
             if self._stop.wait(0.4):
                 return
             with contextlib.suppress(OSError, http.client.HTTPException):
-                status, health = request("GET", "/_cluster/health?timeout=2s")
+                status, health = self._request("GET", "/_cluster/health?timeout=2s")
                 if status == 200:
                     self.healths.add(health["status"])
-                status, _ = request("PUT", f"/{index}/_doc/{n}?timeout=2s", {"n": n})
+                status, _ = self._request("PUT", f"/{index}/_doc/{n}?timeout=2s", {"n": n})
                 if status == 201:
                     self.acknowledged[index].add(n)
