@@ -97,10 +97,23 @@ class Observation:
     def require_primary(self) -> Pod:
         """Return the primary's pod, or raise `kw.Wait` if there is no primary."""
         if not self.state.primary:
-            troubles = [member.trouble for member in self.members if not member.ready]
-            message = "; ".join(["no member accepts writes", *troubles])
+            message = "; ".join(["no member accepts writes", *self._troubles()])
             raise kw.Wait("NoPrimary", message, POLL_INTERVAL)
         return self.pod(self.state.primary)
+
+    def _troubles(self) -> list[str]:
+        """Return a sentence for each member that is not ready, or whose disk is full.
+
+        On a full disk, PostgreSQL can answer between its crashes often enough to stay ready.
+        """
+        troubles = []
+        for member in self.members:
+            usage = self.volumes.get(member.name)
+            if not member.ready:
+                troubles.append(member.trouble)
+            elif usage and usage.fullest_percent >= FULL_PERCENT:
+                troubles.append(f"{member.name} has a full disk")
+        return troubles
 
 
 async def observe(cluster: PostgresCluster, ctx: kw.Context) -> Observation:
