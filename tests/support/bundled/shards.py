@@ -27,8 +27,12 @@ async def two_shards(world, name, **environment):
             Copy(workspace, name, kubeconfig, "--shards=2", DEADLINES, **environment)
             for _ in range(2)
         ]
-        await eventually(
-            lambda: [replica.metric("kubewright_shard_slots") for replica in replicas] == [60, 60]
-        )
+
+        def have_half_each():
+            slots = [replica.metric("kubewright_shard_slots") for replica in replicas]
+            assert slots == [60, 60], "\n".join([str(slots), *(each.log for each in replicas)])
+            return True
+
+        await eventually(have_half_each)
         yield replicas
         assert all(replica.metric("controller_runtime_reconcile_total") for replica in replicas)
