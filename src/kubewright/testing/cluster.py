@@ -235,7 +235,7 @@ class LocalCluster:
             )
 
     def _start_servers_with_retries(self) -> None:
-        """Another process can take a free port before a server binds it. Then try other ports."""
+        """Try other ports if a reserved one was taken all the same, as after a very slow start."""
         for attempt in range(1, _START_ATTEMPTS + 1):
             try:
                 self._start_servers()

@@ -82,9 +82,20 @@ class Workspace:
 
 
 def free_ports(count: int) -> list[int]:
-    """Return different loopback ports that are free now. Another process can still take one."""
-    with contextlib.ExitStack() as stack:
-        listeners = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [listener.getsockname()[1] for listener in listeners]
+    """Return different loopback ports, each reserved for a server that is about to start."""
+    return [_reserve_port() for _ in range(count)]
+
+
+def _reserve_port() -> int:
+    """Return a free port, after leaving a connection to it in the TIME_WAIT state.
+
+    For the minute that this lasts, Linux gives the port to nobody who asks for any free one. A
+    server can bind it by number with SO_REUSEADDR, which asyncio, Go, Java and Node.js all set.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            connection, _ = listener.accept()
+            connection.close()  # TIME_WAIT stays with the end that closes first.
+    port: int = address[1]
+    return port
