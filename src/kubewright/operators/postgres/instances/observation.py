@@ -101,6 +101,11 @@ class Observation:
             raise kw.Wait("NoPrimary", message, POLL_INTERVAL)
         return self.pod(self.state.primary)
 
+    def has_full_disk(self, name: str) -> bool:
+        """Return whether this member has reported that one of its volumes is full."""
+        usage = self.volumes.get(name)
+        return usage is not None and usage.fullest_percent >= FULL_PERCENT
+
     def _troubles(self) -> list[str]:
         """Return a sentence for each member that is not ready, or whose disk is full.
 
@@ -108,10 +113,9 @@ class Observation:
         """
         troubles = []
         for member in self.members:
-            usage = self.volumes.get(member.name)
             if not member.ready:
                 troubles.append(member.trouble)
-            elif usage and usage.fullest_percent >= FULL_PERCENT:
+            elif self.has_full_disk(member.name):
                 troubles.append(f"{member.name} has a full disk")
         return troubles
 
@@ -158,7 +162,7 @@ async def _may_answer(ctx: kw.Context, member: Member, state: ClusterState) -> b
 async def _diagnose(pod: Pod, observed: Observation) -> str:
     """Say why a member is not ready, or return "" if only Kubernetes can tell."""
     name = pod.metadata.name
-    if observed.volumes[name].fullest_percent >= FULL_PERCENT:
+    if observed.has_full_disk(name):
         return "has a full disk"
     reported = observed.state.members.get(name)
     if reported is None:
