@@ -1,8 +1,21 @@
 """The filters that `changes=` declares, which keep some edits from causing a reconcile."""
 
+from typing import Any
+
 from kubewright.model.codec import decode
+from kubewright.model.status import Condition
+from kubewright.runtime.cache.entry import CachedObject
 from kubewright.runtime.cache.informer import CacheEvent
+from kubewright.runtime.declarations.spec import ReconcilerSpec
 from kubewright.runtime.declarations.usage import Watch
+from kubewright.runtime.reconcile.status import StatusOnly
+
+
+def selects(spec: ReconcilerSpec[Any], parent: CachedObject) -> bool:
+    """Tell whether a parent passes a reconciler's `labels=`, `fields=` and `when=`."""
+    if not parent.matches(spec.selector, spec.api.kind):
+        return False
+    return spec.when is None or bool(spec.when(decode(parent.body, spec.kind)))
 
 
 def is_of_interest(watch: Watch | None, event: CacheEvent) -> bool:
@@ -21,18 +34,30 @@ def is_of_interest(watch: Watch | None, event: CacheEvent) -> bool:
     return before is not after and before != after
 
 
-def is_parent_of_interest(watch: Watch | None, event: CacheEvent) -> bool:
+def is_parent_of_interest(spec: ReconcilerSpec[Any], event: CacheEvent) -> bool:
     """Do the same for a parent, but let through what the runtime itself must act on."""
     old = event.old
     new = event.new
-    if watch is None or old is None or new is None:
+    if spec.parent_filter is None or old is None or new is None:
         return True
     if new.deleting or old.finalizers != new.finalizers:
         return True
-    # The status of our own kinds must say that it describes the new generation.
-    if old.generation != new.generation and not watch.kind.__api__.external:
+    if not spec.api.external:
+        if old.generation != new.generation:  # The status must say that it describes the new one.
+            return True
+        if _own_condition(spec, old) != _own_condition(spec, new):
+            return True
+    try:
+        if selects(spec, old) != selects(spec, new):
+            return True
+    except (Exception, SystemExit):  # The reconcile gets the error, and reports it.
         return True
-    return is_of_interest(watch, event)
+    return is_of_interest(spec.parent_filter, event)
+
+
+def _own_condition(spec: ReconcilerSpec[Any], parent: CachedObject) -> Condition | None:
+    """Return the condition in which a reconciler reports."""
+    return StatusOnly.of(parent).status.condition(spec.name or "Ready")
 
 
 def is_child_of_interest(watch: Watch | None, event: CacheEvent) -> bool:

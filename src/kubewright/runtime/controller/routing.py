@@ -11,7 +11,7 @@ from kubewright.runtime.cache.cache_set import CacheSet
 from kubewright.runtime.cache.entry import CachedObject
 from kubewright.runtime.cache.informer import CacheEvent, Writer
 from kubewright.runtime.cache.kind_cache import InformerSet, KindCache
-from kubewright.runtime.controller import predicates
+from kubewright.runtime.controller import predicates, siblings
 from kubewright.runtime.controller.workqueue import WorkQueue
 from kubewright.runtime.declarations.spec import ReconcilerSpec
 from kubewright.runtime.declarations.usage import Watch
@@ -94,23 +94,15 @@ class EventRouter:
         is_other_object = event.new is None or event.old is None or event.old.uid != event.new.uid
         if is_other_object:
             self._queue.forget(parent.key)
-        elif self.is_own_write(event.writer, parent.key) or not self._passes_parent_filter(event):
+        elif not self._needs_reconcile(parent.key, event):
             return
         self._queue.add(parent.key, low_priority=event.initial)
 
-    def _passes_parent_filter(self, event: CacheEvent) -> bool:
-        parent_filter = self._spec.parent_filter
-        if parent_filter is None:
+    def _needs_reconcile(self, key: ObjectKey, edit: CacheEvent) -> bool:
+        is_own = self.is_own_write(edit.writer, key)
+        if not is_own and predicates.is_parent_of_interest(self._spec, edit):
             return True
-        assert event.old and event.new
-        kind = self._spec.api.kind
-        selector = self._spec.selector
-        if event.old.matches(selector, kind) != event.new.matches(selector, kind):
-            return True
-        # The main reconciler puts the conditions of its siblings into Ready.
-        if self._spec.siblings and not self._spec.name and isinstance(event.writer, ReconcileState):
-            return True
-        return predicates.is_parent_of_interest(parent_filter, event)
+        return siblings.affects_ready(self._spec, edit)
 
     def _on_child_event(self, cache: KindCache, event: CacheEvent) -> None:
         if self._child_filters and not self._passes_child_filter(cache, event):
