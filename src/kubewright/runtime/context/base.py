@@ -15,7 +15,7 @@ from kubewright.runtime.cron import Cron
 from kubewright.runtime.object_tasks import TaskRequest
 from kubewright.runtime.reconcile.recorder import EventType
 from kubewright.runtime.reconcile.state import ReconcileState
-from kubewright.runtime.reconcile.status import StatusWriter
+from kubewright.runtime.reconcile.status import MAIN_CONDITIONS, StatusWriter
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -131,7 +131,7 @@ class BaseContext:
     def _check_type(self, type: str) -> None:
         spec = self._state.spec
         names = [reconciler.name for reconciler in (spec, *spec.siblings) if reconciler.name]
-        if type in ("Ready", "Stalled", *names):
+        if type in (*MAIN_CONDITIONS, *names):
             raise DefinitionError(f"the runtime keeps {type}; use ctx.require or kw.Failed")
 
     def _status(self, call: str) -> StatusWriter:

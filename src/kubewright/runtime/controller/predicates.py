@@ -3,19 +3,35 @@
 from typing import Any
 
 from kubewright.model.codec import decode
-from kubewright.model.status import Condition
 from kubewright.runtime.cache.entry import CachedObject
 from kubewright.runtime.cache.informer import CacheEvent
 from kubewright.runtime.declarations.spec import ReconcilerSpec
 from kubewright.runtime.declarations.usage import Watch
-from kubewright.runtime.reconcile.status import StatusOnly
+from kubewright.runtime.reconcile.metadata import hide_records
+from kubewright.runtime.reconcile.status import MAIN_CONDITIONS, StatusOnly
 
 
 def selects(spec: ReconcilerSpec[Any], parent: CachedObject) -> bool:
     """Tell whether a parent passes a reconciler's `labels=`, `fields=` and `when=`."""
     if not parent.matches(spec.selector, spec.api.kind):
         return False
-    return spec.when is None or bool(spec.when(decode(parent.body, spec.kind)))
+    if spec.when is None:
+        return True
+    obj = decode(parent.body, spec.kind)
+    hide_records(obj)
+    return bool(spec.when(obj))
+
+
+def changes_selection(spec: ReconcilerSpec[Any], old: CachedObject, new: CachedObject) -> bool:
+    """Tell whether a reconciler begins or ceases to select a parent, or to raise in `when=`."""
+    return _selects_or_none(spec, old) != _selects_or_none(spec, new)
+
+
+def _selects_or_none(spec: ReconcilerSpec[Any], parent: CachedObject) -> bool | None:
+    try:
+        return selects(spec, parent)
+    except (Exception, SystemExit):  # The reconcile gets the error, and reports it.
+        return None
 
 
 def is_of_interest(watch: Watch | None, event: CacheEvent) -> bool:
@@ -35,33 +51,33 @@ def is_of_interest(watch: Watch | None, event: CacheEvent) -> bool:
 
 
 def is_parent_of_interest(spec: ReconcilerSpec[Any], event: CacheEvent) -> bool:
-    """Do the same for a parent, but let through what the runtime itself must act on."""
+    """Apply a reconciler's `changes=`, but let through what the runtime itself must act on."""
     old = event.old
     new = event.new
     if spec.parent_filter is None or old is None or new is None:
         return True
-    if new.deleting or old.finalizers != new.finalizers:
+    if new.deleting or old.finalizers != new.finalizers or changes_selection(spec, old, new):
         return True
-    if not spec.api.external:
-        if old.generation != new.generation:  # The status must say that it describes the new one.
-            return True
-        if _own_condition(spec, old) != _own_condition(spec, new):
-            return True
-    try:
-        if selects(spec, old) != selects(spec, new):
-            return True
-    except (Exception, SystemExit):  # The reconcile gets the error, and reports it.
+    if not spec.api.external and _outdates_status(spec, old, new):
         return True
     return is_of_interest(spec.parent_filter, event)
 
 
-def _own_condition(spec: ReconcilerSpec[Any], parent: CachedObject) -> Condition | None:
-    """Return the condition in which a reconciler reports."""
-    return StatusOnly.of(parent).status.condition(spec.name or "Ready")
+def _outdates_status(spec: ReconcilerSpec[Any], old: CachedObject, new: CachedObject) -> bool:
+    """Tell whether an edit makes a new generation, or changes what a reconciler has reported."""
+    if old.generation != new.generation:
+        return True
+    before = StatusOnly.of(old).status
+    after = StatusOnly.of(new).status
+    if spec.name:
+        return before.condition(spec.name) != after.condition(spec.name)
+    if before.observed_generation != after.observed_generation:
+        return True
+    return any(before.condition(type) != after.condition(type) for type in MAIN_CONDITIONS)
 
 
 def is_child_of_interest(watch: Watch | None, event: CacheEvent) -> bool:
-    """Do the same for a child, but let through whatever may be drift or a change of owner."""
+    """Apply a child's `changes=`, but let through whatever may be drift or a change of owner."""
     old = event.old
     new = event.new
     if watch is None or old is None or new is None:

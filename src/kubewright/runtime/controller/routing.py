@@ -99,10 +99,14 @@ class EventRouter:
         self._queue.add(parent.key, low_priority=event.initial)
 
     def _needs_reconcile(self, key: ObjectKey, edit: CacheEvent) -> bool:
-        is_own = self.is_own_write(edit.writer, key)
-        if not is_own and predicates.is_parent_of_interest(self._spec, edit):
+        assert edit.old and edit.new
+        if siblings.affects_ready(self._spec, edit.old, edit.new):
             return True
-        return siblings.affects_ready(self._spec, edit)
+        if self.is_own_write(edit.writer, key):
+            return False
+        if siblings.is_only_reworded(self._spec, edit.old, edit.new):
+            return False
+        return predicates.is_parent_of_interest(self._spec, edit)
 
     def _on_child_event(self, cache: KindCache, event: CacheEvent) -> None:
         if self._child_filters and not self._passes_child_filter(cache, event):

@@ -19,6 +19,8 @@ from kubewright.runtime.cache.entry import CachedObject
 from kubewright.runtime.reconcile.patching import ATTEMPTS, Operations, patch_with_optimistic_lock
 from kubewright.runtime.reconcile.state import ReconcileState, StatusEdit
 
+MAIN_CONDITIONS = ("Ready", "Stalled")
+"""The conditions that the runtime sets for a kind's main reconciler."""
 _TOO_LARGE = "request is too large", "larger than max"
 """How etcd and its client refuse an object for its size. The API server passes both on as 500."""
 _CONDITION_STATUS: dict[bool | None, Literal["True", "False", "Unknown"]] = {
