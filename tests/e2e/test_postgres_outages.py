@@ -1,6 +1,7 @@
 """Writes go on while nodes die and are drained. The benchmarks say how soon."""
 
 import asyncio
+import re
 import time
 
 import pytest
@@ -11,6 +12,7 @@ from support.bundled.postgres import ONE_MEMBER_ON_EACH_NODE, WAIT_TIMEOUT, Writ
 pytestmark = pytest.mark.long
 
 FAILOVER_SECONDS = 20
+SEGMENT_HEADER_BYTES = 40
 
 
 @pytest.fixture
@@ -105,3 +107,32 @@ async def test_rollout_restart_replaces_each_member_and_loses_nothing(db, world,
     await db.wait_until_healthy(2)
     assert "SwitchingOver" in await db.reasons_of_events()
     await writer.assert_nothing_lost()
+
+
+async def test_an_old_primary_rejoins_a_primary_that_writes_nothing(db, rig):
+    quiet = {"autovacuum": "off", "checkpoint_timeout": "1h", "archive_timeout": "30s"}
+    await db.create(parameters=quiet)
+    await db.wait_until_healthy(2)
+    old = await db.primary()
+    new = (await db.replica()).metadata.name
+
+    async def has_backed_up_the_new_primary():
+        return len((await db.status()).backups) == 2
+
+    def is_idle_at_the_start_of_a_segment():
+        offset = "(pg_current_wal_insert_lsn() - '0/0') % pg_size_bytes('16MB')"
+        return db.sql(new, f"SELECT {offset}") == str(SEGMENT_HEADER_BYTES)
+
+    with rig.partition(old.status.pod_ip, [rig.networks[0].api]):
+        rig.kill(old)
+        await eventually(has_backed_up_the_new_primary, WAIT_TIMEOUT)
+        # PostgreSQL adds one record soon after the last write, well before `archive_timeout`.
+        db.finish_segment(new)
+        db.sql(new, "VACUUM")  # Otherwise pg_rewind's own queries set hint bits, which writes WAL.
+        await eventually(is_idle_at_the_start_of_a_segment, WAIT_TIMEOUT)
+
+    await db.wait_until_healthy(2)
+    log = db.world.kubectl("logs", old.metadata.name, "--container=postgres")
+    assert "pg_rewind exit code=0" in log
+    # Only one commit record follows the header. A pg_rewind that asks for less stops before both.
+    assert re.search(r"consistent recovery state reached at 0/\w+0000(50|00)$", log, re.MULTILINE)

@@ -1,14 +1,20 @@
 """A replica is cloned anew only if nothing else would bring it back, and the clone can work."""
 
 import copy
+from types import SimpleNamespace
 
 import pytest
 
+import kubewright as kw
 from kubewright.k8s.core.v1 import Pod
 from kubewright.operators.postgres.catalog import WAL_SEGMENT_SIZE as SIZE
 from kubewright.operators.postgres.clients.agent import ArchiverStatus, PrimaryStatus, VolumeUsage
-from kubewright.operators.postgres.clients.patroni import MemberState, WalPosition
+from kubewright.operators.postgres.clients.patroni import ClusterState, MemberState, WalPosition
+from kubewright.operators.postgres.instances.observation import Observation
+from kubewright.operators.postgres.instances.repairs import repair_replicas
 from kubewright.testing import eventually
+from kubewright.workloads import Member
+from support.world import meta
 
 
 def returning(value):
@@ -100,6 +106,38 @@ async def test_a_replica_that_recovers_during_the_reconcile_is_kept(
     await eventually(lambda: all(getattr(replica, field) == change[field] for field in change))
     await db.reaches("MemberNotReady")
     assert reinitialized == set()
+
+
+@pytest.mark.parametrize(
+    ("state", "role_of_leader", "used_percent", "expected"),
+    [
+        ("starting", "primary", 0, {"db-0"}),
+        ("starting", "primary", 100, set()),
+        ("starting", "standby_leader", 0, set()),
+        ("running", "primary", 0, set()),
+        ("stopped", "primary", 0, set()),
+    ],
+)
+async def test_a_primary_that_can_write_advances_its_wal_for_a_replica_that_is_starting(
+    state, role_of_leader, used_percent, expected
+):
+    asked = set()
+
+    async def fail_to_advance(primary):
+        asked.add(primary.metadata.name)
+        raise kw.Wait("PodUnreachable", "db-0 does not answer")
+
+    states = {"db-0": MemberState("running", role_of_leader), "db-1": MemberState(state, "replica")}
+    observed = Observation(
+        members=[Member(name, Pod(metadata=meta(name))) for name in states],
+        state=ClusterState(states, primary="db-0"),
+        patroni=None,
+        agent=SimpleNamespace(advance_wal=fail_to_advance),
+        primary=PrimaryStatus(archiver=ArchiverStatus()),
+        volumes={"db-0": VolumeUsage(used_percent)},
+    )
+    await repair_replicas(None, observed)
+    assert asked == expected
 
 
 async def test_a_member_is_not_removed_while_it_has_wal_to_archive(db, databases, monkeypatch):

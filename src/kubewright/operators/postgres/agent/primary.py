@@ -34,6 +34,11 @@ SELECT_WAITING_COMMITS = (
 SELECT_HAS_SPARE_WAL = """SELECT checkpoint_time < now() - interval '1 minute' AND
     (SELECT count(*) FROM pg_ls_archive_statusdir() WHERE name LIKE '%.done') > 10
     FROM pg_control_checkpoint()"""
+# A transaction that has an id writes a commit record, even if it changes nothing. The WAL writer
+# flushes that record a moment later.
+COMMIT_IF_UNFLUSHED = (
+    "SELECT pg_current_xact_id() WHERE pg_current_wal_insert_lsn() > pg_current_wal_flush_lsn()"
+)
 
 COMMIT_OBSTACLES = {
     "does not offer TLS, which clients need": "SELECT current_setting('ssl') = 'off'",
@@ -91,6 +96,12 @@ def remove_archived_wal() -> None:
         [(has_spare_wal,)] = db.execute(SELECT_HAS_SPARE_WAL)
         if has_spare_wal:
             db.execute("CHECKPOINT")
+
+
+def advance_wal() -> None:
+    """Commit an empty transaction, if replicas cannot get the WAL up to the insert position."""
+    with _connect() as db:
+        db.execute(COMMIT_IF_UNFLUSHED)
 
 
 def _find_commit_obstacle(db: Connection) -> str:

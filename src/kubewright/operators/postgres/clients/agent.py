@@ -180,6 +180,9 @@ class AgentClient(Protocol):
     async def remove_archived_wal(self, primary: Pod) -> None:
         """Have the primary delete the WAL that it has archived."""
 
+    async def advance_wal(self, primary: Pod) -> None:
+        """Have the primary write a WAL record, if replicas cannot reach its insert position."""
+
     async def archive_wal(self, primary: Pod, after: datetime | None) -> None:
         """Archive all commits so far, and one more that is later than `after`."""
 

@@ -168,6 +168,9 @@ class PodExecClient:
     async def remove_archived_wal(self, primary: Pod) -> None:
         await self._postgres(primary).call(type(None), primary_agent.remove_archived_wal)
 
+    async def advance_wal(self, primary: Pod) -> None:
+        await _quickly(primary, self._postgres(primary).call(type(None), primary_agent.advance_wal))
+
     async def archive_wal(self, primary: Pod, after: datetime | None) -> None:
         timestamp = after.isoformat() if after else None
         await self._postgres(primary).call(type(None), primary_agent.archive_wal, timestamp)

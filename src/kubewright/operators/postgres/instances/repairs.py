@@ -1,8 +1,10 @@
-"""Brings back a replica that has lost its volume, or that has fallen too far behind to stream.
+"""Brings back a replica that has lost its volume, waits after a rewind, or is too far behind.
 
 A replica that is behind is still a copy of the data. So it first tries the WAL archive, and is
 cloned anew only once it has shown that it can reach the primary.
 """
+
+import contextlib
 
 import kubewright as kw
 from kubewright.operators.postgres import history
@@ -22,6 +24,7 @@ async def repair_replicas(ctx: kw.Context, observed: Observation) -> None:
     if observed.archiver is None:  # No primary answers, so nothing could be cloned.
         return
     await _replace_lost_volumes(ctx, observed)
+    await _let_rewound_replicas_start(observed)
     oldest_lsn = observed.archiver.oldest_lsn
     for replica in observed.replicas:
         position = _stalled_position(observed.state, replica)
@@ -47,6 +50,21 @@ async def _replace_lost_volumes(ctx: kw.Context, observed: Observation) -> None:
                 await ctx.delete(pvc)
             if member.pod and pvc.metadata.deletion_timestamp:
                 member.outdated = True
+
+
+async def _let_rewound_replicas_start(observed: Observation) -> None:
+    """Have the primary write the WAL that a replica which is starting may be waiting for.
+
+    After pg_rewind, a replica must replay up to what was then the primary's insert position. At
+    the start of a WAL page, that position is after the page's header. Only a new record reaches
+    it, and an idle primary writes none.
+    """
+    state = observed.state
+    if state.is_standby or observed.has_full_disk(state.primary):
+        return
+    if any(state.member(replica.name).state == "starting" for replica in observed.replicas):
+        with contextlib.suppress(kw.Wait):  # A failure must not hold up the other repairs.
+            await observed.agent.advance_wal(observed.require_primary())
 
 
 def _stalled_position(state: ClusterState, replica: Member) -> int:

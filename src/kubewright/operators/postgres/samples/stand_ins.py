@@ -220,6 +220,9 @@ class FakeAgent(StandIn, provider=agent_client, retains=True):
     async def remove_archived_wal(self, primary: Pod) -> None:
         pass
 
+    async def advance_wal(self, primary: Pod) -> None:
+        pass
+
     async def archive_wal(self, primary: Pod, after: datetime | None) -> None:
         pass
 
