@@ -120,6 +120,40 @@ def test_kept_wal_is_deleted_only_once_it_is_archived_or_has_been_overwritten(vo
     assert not any(call.endswith("2") for call in volume.calls("pgbackrest"))
 
 
+@pytest.mark.parametrize(
+    ("used", "free", "copied"),
+    [
+        (4, 12, [1, 2, 3, 4]),
+        (6, 8, [1, 2]),
+        (5000, 1000, [1, 2, 3, 4]),
+        (5000, 20, [1, 2, 3]),
+        (5000, 15, []),
+    ],
+)
+def test_wal_is_copied_while_there_is_room_and_so_outlives_the_reuse_of_its_file(
+    volume, monkeypatch, used, free, copied
+):
+    """`used` and `free` are in segments."""
+
+    def disk_usage(path):
+        copies = sum(file.stat().st_nlink == 1 for file in keep_wal.UNARCHIVED.iterdir())
+        return types.SimpleNamespace(used=(used + copies) * SIZE, free=(free - copies) * SIZE)
+
+    monkeypatch.setattr(shutil, "disk_usage", disk_usage)
+    for number in (1, 2, 3, 4):
+        segment(number, "ready")
+        if number % 2 == 0:  # A later call counts what an earlier one has kept.
+            keep_wal.keep_all()
+    assert numbers_in(keep_wal.UNARCHIVED) == [1, 2, 3, 4]
+
+    for number in (1, 2, 3, 4):
+        segment(number, "done", holding=9)
+    volume.program("pgbackrest", "true")
+    assert leftover_wal.archive("db", missing=[]) == len(copied)
+    if copied:
+        assert [int(call[-16:], 16) for call in volume.calls("pgbackrest")] == copied
+
+
 def test_a_gap_is_filled_only_from_segments_that_are_complete(volume):
     files = [segment(1, "done"), segment(2, "done"), segment(3)]
     volume.program("pgbackrest", "true")
@@ -151,6 +185,40 @@ def test_wal_that_cannot_go_into_the_archive_is_set_apart_and_not_deleted(volume
     member.begin_epoch("7")
     assert numbers_in(leftover_wal.UNARCHIVED) == []
     assert len(list(leftover_wal.ABANDONED.rglob("0*"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("free", "copy_fails", "is_copied"), [(16, False, True), (15, False, False), (16, True, False)]
+)
+def test_wal_is_set_apart_once_and_as_a_copy_if_that_can_be_made(
+    volume, monkeypatch, free, copy_fails, is_copied
+):
+    def run_out_of_room(source, target):
+        target.write_text("part")
+        raise OSError("No space left on device")
+
+    if copy_fails:
+        monkeypatch.setattr(shutil, "copyfile", run_out_of_room)
+    volume.has_free(free * SIZE)
+    file = segment(1, "done")
+    volume.program("pgbackrest", f"exit {leftover_wal.ALREADY_ARCHIVED}")
+    for _ in range(2):
+        leftover_wal.archive("db", missing=[[file.name, file.name]])
+    [kept] = leftover_wal.ABANDONED.iterdir()
+    assert kept.read_bytes() == file.read_bytes()
+    assert kept.samefile(file) != is_copied
+
+
+def test_links_that_were_kept_earlier_do_not_count_against_the_room_for_copies(volume, monkeypatch):
+    usage = types.SimpleNamespace(used=5000 * SIZE, free=0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    linked = segment(1, "ready")
+    keep_wal.keep_all()
+    usage.free = 16 * SIZE
+    copied = segment(2, "ready")
+    keep_wal.keep_all()
+    assert (linked.stat().st_nlink, copied.stat().st_nlink) == (2, 1)
+    assert numbers_in(keep_wal.UNARCHIVED) == [1, 2]
 
 
 @pytest.mark.parametrize("was_chosen", [True, False])

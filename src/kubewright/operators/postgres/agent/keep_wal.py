@@ -19,6 +19,7 @@ WAL_VOLUME = Path("/pgwal") if Path("/pgwal").exists() else VOLUME
 UNARCHIVED = WAL_VOLUME / "unarchived"
 LAST_FAILURE = Path("/tmp/archive-failed")
 RETRY_AFTER_SECONDS = 60
+ROOM_TO_START_BYTES = 256 * 1024 * 1024
 
 
 def archive(command: list[str]) -> None:
@@ -31,29 +32,38 @@ def archive(command: list[str]) -> None:
         if subprocess.call(command) == 0:
             return
         LAST_FAILURE.touch()
-    keep(file)
+    keep([file])
     sys.exit(1)
 
 
 def keep_all() -> None:
     """Keep each file that PostgreSQL has marked as ready to be archived."""
-    for marker in sorted(WAL.glob("archive_status/*.ready")):
-        keep(WAL / marker.stem)
+    markers = sorted(WAL.glob("archive_status/*.ready"))
+    keep([WAL / marker.stem for marker in markers])
 
 
-def keep(file: Path) -> None:
-    """Copy a file to `UNARCHIVED`, or link it there once the volume is half full.
+def keep(files: list[Path]) -> None:
+    """Put each of these files in `UNARCHIVED`, unless it is there already."""
+    copied_bytes = sum(_size_if_copy(kept) for kept in UNARCHIVED.glob("*"))
+    for file in files:
+        kept = UNARCHIVED / file.name
+        if not kept.exists():
+            _copy_or_link(file, kept, copied_bytes)
+            copied_bytes += _size_if_copy(kept)
 
-    A link takes no room, but its contents are lost if PostgreSQL reuses the file.
+
+def _copy_or_link(file: Path, kept: Path, copied_bytes: int) -> None:
+    """Copy a file, or link it if the volume is short of room.
+
+    A link takes no room, but its contents are lost if PostgreSQL reuses the file. The copies take
+    at most half of the room that was free, since pg_rewind and PostgreSQL need some too.
     """
-    kept = UNARCHIVED / file.name
-    if kept.exists():
-        return
     draft = WAL_VOLUME / f"unarchived.{os.getpid()}"
     try:
         UNARCHIVED.mkdir(exist_ok=True)
         usage = shutil.disk_usage(WAL_VOLUME)
-        if usage.free < usage.used:
+        is_over_half_full = usage.free < usage.used
+        if is_over_half_full and usage.free < copied_bytes + ROOM_TO_START_BYTES:
             kept.hardlink_to(file)
             return
         shutil.copyfile(file, draft)
@@ -63,6 +73,15 @@ def keep(file: Path) -> None:
     except OSError as error:  # The member must start all the same. The operator reports any gap.
         draft.unlink(missing_ok=True)
         print(f"cannot keep {file.name}: {error}", file=sys.stderr)
+
+
+def _size_if_copy(kept: Path) -> int:
+    """Return the room that a kept file takes, which is 0 for a link."""
+    try:
+        status = kept.stat()
+    except OSError:  # It could not be kept, or the operator has just archived it.
+        return 0
+    return status.st_size if status.st_nlink == 1 else 0
 
 
 def _has_just_failed() -> bool:

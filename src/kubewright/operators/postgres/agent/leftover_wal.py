@@ -4,6 +4,7 @@ Only a primary archives, and only the WAL that it wrote itself. After a failover
 old primary's `unarchived` directory, and the replicas may have received some of it.
 """
 
+import hashlib
 import os
 import re
 import shutil
@@ -23,6 +24,7 @@ ABANDONED = WAL_VOLUME / "abandoned-wal"
 
 SEGMENT_NAME = re.compile(r"[0-9A-F]{8}([0-9A-F]{8})([0-9A-F]{8})(\.partial)?")
 SEGMENT_SIZE = 16 * 1024 * 1024
+ROOM_TO_START_BYTES = 16 * SEGMENT_SIZE
 TIME_LIMIT_SECONDS = 20
 """A call starts no more uploads after this long. The next call carries on."""
 ALREADY_ARCHIVED = 45
@@ -118,10 +120,30 @@ def _push(stanza: str, file: Path) -> None:
         error = (result.stderr or result.stdout).partition("ERROR: ")[2].partition("\n")[0]
         raise RuntimeError(f"{file.name} cannot be archived: {error}")
     if result.returncode == ALREADY_ARCHIVED:  # It is not known which copy is right.
-        ABANDONED.mkdir(exist_ok=True)
-        (ABANDONED / f"{file.name}.{time.time_ns()}").hardlink_to(file)
+        _set_apart(file)
     if (WAL / file.name).exists():
         (STATUS / f"{file.name}.done").touch()
         (STATUS / f"{file.name}.ready").unlink(missing_ok=True)
     if file.parent == UNARCHIVED:
         file.unlink()
+
+
+def _set_apart(file: Path) -> None:
+    """Keep a file in `ABANDONED`, once. Without room for a copy, PostgreSQL may yet reuse it."""
+    digest = hashlib.sha256(file.read_bytes()).hexdigest()
+    kept = ABANDONED / f"{file.name}.{digest[:16]}"
+    if kept.exists():
+        return
+    is_a_copy_already = file.parent == UNARCHIVED and file.stat().st_nlink == 1
+    ABANDONED.mkdir(exist_ok=True)
+    kept.hardlink_to(file)
+    if is_a_copy_already or shutil.disk_usage(WAL_VOLUME).free < ROOM_TO_START_BYTES:
+        return
+    draft = ABANDONED / f"draft.{os.getpid()}"
+    try:
+        shutil.copyfile(file, draft)
+        with draft.open("rb") as copy:
+            os.fsync(copy.fileno())
+        draft.replace(kept)
+    except OSError:  # The link stays, and the other files must still be archived.
+        draft.unlink(missing_ok=True)
